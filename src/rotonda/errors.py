@@ -1,0 +1,189 @@
+"""What Rotonda raises and warns of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from rotonda.types import Command, Interrupt
+
+__all__ = [
+    "CorruptCheckpointError",
+    "EmptyChannelError",
+    "EmptyInputError",
+    "GraphBubbleUp",
+    "GraphDrained",
+    "GraphInterrupt",
+    "GraphRecursionError",
+    "InvalidUpdateError",
+    "LeaseLostError",
+    "MissingExtraError",
+    "NodeCancelledError",
+    "NodeError",
+    "NodeTimeoutError",
+    "ParentCommand",
+    "RotondaWarning",
+    "SerializationError",
+    "StorageError",
+    "ThreadBusyError",
+    "UnknownInterruptError",
+    "UnknownNodeError",
+    "UnloadableValueError",
+]
+
+
+class RotondaWarning(UserWarning):
+    """A program is legal, and probably not what its author meant."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs a package that is not installed."""
+
+
+# Mistakes in a graph or a call
+
+
+class GraphRecursionError(RecursionError):
+    """A run used up its `recursion_limit`."""
+
+
+class InvalidUpdateError(Exception):
+    """A node's result, or a step's writes together, cannot be applied to the state."""
+
+
+class UnknownNodeError(InvalidUpdateError, KeyError):
+    """A router, `goto`, `Send` or stored thread names a node or label that the graph lacks."""
+
+    __str__ = Exception.__str__  # KeyError would show the message as a repr
+
+
+class EmptyInputError(Exception):
+    """There is no input, and no earlier run to continue."""
+
+
+class EmptyChannelError(Exception):
+    """A channel was read before it had a value."""
+
+
+class UnknownInterruptError(Exception):
+    """A resume does not match the pauses that are pending. Nothing was written."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        reason: Literal["not_pending", "empty_map", "ambiguous"] = "not_pending",
+        interrupt_ids: Sequence[str] = (),
+        pending_ids: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.interrupt_ids = tuple(interrupt_ids)
+        self.pending_ids = tuple(pending_ids)
+
+
+class AmbiguousResumeError(UnknownInterruptError, RuntimeError):
+    """One bare answer was given for several pending pauses."""
+
+
+# Failures of a node
+
+
+@dataclass(frozen=True, slots=True)
+class NodeError:
+    """What an error handler receives as its `error` argument."""
+
+    node: str
+    error: BaseException
+
+
+class NodeTimeoutError(Exception):
+    """One attempt of a node ran past its `TimeoutPolicy`."""
+
+    def __init__(
+        self,
+        node: str,
+        elapsed: float,
+        *,
+        kind: Literal["run", "idle"],
+        idle_timeout: float | None = None,
+        run_timeout: float | None = None,
+    ) -> None:
+        self.node = node
+        self.elapsed = elapsed
+        self.kind = kind
+        self.idle_timeout = idle_timeout
+        self.run_timeout = run_timeout
+        self.timeout = run_timeout if kind == "run" else idle_timeout
+        super().__init__(
+            f"Node {node!r} exceeded its {kind} timeout of {self.timeout or 0:.3f}s after {elapsed:.3f}s. "
+            "Raise the node's timeout, or give it a RetryPolicy."
+        )
+
+
+class NodeCancelledError(Exception):
+    """A node raised `CancelledError` although nobody cancelled its run."""
+
+    def __init__(self, node: str, message: str | None = None) -> None:
+        super().__init__(
+            message or f"Node {node!r} raised asyncio.CancelledError, but its run was not cancelled."
+        )
+        self.node = node
+
+
+# Control flow that travels as an exception
+
+
+class GraphBubbleUp(Exception):
+    """Base of the signals that pass through a node on their way to the engine. Do not catch it."""
+
+
+class GraphInterrupt(GraphBubbleUp):
+    """Raised by `interrupt()`. `args[0]` holds the pauses."""
+
+    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
+        super().__init__(interrupts)
+
+
+class ParentCommand(GraphBubbleUp):
+    """Carries a `Command` to the graph that it is meant for. `args[0]` holds it."""
+
+    def __init__(self, command: Command[Any]) -> None:
+        super().__init__(command)
+
+
+class GraphDrained(GraphBubbleUp):
+    """A run stopped between two steps because its `RunControl` asked. `None` as input continues it."""
+
+    def __init__(self, reason: str = "shutdown") -> None:
+        super().__init__(f"Graph drained: {reason}")
+        self.reason = reason
+
+
+# Storage
+
+
+class ThreadBusyError(RuntimeError):
+    """Another run holds the thread."""
+
+
+class LeaseLostError(ThreadBusyError):
+    """Another run has taken the thread over, so this one can no longer write to it."""
+
+
+class StorageError(RuntimeError):
+    """A database could not be opened, read or written."""
+
+
+class CorruptCheckpointError(StorageError):
+    """Stored bytes are damaged."""
+
+
+class SerializationError(TypeError):
+    """A value cannot be stored so that it comes back exactly."""
+
+
+class UnloadableValueError(StorageError):
+    """A stored value needs a class that is not loaded, or no longer fits it."""

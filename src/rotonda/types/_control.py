@@ -1,0 +1,101 @@
+"""How a node steers its run: commands, sends, pauses and overwrites."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import timedelta
+from typing import Any, ClassVar, Generic, Literal
+
+from typing_extensions import TypeVar
+
+from rotonda._context import current_task
+from rotonda._optional import loaded
+from rotonda.types._policies import TimeoutPolicy
+
+Destination = TypeVar("Destination", default=Any)
+Answer = TypeVar("Answer", default=Any)
+
+
+class Send:
+    """Run `node` in the next step with `arg` as its input, in place of the state."""
+
+    __slots__ = ("arg", "node", "timeout")
+
+    def __init__(
+        self, node: str, arg: Any, *, timeout: float | timedelta | TimeoutPolicy | None = None
+    ) -> None:
+        self.node = node
+        self.arg = arg
+        self.timeout = None if timeout is None else TimeoutPolicy.coerce(timeout)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Send) and self._parts() == other._parts()
+
+    def __hash__(self) -> int:
+        return hash(self._parts())
+
+    def __repr__(self) -> str:
+        timeout = f", timeout={self.timeout!r}" if self.timeout else ""
+        return f"Send(node={self.node!r}, arg={self.arg!r}{timeout})"
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.node, self.arg, self.timeout
+
+
+class _ToolOutput:
+    """Holds the place of LangChain's `ToolOutputMixin` among the bases of `Command`."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Command(Generic[Destination], _ToolOutput):
+    """An update, where to go next, and the answer to a pause: any of them, in one value."""
+
+    PARENT: ClassVar[Literal["__parent__"]] = "__parent__"
+
+    graph: str | None = None
+    update: Any = None
+    resume: Any = None
+    goto: Send | Sequence[Send | Destination] | Destination = ()
+
+    def __post_init__(self) -> None:
+        # A LangChain tool turns its result into text unless it is a ToolOutputMixin. Importing
+        # that class costs more than all of Rotonda, so it becomes a base once the program has it.
+        if Command.__bases__[-1] is _ToolOutput and (
+            mixin := loaded("langchain_core.messages.tool", "ToolOutputMixin")
+        ):
+            Command.__bases__ = (*Command.__bases__[:-1], mixin)
+
+    def __repr__(self) -> str:
+        given = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
+        return f"Command({', '.join(f'{name}={value!r}' for name, value, default in given if value is not default)})"
+
+
+@dataclass
+class Interrupt(Generic[Answer]):
+    """A question that a paused node is asking."""
+
+    value: Any
+    id: str = "placeholder-id"
+    response_schema: dict[str, Any] | None = field(default=None, kw_only=True)
+
+    @property
+    def interrupt_id(self) -> str:
+        return self.id
+
+
+@dataclass(slots=True)
+class Overwrite:
+    """As a key's update: replace its value, and bypass its reducer."""
+
+    value: Any
+    type: Literal["__overwrite__"] = "__overwrite__"
+
+
+def interrupt(value: Any, *, response_schema: Any = None) -> Any:
+    """Pause the run and show `value` to the caller, who answers with `Command(resume=...)`.
+
+    On resume the node starts again from its top, and this call returns the answer. With a type as
+    `response_schema` the answer is validated and converted; a dict is shown to the caller as JSON schema.
+    """
+    return current_task("interrupt()").ask(value, response_schema)

@@ -1,0 +1,100 @@
+"""Per-node policies for retries, timeouts, caching and tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple
+
+from rotonda._optional import loaded
+
+_PROGRAMMING_ERRORS = (
+    ArithmeticError,
+    ImportError,
+    LookupError,
+    NameError,
+    OSError,
+    ReferenceError,
+    RuntimeError,
+    StopAsyncIteration,
+    StopIteration,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def default_retry_on(error: Exception) -> bool:
+    """Whether another attempt could go better: yes for the network and servers, no for bugs."""
+    if isinstance(error, ConnectionError):
+        return True
+    for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
+        if isinstance(error, loaded(module, name) or ()):
+            response = getattr(error, "response", None)
+            return response is None or 500 <= response.status_code < 600
+    return not isinstance(error, _PROGRAMMING_ERRORS)
+
+
+class RetryPolicy(NamedTuple):
+    """When to try a failed node again. Intervals are seconds, and `max_attempts` counts the first."""
+
+    initial_interval: float = 0.5
+    backoff_factor: float = 2.0
+    max_interval: float = 128.0
+    max_attempts: int = 3
+    jitter: bool = True
+    retry_on: type[Exception] | Sequence[type[Exception]] | Callable[[Exception], bool] = default_retry_on
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TimeoutPolicy:
+    """Limits on one attempt of an async node: in all (`run_timeout`), and without progress (`idle_timeout`)."""
+
+    run_timeout: float | timedelta | None = None
+    idle_timeout: float | timedelta | None = None
+    refresh_on: Literal["auto", "heartbeat"] = "auto"
+
+    @classmethod
+    def coerce(cls, value: float | timedelta | TimeoutPolicy | None) -> TimeoutPolicy | None:
+        """A checked policy in seconds, or None if it limits nothing. A bare number is a `run_timeout`."""
+        policy = value if isinstance(value, TimeoutPolicy) else cls(run_timeout=value)
+        if policy.refresh_on not in ("auto", "heartbeat"):
+            raise ValueError(f"refresh_on must be 'auto' or 'heartbeat', not {policy.refresh_on!r}.")
+        run, idle = _seconds("run_timeout", policy.run_timeout), _seconds("idle_timeout", policy.idle_timeout)
+        return cls(run_timeout=run, idle_timeout=idle, refresh_on=policy.refresh_on) if run or idle else None
+
+
+def _seconds(name: str, limit: float | timedelta | None) -> float | None:
+    if limit is None:
+        return None
+    seconds = limit.total_seconds() if isinstance(limit, timedelta) else float(limit)
+    if not seconds > 0:
+        raise ValueError(f"{name} must be greater than 0, not {limit!r}. Use None for no limit.")
+    return seconds
+
+
+def default_cache_key(*args: Any, **kwargs: Any) -> Any:
+    """The whole input is the key."""
+    return args, kwargs
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CachePolicy:
+    """Reuse a node's result for an equal input, for `ttl` seconds or for ever."""
+
+    key_func: Callable[..., Any] = default_cache_key
+    ttl: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TracePolicy:
+    """Rewrites what tracers are shown of a node's own input and output."""
+
+    process_inputs: Callable[[Any], Any] | None = None
+    process_outputs: Callable[[Any], Any] | None = None
+
+
+def omit_payload(_value: Any) -> dict[str, Any]:
+    """A `TracePolicy` processor that shows nothing."""
+    return {}
