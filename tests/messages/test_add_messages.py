@@ -14,13 +14,15 @@ from rotonda.graph.message import REMOVE_ALL_MESSAGES, MessagesState, add_messag
 
 IDS = ["1", "2", "3", "4", ""]
 ids, texts = st.sampled_from([*IDS, None]), st.sampled_from("abc")
+kinds = st.sampled_from([HumanMessage, AIMessage, AIMessageChunk])
 messages = st.one_of(
     texts,
     st.tuples(st.sampled_from(["user", "ai", "system"]), texts),
     st.fixed_dictionaries({"role": st.just("assistant"), "content": texts, "id": ids}),
-    *(st.builds(kind, content=texts, id=ids) for kind in (HumanMessage, AIMessage, AIMessageChunk)),
+    st.builds(lambda kind, text, id: kind(text, id=id), kinds, texts, ids),
 )
-removals = st.builds(RemoveMessage, id=st.sampled_from(IDS))
+removals = st.sampled_from(IDS).map(lambda id: RemoveMessage(id=id))
+
 updates = st.one_of(
     messages,
     st.lists(messages | removals, max_size=5),

@@ -62,7 +62,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: Any = None) -> 
     if left is None or right is None:
         raise ValueError(
             "Must specify non-null arguments for both 'left' and 'right' of add_messages, but "
-            f"{'left' if left is None else 'right'!r} is None. For no messages, write [] or leave the key out."
+            f"{'left' if left is None else 'right'!r} is None. For no messages, write []."
         )
     merged = _merge(_as_messages(left), _as_messages(right))
     return [part for message in merged for part in _in_openai_format(message)] if format else merged
@@ -88,7 +88,7 @@ def push_message(message: MessageLikeRepresentation, *, state_key: str | None = 
 
 
 def _as_messages(value: Any) -> list[BaseMessage]:
-    """`value` as whole messages. A list that already is one comes back itself, so do not change the result."""
+    """`value` as whole messages. A list of those comes back itself, so do not change the result."""
     items = value if isinstance(value, list) else [value]
     for kind in set(map(type, items)):
         # Not issubclass(): pydantic's metaclass makes that slow.
@@ -100,11 +100,7 @@ def _as_messages(value: Any) -> list[BaseMessage]:
 def _merge(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMessage]:
     _give_ids(new)
     new_ids = {None, *map(_id_of, new)}  # with None, the one pass over `old` also notices a missing id
-    if (
-        len(new_ids) > len(new)
-        and not any(map(_is_removal, new))
-        and new_ids.isdisjoint(map(_id_of, old))
-    ):
+    if len(new_ids) > len(new) and not any(map(_is_removal, new)) and new_ids.isdisjoint(map(_id_of, old)):
         return old + new
     for index in reversed(range(len(new))):
         if _is_removal(new[index]) and new[index].id == REMOVE_ALL_MESSAGES:
