@@ -1,0 +1,293 @@
+"""SQLite: one connection, shared commits, fair waiting."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from rotonda._sql.database import Database, Result, Row, Run, Statement
+from rotonda._sql.sqlite_files import connect, explain, file_of, is_busy, works_in_any_thread
+from rotonda.errors import StorageError
+
+BUSY_SECONDS = 60.0
+
+_files: weakref.WeakSet[SqliteDatabase] = weakref.WeakSet()
+_in_memory: weakref.WeakValueDictionary[int, SqliteDatabase] = weakref.WeakValueDictionary()
+
+
+def open_sqlite(source: Any, *, read_only: bool = False) -> SqliteDatabase:
+    """The database at a path, or the one behind a sqlite3 or aiosqlite connection.
+
+    A connection to a file only tells where the file is. Rotonda opens its own, so that the connection's
+    settings, and the thread that it is bound to, do not matter.
+    """
+    if isinstance(source, str | os.PathLike):
+        path = os.fsdecode(source)
+        return SqliteDatabase(None if path in (":memory:", "") else path, read_only=read_only)
+    theirs = source if isinstance(source, sqlite3.Connection) else None
+    if file := file_of(source):
+        return SqliteDatabase(file, read_only=read_only, neighbour=theirs)
+    if read_only:
+        raise ValueError("read_only=True needs a database file, and this connection has none.")
+    return _behind_memory_connection(source, theirs)
+
+
+def _behind_memory_connection(source: Any, theirs: sqlite3.Connection | None) -> SqliteDatabase:
+    """One object for each connection, so that a saver and a store on it share a lock."""
+    if theirs is None or works_in_any_thread(theirs):
+        if (database := _in_memory.get(id(source))) is None:
+            database = _in_memory[id(source)] = SqliteDatabase(None, connection=theirs)
+            database.source = source  # keeps its id from being used again
+        return database
+    # Runs write from several threads, so a copy stands in. The connection keeps the copy alive.
+    with suppress(sqlite3.OperationalError):
+        cursor = theirs.cursor()
+        cursor.row_factory = None
+        return _in_memory[cursor.execute("SELECT rotonda_copy()").fetchone()[0]]
+    copy = SqliteDatabase(None)
+    theirs.commit()
+    theirs.backup(copy.connection())
+    theirs.create_function("rotonda_copy", 0, lambda: id(copy))
+    _in_memory[id(copy)] = copy
+    return copy
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> str:
+    return sql.replace("@", "rotonda_")
+
+
+class _Job:
+    """A transaction's work, waiting for whichever thread commits next."""
+
+    __slots__ = ("done", "error", "result", "synced", "work")
+    result: Any
+
+    def __init__(self, work: Callable[[sqlite3.Cursor], Any], synced: bool) -> None:
+        self.work = work
+        self.synced = synced
+        self.done = False
+        self.error: Exception | None = None
+
+
+class SqliteDatabase(Database):
+    dialect = "sqlite"
+    source: Any = None
+
+    def __init__(
+        self,
+        path: str | None,
+        *,
+        read_only: bool = False,
+        connection: sqlite3.Connection | None = None,
+        neighbour: sqlite3.Connection | None = None,
+    ) -> None:
+        super().__init__(read_only=read_only)
+        if path is not None and not path.startswith("file:"):
+            path = os.path.realpath(os.path.expanduser(path))
+        self.path = path
+        self.name = f"The SQLite database {path or ':memory:'!r}"
+        self.identity = ("sqlite", path) if path else object()
+        self._connection = connection
+        self._neighbour = neighbour  # the user's connection to the same file
+        self._cursor: sqlite3.Cursor | None = None
+        self._closer: Callable[[], object] | None = None
+        self._synced = True
+        self._may_skip_sync = False
+        self._lock = threading.RLock()
+        self._jobs: list[_Job] = []
+        if path:
+            _files.add(self)
+            if read_only:
+                self.connection()  # a mistyped path is refused at once
+
+    def connection(self) -> sqlite3.Connection:
+        """The connection in use, opened if need be."""
+        with self._lock:
+            try:
+                return (self._cursor or self._open()).connection
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        with self._lock:
+            try:
+                return self._patiently(self._cursor or self._open(), _translate(sql), parameters)
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
+        def job(cursor: sqlite3.Cursor) -> Result:
+            return work(lambda sql, parameters: cursor.execute(_translate(sql), parameters).fetchall())
+
+        return self._submit(job, synced)
+
+    def write(
+        self,
+        statements: Sequence[Statement],
+        *,
+        guard: tuple[str, Sequence[Any]] | None = None,
+        synced: bool = True,
+        applied: Callable[[], bool] | None = None,  # here the outcome of a commit is always known
+    ) -> bool:
+        def job(cursor: sqlite3.Cursor) -> bool:
+            if guard and not cursor.execute(_translate(guard[0]), guard[1]).rowcount:
+                return False
+            for sql, rows in statements:
+                cursor.executemany(_translate(sql), rows)
+            return True
+
+        return self._submit(job, synced)
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,)))
+
+    def close(self) -> None:
+        with self._lock:
+            if self.path and self._closer:  # closing a database in memory would destroy it
+                self._closer()
+                self._connection = self._cursor = self._closer = None
+                self._ensured.clear()
+
+    def _begin_definitions(self, run: Run) -> None:
+        """A write transaction already keeps everyone else out."""
+
+    def _definition(self, sql: str) -> str:
+        return sql.replace("BYTEA", "BLOB")
+
+    def _open(self) -> sqlite3.Cursor:
+        if self._connection is None:
+            self._connection = connect(self.path, self.read_only)
+            self._closer = weakref.finalize(self, self._connection.close)
+            self._closer.atexit = False  # other exit handlers may still have something to save
+        cursor = self._connection.cursor()
+        cursor.row_factory = None
+        if self.path and not self.read_only:
+            self._may_skip_sync = self._enter_wal(cursor)
+            self._patiently(cursor, "PRAGMA synchronous = FULL")
+            self._synced = True
+        self._cursor = cursor
+        return cursor
+
+    def _enter_wal(self, cursor: sqlite3.Cursor) -> bool:
+        try:
+            return self._patiently(cursor, "PRAGMA journal_mode = WAL") == [("wal",)]
+        except sqlite3.OperationalError as error:
+            if "readonly" in str(error):  # such a file can still be read
+                return False
+            raise
+
+    def _submit(self, work: Callable[[sqlite3.Cursor], Result], synced: bool) -> Result:
+        """Whoever gets the lock commits for all who are waiting, so that they share one sync."""
+        if self.read_only:
+            raise self._refuse_write()
+        job = _Job(work, synced)
+        self._jobs.append(job)
+        try:
+            with self._lock:
+                if not job.done:
+                    self._commit([other for other in self._jobs.copy() if not other.done])
+        finally:
+            self._jobs.remove(job)
+        if isinstance(job.error, sqlite3.Error):
+            raise self._failure(job.error) from job.error
+        if job.error:
+            raise job.error
+        result: Result = job.result
+        return result
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        try:
+            cursor = self._cursor or self._open()
+            synced = jobs[0].synced or any(job.synced for job in jobs)
+            if synced != self._synced and self._may_skip_sync:
+                self._synced = False  # stays safe if this is cut short
+                cursor.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
+                self._synced = synced
+            if cursor.connection.in_transaction:  # the user's, on a connection that is shared
+                cursor.execute("COMMIT")
+            self._patiently(cursor, "BEGIN IMMEDIATE")
+            if len(jobs) == 1:
+                jobs[0].result = jobs[0].work(cursor)
+            else:
+                for job in jobs:
+                    self._run_apart(cursor, job)
+            self._patiently(cursor, "COMMIT")
+        except BaseException as error:
+            if self._cursor:
+                with suppress(sqlite3.Error):
+                    self._cursor.execute("ROLLBACK")
+            if not isinstance(error, Exception):
+                raise  # Ctrl-C is for this thread; the others then commit for themselves
+            for job in jobs:
+                job.error = error
+        for job in jobs:
+            job.done = True
+
+    @staticmethod
+    def _run_apart(cursor: sqlite3.Cursor, job: _Job) -> None:
+        cursor.execute("SAVEPOINT job")
+        try:
+            job.result, job.error = job.work(cursor), None
+        except Exception as error:
+            if not cursor.connection.in_transaction:  # a full disk ends the whole transaction
+                raise
+            job.error = error
+            cursor.execute("ROLLBACK TO job")
+        cursor.execute("RELEASE job")
+
+    def _patiently(self, cursor: sqlite3.Cursor, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """SQLite's own waiting backs off ever further, which lets a busy process starve the others."""
+        deadline = None
+        while True:
+            try:
+                return cursor.execute(sql, parameters).fetchall()
+            except sqlite3.OperationalError as error:
+                deadline = deadline or time.monotonic() + BUSY_SECONDS
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+            with suppress(sqlite3.Error):
+                # Waiting for the program's own open transaction would never end.
+                if self._neighbour and self._neighbour.in_transaction:
+                    self._neighbour.commit()
+            time.sleep(0.0002 + os.urandom(1)[0] / 256_000)
+
+    def _failure(self, error: sqlite3.Error) -> StorageError:
+        return explain(error, self.name, self.path, self.read_only)
+
+
+# SQLite's file locks do not survive a fork, so no connection may be open during one.
+_forking: list[SqliteDatabase] = []
+_fork_lock = threading.Lock()
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    _forking.extend(_files)
+    for database in _forking:
+        database._lock.acquire()
+        database.close()
+
+
+def _after_fork(in_child: bool) -> None:
+    while _forking:
+        database = _forking.pop()
+        if in_child:
+            database._jobs.clear()
+        database._lock.release()
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )
