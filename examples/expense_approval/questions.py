@@ -1,0 +1,56 @@
+"""The two pauses. Questions and answers are plain JSON, so that any client can show and send them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final, TypeVar
+
+from rotonda.types import interrupt
+
+from .reading import BadValue, read_report
+from .report import Report, Review, Verdict
+
+T = TypeVar("T")
+
+OUTCOMES: Final[dict[str, Any]] = {"approve": "approved", "reject": "rejected", "return": "returned"}
+CORRECTABLE = ("date", "amount", "currency", "category", "receipt", "description")
+
+_TEXT = {"type": "string"}
+_VERDICT_SCHEMA = {
+    "type": "object",
+    "properties": {"action": {"enum": list(OUTCOMES)}, "by": _TEXT, "note": _TEXT},
+    "required": ["action"],
+}
+_CORRECTION_SCHEMA = {"type": "object", "properties": dict.fromkeys(CORRECTABLE, _TEXT), "minProperties": 1}
+
+
+def ask_for_verdict(report: Report, reasons: list[str], review: Review) -> Verdict:
+    question = {"needs": "decision", "report": report.as_text(), "why": reasons, "comment": review.comment}
+    return _ask(question, _VERDICT_SCHEMA, _verdict)
+
+
+def ask_for_correction(report: Report, verdict: Verdict) -> Report:
+    question = {"needs": "correction", "report": report.as_text(), "why": [str(verdict)]}
+    return _ask(question, _CORRECTION_SCHEMA, partial(corrected, report))
+
+
+def _ask(question: dict[str, Any], schema: dict[str, Any], understand: Callable[[Any], T]) -> T:
+    """Pause until an answer makes sense. One that does not brings the question back, with its problem."""
+    while True:
+        answer = interrupt(question, response_schema=schema)
+        try:
+            return understand(answer)
+        except BadValue as problem:
+            question = {**question, "problem": str(problem)}
+
+
+def _verdict(answer: Any) -> Verdict:
+    if not isinstance(answer, dict) or answer.get("action") not in list(OUTCOMES):
+        raise BadValue(f"the answer needs an action, one of: {', '.join(OUTCOMES)}")
+    by, note = answer.get("by") or "an approver", answer.get("note") or ""
+    return Verdict(OUTCOMES[answer["action"]], str(by), str(note))
+
+
+def corrected(report: Report, changes: Any) -> Report:
+    if not isinstance(changes, dict) or not changes or not set(changes) <= set(CORRECTABLE):
+        raise BadValue(f"a correction changes one or more of: {', '.join(CORRECTABLE)}")
+    return read_report({**report.as_text(), **changes})

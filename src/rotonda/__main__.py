@@ -1,0 +1,3 @@
+from rotonda.cli import main
+
+main(prog_name="rotonda")

@@ -1,0 +1,18 @@
+"""The commands of the expense-approval example.
+
+A checkout has the example in `examples/`, and the wheel has it in `rotonda/_examples/`. Both import it as
+`expense_approval`, because its classes are stored under that name, and so each can read the other's database.
+"""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+_package = Path(__file__).resolve().parents[1]
+_bundled = _package / "_examples"
+sys.path.insert(0, str(_bundled if _bundled.is_dir() else _package.parents[1] / "examples"))
+
+expenses: click.Group = import_module("expense_approval.commands").expenses
+demo = expenses.commands["demo"]
