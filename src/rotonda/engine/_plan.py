@@ -1,0 +1,90 @@
+"""A compiled graph as plain tables, which is all that the engine knows of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rotonda.constants import START
+from rotonda.engine._jobs import Action
+from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._records import Target, Write
+    from rotonda.engine._state import Keys, View
+
+# Turns what a node returned into its writes and the targets of its Commands.
+Parser = Callable[[Any, "NodePlan"], "tuple[list[Write], Sequence[Target]]"]
+
+
+@dataclass(slots=True)
+class Router:
+    """A conditional edge."""
+
+    name: str
+    action: Action
+    view: View
+    labels: Mapping[Hashable, str] | None  # None: it returns node names, and any node may follow
+    sees_result: bool  # it declares no schema, so it also sees the other keys that its node returned
+    source: Any  # the user's function or Runnable
+
+
+@dataclass(slots=True)
+class Join:
+    """An edge that fires once all of its sources have run."""
+
+    name: str
+    sources: frozenset[str]
+    target: str
+
+
+@dataclass(slots=True)
+class NodePlan:
+    name: str
+    action: Action
+    view: View
+    parse: Parser
+    source: Any  # the user's function, Runnable or graph
+    edges: tuple[str, ...] = ()  # sorted, without END
+    routers: tuple[Router, ...] = ()
+    feeds: tuple[Join, ...] = ()
+    awaits: tuple[Join, ...] = ()
+    ends: bool = False  # it has a plain edge to END
+    destinations: Mapping[str, str | None] | None = None  # where its Commands say they go, with labels
+    defer: bool = False
+    retry: Sequence[RetryPolicy] = ()
+    cache: CachePolicy | None = None
+    timeout: TimeoutPolicy | None = None
+    trace: TracePolicy | None = None
+    handler: NodePlan | None = None  # takes the task over when the node fails
+    is_handler: bool = False
+    metadata: Mapping[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    nodes: dict[str, NodePlan]  # in the order added, the entry first
+    keys: Keys
+    state: View  # all keys, as streams and snapshots show them
+    output: View
+    joins: dict[str, Join] = field(default_factory=dict)
+    entry: str = START  # the node that is handed the input
+    waits: bool = False  # it has joins or deferred nodes
+    has_child_tasks: bool = False  # its nodes start tasks, whose results are streamed as they come
+
+
+class Program(Protocol):
+    """A plan with the settings that `compile()` gave it, which programs may also assign later."""
+
+    plan: Plan
+    name: str
+    checkpointer: Any
+    store: Any
+    cache: Any
+    context_schema: Any
+    step_timeout: float | None
+    interrupt_before_nodes: Collection[str]
+    interrupt_after_nodes: Collection[str]
+
+    def _subgraph(self, node: str) -> Program | None: ...

@@ -1,0 +1,194 @@
+"""The state's keys: how writes change them, and what nodes and callers see of them.
+
+A state is a plain dict that is never changed once made; applying writes gives a new one.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, Protocol
+
+from rotonda._diagnostics import add_note, listed
+from rotonda._optional import is_model_class
+from rotonda.channels._single import overwritten
+from rotonda.channels.base import MISSING, BaseChannel
+from rotonda.errors import InvalidUpdateError
+from rotonda.types import Overwrite
+
+Values = dict[str, Any]
+
+_CHANNELS = ":channels"  # where a state keeps the live objects behind its channel keys
+
+
+class Writer(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def writes(self) -> Sequence[tuple[str, Any]] | None: ...
+
+
+class WritesRefused(Exception):
+    """Writes to `key` could not be applied. `error` is what the caller should see."""
+
+    def __init__(self, key: str, error: Exception) -> None:
+        self.key = key
+        self.error = error
+
+
+@dataclass(slots=True)
+class View:
+    """Some keys of the state, in the shape that one reader wants."""
+
+    keys: Sequence[str]
+    bare: bool = False  # the one key's value, rather than a dict
+    model: Callable[..., Any] | None = None  # the dataclass or pydantic model to build
+    managed: Mapping[str, Callable[[int], Any]] | None = None
+
+    def plain(self, values: Values) -> Any:
+        if self.bare:
+            return values.get(self.keys[0])
+        return {key: values[key] for key in self.keys if key in values}
+
+    def read(self, values: Values, remaining_steps: int = 0) -> Any:
+        seen = self.plain(values)
+        if self.managed:
+            seen.update((key, compute(remaining_steps)) for key, compute in self.managed.items())
+        return seen if self.model is None else self.model(**seen)
+
+
+@dataclass(slots=True)
+class Keys:
+    """How each key takes writes. One that has neither a reducer nor a channel keeps the last value."""
+
+    writable: Collection[str]
+    reducers: dict[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
+    starts: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    channels: dict[str, BaseChannel] = field(default_factory=dict)
+    untracked: frozenset[str] = frozenset()
+    pure: frozenset[str] = frozenset()  # keys whose reducer is known to leave its arguments alone
+
+    def restore(self, stored: Mapping[str, Any]) -> Values:
+        values = {key: start() for key, start in self.starts.items() if key not in stored}
+        values.update(stored)
+        if self.channels:
+            live = values[_CHANNELS] = {}
+            for key, template in self.channels.items():
+                live[key] = template.from_checkpoint(values.get(key, MISSING))
+                _show(values, key, live[key])
+        return values
+
+    def stored(self, values: Values) -> Values:
+        if not self.channels:
+            return values
+        stored = {key: value for key, value in values.items() if key not in self.channels}
+        saved = ((key, channel.checkpoint()) for key, channel in stored.pop(_CHANNELS).items())
+        stored.update((key, value) for key, value in saved if value is not MISSING)
+        return stored
+
+    def apply(self, values: Values, writers: Sequence[Writer], *, trial: bool = False) -> Values:
+        """The state after one step's writes. A `trial` leaves no trace, even if a reducer works in place."""
+        after = values.copy()
+        grouped: dict[str, list[Any]] = {}
+        for writer in writers:
+            for key, value in writer.writes or ():
+                if key in grouped:
+                    grouped[key].append(value)
+                else:
+                    grouped[key] = [value]
+        key = ""
+        try:
+            for key, writes in grouped.items():
+                if key in self.reducers:
+                    after[key] = self._reduce(key, after.get(key, MISSING), writes, trial)
+                elif key not in self.channels:
+                    if len(writes) > 1:
+                        raise _conflict(key, writers)
+                    after[key] = writes[0].value if type(writes[0]) is Overwrite else writes[0]
+            if self.channels:
+                live = after[_CHANNELS] = {}
+                for key, channel in values[_CHANNELS].items():
+                    live[key] = _detached(channel) if trial and key in grouped else channel.copy()
+                    live[key].update(grouped.get(key, ()))
+                    _show(after, key, live[key])
+        except Exception as error:
+            if not isinstance(error, InvalidUpdateError):
+                add_note(error, f"While the reducer of {key!r} took the update of {_authors(key, writers)}")
+            raise WritesRefused(key, error) from None
+        return after
+
+    def finish(self, values: Values) -> None:
+        """Tell the channels of a state that was just made that nothing more is scheduled."""
+        for key, channel in values[_CHANNELS].items():
+            if channel.finish():
+                _show(values, key, channel)
+
+    def _reduce(self, key: str, value: Any, writes: list[Any], trial: bool) -> Any:
+        replacements = [new for new in map(overwritten, writes) if new is not MISSING]
+        if len(replacements) > 1:
+            raise InvalidUpdateError(
+                f"At key {key!r}: can receive only one Overwrite value per super-step, and got "
+                f"{len(replacements)}. Let one node overwrite it, or run those nodes one after another."
+            )
+        if replacements:
+            return replacements[0]
+        reducer = self.reducers[key]
+        if key not in self.pure:
+            if value is MISSING:  # the first write becomes the value, and its task's record must not change
+                writes = [_detached(writes[0]), *writes[1:]] if len(writes) > 1 else writes
+            elif trial:
+                value = _detached(value)
+        elif len(writes) > 2 and reducer is operator.add and {type(value), *map(type, writes)} == {list}:
+            return value + [item for write in writes for item in write]  # one copy, not one per write
+        for write in writes:
+            value = write if value is MISSING else reducer(value, write)
+        return value
+
+
+def _show(values: Values, key: str, channel: BaseChannel) -> None:
+    if channel.is_available():
+        values[key] = channel.get()
+    else:
+        values.pop(key, None)
+
+
+def _detached(value: Any, seen: dict[int, Any] | None = None) -> Any:
+    """A copy that shares no container or record with `value`. Other objects, such as clients, are shared."""
+    seen = {} if seen is None else seen
+    if isinstance(value, (str, int, float, type)) or value is None:
+        return value
+    if id(value) in seen:
+        return seen[id(value)]
+    is_record = is_dataclass(value) or isinstance(value, BaseChannel) or is_model_class(type(value))
+    if not (is_record or hasattr(value, "copy")):
+        return value
+    duplicate = seen[id(value)] = copy.copy(value)
+    if isinstance(value, list):
+        duplicate[:] = [_detached(item, seen) for item in value]
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            duplicate[key] = _detached(item, seen)
+    elif is_record:
+        for name in getattr(value, "__dict__", None) or getattr(value, "__slots__", ()):
+            object.__setattr__(duplicate, name, _detached(getattr(value, name), seen))
+    return duplicate
+
+
+def writers_of(key: str, writers: Sequence[Any]) -> list[Any]:
+    return [writer for writer in writers if any(written == key for written, _ in writer.writes or ())]
+
+
+def _authors(key: str, writers: Sequence[Writer]) -> str:
+    return listed(dict.fromkeys(writer.name for writer in writers_of(key, writers)))
+
+
+def _conflict(key: str, writers: Sequence[Writer]) -> InvalidUpdateError:
+    several = len({writer.name for writer in writers_of(key, writers)}) > 1
+    who = f"nodes {_authors(key, writers)} each wrote it" if several else f"node {_authors(key, writers)} wrote it more than once"
+    return InvalidUpdateError(
+        f"At key {key!r}: Can receive only one value per step, but {who}.\n"
+        f"To keep them all, give it a reducer:  {key}: Annotated[list, operator.add]"
+    )
