@@ -12,7 +12,7 @@ from .columns import REQUIRED, Problem, Row
 from .csv_rows import csv_rows
 from .files import UnreadableFile, read_text
 from .json_rows import json_rows
-from .values import BadValue, DateOrder, date_order, read_currency, read_date, read_money
+from .values import BadValue, DateOrder, date_order, one_currency, read_currency, read_date, read_money
 
 MAX_CHARACTERS = 1000
 _NO_RECEIPT = {"-", "0", "false", "lost", "missing", "n", "n/a", "na", "no", "none", "null", "#n/a"}
@@ -50,25 +50,18 @@ def read_report(fields: Mapping[str, object], dates: DateOrder | None = None) ->
     if not text["id"].isprintable():
         raise BadValue(f"the id {text['id']!r} has characters that cannot be typed")
     number = fields["amount"]
-    amount, beside = read_money(number if isinstance(number, Decimal) else text["amount"])
-    currency = read_currency(text.get("currency", ""))
-    if beside and currency and beside != currency and not _may_mean(beside, currency):
-        raise BadValue(f"the amount is in {beside} and the currency is {currency}")
+    amount, sign = read_money(number if isinstance(number, Decimal) else text["amount"])
     receipt = text.get("receipt", "")
     return Report(
         id=text["id"],
         employee=text["employee"],
         date=read_date(text["date"], dates),
         amount=amount,
-        currency=currency or beside,
+        currency=one_currency(sign, read_currency(text.get("currency", ""))),
         category=text.get("category", "").casefold().rstrip("."),
         receipt="" if receipt.casefold() in _NO_RECEIPT else receipt,
         description=text.get("description", ""),
     )
-
-
-def _may_mean(sign: str, currency: str) -> bool:
-    return not sign.isalpha() and currency not in ("EUR", "GBP")
 
 
 def _text(name: str, value: object) -> str:

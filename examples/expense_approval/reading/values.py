@@ -53,10 +53,20 @@ def read_currency(text: str) -> str:
     return code
 
 
+def one_currency(sign: str, stated: str) -> str:
+    """What an amount's sign and a stated currency say together. `$` fits USD, and `£` does not."""
+    vague = not sign.isalpha() and stated not in ("EUR", "GBP")
+    if sign and stated and sign != stated and not vague:
+        raise BadValue(f"the amount is in {sign} and the currency is {stated}")
+    return stated or sign
+
+
 def _parse_money(text: str) -> tuple[Decimal, str]:
     money = _MONEY.fullmatch(text)
     assert money  # every part of it is optional
-    number, currency = money["number"], read_currency(money["after"] or money["before"] or "")
+    number = money["number"]
+    before, after = (read_currency(money[side] or "") for side in ("before", "after"))
+    currency = one_currency(before, after)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number):
         thousands = re.sub("[.,]", "", number)
         raise BadValue(
