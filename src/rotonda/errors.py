@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CorruptCheckpointError",
+    "DecryptionError",
     "EmptyChannelError",
     "EmptyInputError",
     "GraphBubbleUp",
@@ -179,6 +180,10 @@ class StorageError(RuntimeError):
 
 class CorruptCheckpointError(StorageError):
     """Stored bytes are damaged."""
+
+
+class DecryptionError(StorageError):
+    """Stored data is encrypted, and the serializer lacks its key."""
 
 
 class SerializationError(TypeError):

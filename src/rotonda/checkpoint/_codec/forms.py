@@ -1,0 +1,50 @@
+"""Which form a value is stored in."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from rotonda._optional import loaded
+from rotonda.checkpoint._codec import messages, standard
+from rotonda.checkpoint._codec.classes import dotted, name_of
+from rotonda.checkpoint._codec.exceptions import EXCEPTION, split_exception
+from rotonda.checkpoint._codec.form import Form, Refusal
+from rotonda.checkpoint._codec.named import named_form
+from rotonda.checkpoint._codec.records import record_form
+
+AS_TEXT = Form(-1, lambda text: [str.__str__(text)], frozen=True)  # written as a plain string
+
+
+def form_of(value: Any) -> Form:
+    cls = type(value)
+    form = _form_of_class(cls)
+    kind = messages.KIND_OF_CLASS.get(cls)
+    return kind.form if kind and kind.is_usual(value) else form
+
+
+@lru_cache(maxsize=1024)
+def _form_of_class(cls: type) -> Form:
+    package = str(cls.__module__).partition(".")[0]
+    form = standard.FORMS.get((package, cls.__qualname__))
+    if form and loaded(package, cls.__qualname__) is cls:
+        return form
+    if package == "numpy" and issubclass(cls, loaded("numpy", "generic")):
+        return standard.NUMPY_SCALAR
+    if issubclass(cls, BaseException):
+        from rotonda.checkpoint._codec.writer import encode  # the writer imports this module
+
+        return Form(EXCEPTION, lambda error: split_exception(error, encode))
+    name = name_of(cls)
+    if name == "langchain_core.messages.base:TextAccessor":
+        return AS_TEXT
+    if name in messages.CODES:
+        messages.KINDS[messages.CODES[name]]
+    is_enum = isinstance(cls, loaded("enum", "EnumMeta"))  # an enum may also be a dataclass or a named tuple
+    if form := (None if is_enum else record_form(cls)) or named_form(cls):
+        return form
+    raise Refusal(
+        f"a value of type {dotted(name).removeprefix('builtins.')}",
+        "Keep its data in a dict, a dataclass or a pydantic model. A live object, such as a client, a lock or "
+        "a function, belongs in the run's context or in an UntrackedValue key.",
+    )

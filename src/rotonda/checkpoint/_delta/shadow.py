@@ -1,0 +1,173 @@
+"""Private copies of stored values, to find out what has changed since without encoding them again.
+
+A shadow shares every immutable part with its value, and is itself never changed:
+
+| value             | shadow                                                   |
+|-------------------|----------------------------------------------------------|
+| a scalar          | the scalar                                               |
+| a list, a dict    | a list or a dict of shadows                              |
+| a usual message   | a tuple that equals the message's `view` while it lasts  |
+| anything else     | `Parts`                                                  |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum
+from itertools import compress, count
+from operator import attrgetter, is_, is_not, ne
+from typing import Any
+
+from rotonda._optional import loaded
+from rotonda.checkpoint._codec import Unloaded, encode
+from rotonda.checkpoint._codec.form import SCALARS, Refusal
+from rotonda.checkpoint._codec.forms import form_of
+from rotonda.checkpoint._codec.messages import KIND_OF_CLASS, MessageKind
+
+_view = attrgetter("__class__", "__dict__", "__pydantic_fields_set__", "__pydantic_extra__")
+_SIMPLE_KEYS = SCALARS - {float}
+_NO_EXTRA: dict[str, Any] = {}
+_MUTABLE: Any = object()
+
+
+class Parts:
+    """The shadow of an object: of the parts that it is stored as, and the object itself if it cannot change."""
+
+    __slots__ = ("cls", "frozen", "parts")
+
+    def __init__(self, value: Any) -> None:
+        self.cls = type(value)
+        self.parts = [shadow_of(part) for part in _split(value)]
+        frozen = self.cls is Unloaded or form_of(value).frozen
+        self.frozen = value if frozen and all(map(_is_frozen, self.parts)) else _MUTABLE
+
+
+class _Exactly:
+    """Makes `==` exact for one field of a message."""
+
+    __slots__ = ("shadow",)
+
+    def __init__(self, value: Any) -> None:
+        self.shadow = shadow_of(value)
+
+    def __eq__(self, value: object) -> bool:
+        return same(self.shadow, value)
+
+
+def shadow_of(value: Any) -> Any:
+    """`value` must have been encoded or decoded already, which rules out cycles and excess."""
+    cls = type(value)
+    if cls in SCALARS:
+        return value
+    if cls is list:
+        return [item if type(item) in SCALARS else shadow_of(item) for item in value]
+    if cls is dict and has_findable_keys(value):
+        return {key: item if type(item) in SCALARS else shadow_of(item) for key, item in value.items()}
+    kind = KIND_OF_CLASS.get(cls)
+    return _message_shadow(value, kind) if kind and kind.is_usual(value) else Parts(value)
+
+
+def _message_shadow(message: Any, kind: MessageKind) -> tuple[Any, ...]:
+    fields = kind.blank.copy()
+    for name, item in message.__dict__.items():
+        if type(item) is str:
+            fields[name] = item
+        elif type(item) is not type(fields[name]) or item != fields[name]:
+            fields[name] = _Exactly(item)
+    return kind.cls, fields, frozenset(message.__pydantic_fields_set__), _NO_EXTRA
+
+
+def same(shadow: Any, value: Any) -> bool:
+    """Whether `value` would be stored just as the one that cast `shadow` was."""
+    kind, cls = type(shadow), type(value)
+    if kind is dict:
+        if cls is not dict or len(shadow) != len(value):
+            return False
+        for (old_key, old), (key, item) in zip(shadow.items(), value.items(), strict=False):
+            if (old is not item and not same(old, item)) or (
+                old_key is not key and not same_key(old_key, key)
+            ):
+                return False
+        return True
+    if kind is list:
+        return cls is list and len(shadow) == len(value) and common_prefix(shadow, value) == len(value)
+    if kind is tuple:
+        try:
+            return cls is shadow[0] and bool(shadow == _view(value))
+        except ValueError:  # a field now holds something like an array, which has no plain ==
+            return False
+    if kind is Parts:
+        try:
+            return value is shadow.frozen or (cls is shadow.cls and same(shadow.parts, _split(value)))
+        except Refusal:
+            return False
+    if kind is float and cls is float:
+        return (shadow == value and value != 0) or repr(shadow) == repr(value)  # NaN, and the sign of zero
+    return kind is cls and bool(shadow == value)
+
+
+def common_prefix(shadows: list[Any], items: list[Any]) -> int:
+    """How many items, from the start, are the same as their shadows."""
+    shorter = min(len(shadows), len(items))
+    if shorter > 4 and type(shadows[0]) is tuple:
+        try:
+            return _first_change(shadows, items, map(ne, shadows, map(_view, items)), shorter)
+        except (AttributeError, ValueError):  # not all are messages
+            pass
+    if all(map(is_, shadows, items)):
+        return shorter
+    return _first_change(shadows, items, map(is_not, shadows, items), shorter)
+
+
+def _first_change(shadows: list[Any], items: list[Any], doubts: Iterator[bool], end: int) -> int:
+    for position in compress(count(), doubts):  # passes over the sure ones at C speed
+        if not same(shadows[position], items[position]):
+            return position
+    return end
+
+
+def has_findable_keys(value: dict[Any, Any]) -> bool:
+    """Whether a decoded copy of each key finds its entry, which is not so for NaN or an object equal only to itself."""
+    return _SIMPLE_KEYS.issuperset(map(type, value)) or all(map(_is_findable, value))
+
+
+def _is_findable(key: Any) -> bool:
+    cls = type(key)
+    if cls is tuple:
+        return all(map(_is_findable, key))
+    if cls in SCALARS:
+        return bool(key == key)
+    return isinstance(key, Enum) or cls in (loaded("uuid", "UUID"), loaded("datetime", "date"))
+
+
+def same_key(old: Any, key: Any) -> bool:
+    if type(old) is not type(key):
+        return False
+    return bool(old == key) if type(old) in _SIMPLE_KEYS else same(shadow_of(old), key)
+
+
+def weight(shadow: Any) -> int:
+    """About how many bytes the value takes when encoded."""
+    kind = type(shadow)
+    if kind is str:
+        return 2 + len(shadow if shadow.isascii() else shadow.encode("utf-8", "surrogatepass"))
+    if kind is bytes:
+        return 2 + len(shadow)
+    if kind is list:
+        return 1 + sum(map(weight, shadow))
+    if kind is dict:
+        return 1 + sum(weight(shadow_of(key)) + weight(item) for key, item in shadow.items())
+    if kind is tuple:
+        blank = KIND_OF_CLASS[shadow[0]].blank
+        return 8 + sum(weight(item) for name, item in shadow[1].items() if item is not blank[name])
+    if kind is Parts:
+        return 3 + weight(shadow.parts)
+    return weight(shadow.shadow) if kind is _Exactly else len(encode(shadow))
+
+
+def _split(value: Any) -> list[Any]:
+    return [value.code, value.data] if type(value) is Unloaded else form_of(value).split(value)
+
+
+def _is_frozen(shadow: Any) -> bool:
+    return type(shadow) in SCALARS or (type(shadow) is Parts and shadow.frozen is not _MUTABLE)

@@ -1,0 +1,88 @@
+"""Deciding what to store for one state key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rotonda.checkpoint._codec import MAX_BYTES, encode
+from rotonda.checkpoint._delta.changes import REPLACE, Change, advance, find_change
+from rotonda.checkpoint._delta.replay import replay
+from rotonda.checkpoint._delta.shadow import shadow_of
+from rotonda.errors import SerializationError
+
+SMALL = 64  # bytes; up to here a value is always stored whole
+PIECE_COST = 48  # what fetching and applying one more piece costs, in bytes of a whole value
+
+_NOTHING: Any = object()
+_SIMPLE = frozenset({type(None), bool, int})
+
+
+class Tracker:
+    """Follows one state key, and says what must be stored each time it may have changed."""
+
+    __slots__ = ("_cost", "_shadow", "_size")
+
+    def __init__(self) -> None:
+        self._shadow = _NOTHING
+        self._size = 0  # of the value as a whole piece; an estimate after a change
+        self._cost = 0  # of reading the pieces so far
+
+    @classmethod
+    def load(cls, pieces: Sequence[bytes], **decode_options: Any) -> tuple[Any, Tracker]:
+        """The value that `pieces` add up to, and a tracker that continues them."""
+        tracker = cls()
+        value, tracker._size = replay(pieces, decode_options)
+        tracker._shadow = shadow_of(value)
+        tracker._cost = sum(map(len, pieces)) + PIECE_COST * (len(pieces) - 1)
+        return value, tracker
+
+    def copy(self) -> Tracker:
+        """An independent tracker at the same point, in constant time."""
+        twin = Tracker()
+        twin._shadow, twin._size, twin._cost = self._shadow, self._size, self._cost
+        return twin
+
+    def update(self, value: Any) -> tuple[bool, bytes] | None:
+        """None if `value` is what was last stored, else whether the piece to store is whole, and the piece.
+
+        A piece that only appends ends with `encode(the new items)`. After an error the tracker is as before.
+        """
+        shadow = self._shadow
+        if value is shadow:
+            return None
+        if type(value) in _SIMPLE:
+            if type(shadow) is type(value) and shadow == value:
+                return None
+            return self._restart(encode(value), value)
+        change = [REPLACE] if shadow is _NOTHING else find_change(shadow, value)
+        if change is None:
+            return None
+        if change[0] == REPLACE:
+            return self._restart(encode(value), shadow_of(value))
+        return self._extend(change, value)
+
+    def _extend(self, change: Change, value: Any) -> tuple[bool, bytes]:
+        whole = encode(value) if self._size <= SMALL else None
+        if whole and len(whole) <= SMALL:
+            return self._restart(whole, shadow_of(value))
+        try:
+            body = encode(change)
+        except SerializationError:  # have the error show the path in the value, not in the change
+            return self._restart(encode(value), shadow_of(value))
+        shadow, growth = advance(self._shadow, change, value)
+        size, cost = self._size + growth, self._cost + len(body) + PIECE_COST
+        # The size is an estimate, so measure before acting on it.
+        if cost > 2 * size or 2 * len(body) > size or not 4 * SMALL < size < MAX_BYTES:
+            whole = whole or encode(value)
+            size = len(whole)
+            if cost > 2 * size or len(body) >= size or size <= SMALL:
+                return self._restart(whole, shadow)
+        piece = b"\x94" + encode(size) + body[1:]  # msgpack for [size, *change]
+        self._shadow, self._size, self._cost = shadow, size, self._cost + len(piece) + PIECE_COST
+        return False, piece
+
+    def _restart(self, whole: bytes, shadow: Any) -> tuple[bool, bytes]:
+        self._shadow = shadow
+        self._size = self._cost = len(whole)
+        return True, whole

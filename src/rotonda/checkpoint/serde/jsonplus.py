@@ -1,0 +1,77 @@
+"""The default serializer."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from rotonda.checkpoint._codec import decode, encode
+from rotonda.checkpoint._codec.classes import dotted, name_of
+from rotonda.errors import SerializationError
+
+__all__ = ["JsonPlusSerializer"]
+
+_FORMAT = "rotonda"
+
+
+class JsonPlusSerializer:
+    """Stores values exactly, and loads them without importing or calling what the data names.
+
+    `allowed_msgpack_modules` limits which of the program's own classes are loaded: classes or
+    `(module, name)` tuples, `None` for none of them, or `True` for all. `allowed_json_modules` governs a
+    JSON format that Rotonda neither writes nor reads, so it has nothing to limit.
+    """
+
+    _allowed: frozenset[str] | None = None
+
+    def __init__(
+        self,
+        *,
+        pickle_fallback: bool = False,
+        allowed_json_modules: Iterable[tuple[str, ...]] | Literal[True] | None = None,
+        allowed_msgpack_modules: Iterable[tuple[str, ...] | type] | Literal[True] | None = True,
+    ) -> None:
+        if pickle_fallback:
+            raise ValueError(
+                "pickle_fallback=True is not offered, because loading a pickle runs whatever code it names. "
+                "Leave it out, and keep the data in a dict, a dataclass, a pydantic model or a numpy array "
+                "(for a DataFrame: frame.to_dict())."
+            )
+        if allowed_msgpack_modules is not True:
+            self._allowed = _class_names(allowed_msgpack_modules or ())
+
+    def with_msgpack_allowlist(self, extra_allowlist: Iterable[tuple[str, ...] | type]) -> JsonPlusSerializer:
+        """A serializer that also allows these classes."""
+        wider = copy.copy(self)
+        if self._allowed is not None:
+            wider._allowed = self._allowed | _class_names(extra_allowlist)
+        return wider
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        """The name of the format, and `obj` in it."""
+        return _FORMAT, encode(obj)
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        """The value that `dumps_typed` turned into `data`."""
+        kind, blob = data
+        if kind != _FORMAT:
+            raise SerializationError(
+                f"This serializer reads the format {_FORMAT!r}, and the data is in {kind!r}. "
+                "Load it with the serializer that wrote it."
+            )
+        return decode(blob, allowed=self._allowed)
+
+
+def _class_names(entries: Iterable[Any]) -> frozenset[str]:
+    names = set()
+    for entry in entries:
+        if isinstance(entry, type):
+            names.add(dotted(name_of(entry)).partition("[")[0])
+        elif isinstance(entry, tuple | list) and len(entry) > 1 and all(isinstance(p, str) for p in entry):
+            names.add(".".join(entry))
+        else:
+            raise TypeError(
+                f"allowed_msgpack_modules lists classes or tuples like ('billing.models', 'Invoice'), not {entry!r}."
+            )
+    return frozenset(names)
