@@ -1,0 +1,110 @@
+"""From a compiled graph's plan to its nodes and edges."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rotonda.constants import END, START
+from rotonda.graph._drawing._graph import Graph
+from rotonda.graph._drawing._parts import Edge, Node
+
+if TYPE_CHECKING:
+    from rotonda.engine._plan import NodePlan, Plan
+
+
+class Drawable(Protocol):
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def interrupt_before_nodes(self) -> Collection[str]: ...
+
+    @property
+    def interrupt_after_nodes(self) -> Collection[str]: ...
+
+    def get_subgraphs(self) -> Iterable[tuple[str, Any]]: ...
+
+
+def describe(graph: Drawable, xray: int | bool = False, *, _outer: tuple[Drawable, ...] = ()) -> Graph:
+    """`xray` is how many levels of subgraphs to open up; True opens all."""
+    plan = graph.plan
+    drawing = Graph({name: _node(graph, node) for name, node in plan.nodes.items()}, _edges(plan))
+    for name in (START, END):
+        drawing.nodes.setdefault(name, Node(name, name))
+    if xray > 0:
+        outer = (*_outer, graph)
+        for name, subgraph in graph.get_subgraphs():
+            if name in drawing.nodes and hasattr(subgraph, "plan") and subgraph not in outer:
+                _expand(drawing, name, describe(subgraph, xray is True or xray - 1, _outer=outer))
+    return drawing
+
+
+def _node(graph: Drawable, node: NodePlan) -> Node:
+    metadata = dict(node.metadata or {})
+    if node.defer:
+        metadata["defer"] = True
+    breakpoints = {"before": graph.interrupt_before_nodes, "after": graph.interrupt_after_nodes}
+    if sides := [side for side, names in breakpoints.items() if names != "*" and node.name in names]:
+        metadata["__interrupt"] = ",".join(sides)
+    return Node(node.name, node.name, node if node.source is None else node.source, metadata or None)
+
+
+def _edges(plan: Plan) -> list[Edge]:
+    """The edges that a run can reach, found a step at a time."""
+    if plan.entry != START:  # an entrypoint
+        return [Edge(START, plan.entry), Edge(plan.entry, END, conditional=True)]
+    edges: dict[tuple[str, str], Edge] = {}
+    reached: set[str] = set()
+    deferred: set[str] = set()
+    step = last_step = [START]
+    while step:
+        found: list[Edge] = []
+        for name in step:
+            reached.add(name)
+            found += _leaving(plan.nodes[name], reached)
+        targets = {edge.target for edge in found if edge.target in plan.nodes} - reached
+        deferred |= {name for name in targets if plan.nodes[name].defer}
+        last_step, step = step, sorted(targets - deferred)
+        if not step:  # deferred nodes follow whichever branch ends last
+            idle = set(last_step) - {edge.source for edge in found}
+            step, deferred = sorted(deferred), set()
+            found += [Edge(source, target, conditional=True) for source in idle for target in step]
+        for edge in found:
+            edges.setdefault((edge.source, edge.target), edge)
+    leaves = sorted(reached - {source for source, _ in edges})
+    exits = [Edge(name, END) for name in leaves]
+    if not exits and not any(target == END for _, target in edges):
+        exits = [Edge(last_step[-1], END, conditional=True)]  # only a Command or a limit ends this loop
+    return [edges[ends] for ends in sorted(edges)] + exits
+
+
+def _leaving(node: NodePlan, reached: set[str]) -> Iterator[Edge]:
+    choices = list((node.destinations or {}).items())
+    for router in node.routers:
+        choices += [(target, str(label)) for label, target in (router.labels or {}).items()]
+    for target, label in choices:
+        yield Edge(node.name, target, None if label == target else label, conditional=True)
+    for target in node.edges:
+        yield Edge(node.name, target)
+    for join in node.feeds:
+        if join.target != END and join.sources <= reached:
+            yield from (Edge(source, join.target) for source in join.sources)
+
+
+def _expand(drawing: Graph, name: str, inner: Graph) -> None:
+    """Put the nodes of `inner` in the place of the node `name`."""
+    inner.trim_first_node()
+    inner.trim_last_node()
+    first, last = inner.nodes.get(START) or inner.first_node(), inner.nodes.get(END) or inner.last_node()
+    if first is None or last is None:
+        return
+    del drawing.nodes[name]
+    drawing.edges = [
+        edge.copy(
+            source=f"{name}:{last.id}" if edge.source == name else None,
+            target=f"{name}:{first.id}" if edge.target == name else None,
+        )
+        for edge in drawing.edges
+    ]
+    drawing.extend(inner, prefix=name)
