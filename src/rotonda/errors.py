@@ -189,6 +189,8 @@ class DecryptionError(StorageError):
 class SerializationError(TypeError):
     """A value cannot be stored so that it comes back exactly."""
 
+    key: str | None = None  # the state key that holds the value, if one does
+
 
 class UnloadableValueError(StorageError):
     """A stored value needs a class that is not loaded, or no longer fits it."""

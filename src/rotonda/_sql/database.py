@@ -77,6 +77,10 @@ class Database(ABC):
     def _definition(self, sql: str) -> str:
         """A CREATE statement in this dialect."""
 
+    def table(self, name: str) -> str:
+        """How a statement names a table, in the same schema, that is not Rotonda's."""
+        return name
+
     def ensure(self, tables: Tables) -> bool:
         """Create the tables if need be. False if they are missing and the database is read-only."""
         if tables.part in self._ensured:

@@ -108,7 +108,6 @@ class PostgresDatabase(Database):
         return bool(self.query(sql, (name, self.schema)))
 
     def table(self, name: str) -> str:
-        """How a statement names a table in this schema that is not Rotonda's."""
         return self._prefix + name
 
     def close(self) -> None:

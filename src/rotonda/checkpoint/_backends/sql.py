@@ -1,0 +1,251 @@
+"""Rows in SQLite or PostgreSQL, through the same statements."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from rotonda._sql import Database, Row, Statement, Tables, from_text, to_text
+from rotonda.checkpoint._backends.contract import (
+    FORMAT,
+    Backend,
+    CheckpointRow,
+    Claim,
+    Commit,
+    PieceRow,
+    Span,
+    TaskRow,
+    ThreadRow,
+)
+
+TABLES = Tables(
+    "checkpoints",
+    FORMAT,
+    [
+        """CREATE TABLE @threads (
+            thread_id TEXT NOT NULL PRIMARY KEY,
+            created_at DOUBLE PRECISION NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
+            status TEXT, changed_at DOUBLE PRECISION, head TEXT, graph TEXT, version TEXT,
+            input_digest TEXT, wake_at DOUBLE PRECISION, expires_at DOUBLE PRECISION,
+            token BIGINT NOT NULL, holder TEXT, owner TEXT, held_until DOUBLE PRECISION NOT NULL,
+            spend TEXT, metadata TEXT, interrupts BYTEA)""",
+        "CREATE INDEX rotonda_threads_by_status ON @threads (status, changed_at, thread_id)"
+        " WHERE status IS NOT NULL",
+        "CREATE INDEX rotonda_threads_by_wake ON @threads (wake_at) WHERE wake_at IS NOT NULL",
+        "CREATE INDEX rotonda_threads_by_expiry ON @threads (expires_at) WHERE expires_at IS NOT NULL",
+        """CREATE TABLE @checkpoints (
+            thread_id TEXT NOT NULL, namespace TEXT NOT NULL, id TEXT NOT NULL,
+            parent_id TEXT, source TEXT NOT NULL, spans BYTEA NOT NULL, body BYTEA NOT NULL,
+            PRIMARY KEY (thread_id, namespace, id))""",
+        """CREATE TABLE @values (
+            thread_id TEXT NOT NULL, chain BIGINT NOT NULL, id BIGINT NOT NULL,
+            previous BIGINT NOT NULL, body BYTEA NOT NULL,
+            PRIMARY KEY (thread_id, chain, id))""",
+        """CREATE TABLE @tasks (
+            thread_id TEXT NOT NULL, namespace TEXT NOT NULL, checkpoint_id TEXT NOT NULL, slot TEXT NOT NULL,
+            body BYTEA NOT NULL,
+            PRIMARY KEY (thread_id, namespace, checkpoint_id, slot)) WITHOUT ROWID""",
+        """CREATE TABLE @runs (
+            thread_id TEXT NOT NULL, idempotency_key TEXT NOT NULL, head TEXT NOT NULL,
+            PRIMARY KEY (thread_id, idempotency_key)) WITHOUT ROWID""",
+    ],
+)
+
+# A lease runs out by the database's clock, on which all hosts agree.
+_NOW = {
+    "sqlite": "((julianday('now') - 2440587.5) * 86400)",
+    "postgres": "date_part('epoch', clock_timestamp())",
+}
+_ACQUIRE = """
+    INSERT INTO @threads AS old (thread_id, created_at, updated_at, token, holder, owner, held_until)
+    VALUES (?, ?, ?, ?, ?, ?, {now} + ?)
+    ON CONFLICT (thread_id) DO UPDATE
+    SET token = excluded.token, holder = excluded.holder, owner = excluded.owner, held_until = excluded.held_until
+    WHERE old.holder IS NULL OR old.held_until <= {now} OR old.token = ? OR old.owner = excluded.owner"""
+_ADD_CHECKPOINT = "INSERT INTO @checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_ADD_PIECE = "INSERT INTO @values VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_PUT_TASK = """
+    INSERT INTO @tasks VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (thread_id, namespace, checkpoint_id, slot) DO UPDATE SET body = excluded.body"""
+_CLEAR_TASKS = "DELETE FROM @tasks WHERE thread_id = ? AND namespace = ? AND checkpoint_id = ?"
+_PUT_RUN = """
+    INSERT INTO @runs VALUES (?, ?, ?)
+    ON CONFLICT (thread_id, idempotency_key) DO UPDATE SET head = excluded.head"""
+_CHECKPOINTS = (
+    "SELECT id, parent_id, source, spans, body FROM @checkpoints WHERE thread_id = ? AND namespace = ?"
+)
+_SPAN = "SELECT chain, id, previous, body FROM @values WHERE thread_id = ? AND chain = ? AND id <= ?"
+_SPANS_PER_QUERY = 300  # SQLite allows 500 parts in a compound query, and old ones 999 parameters
+_TEXT_FIELDS = ("thread_id", "graph", "version", "input_digest", "owner")
+
+
+@lru_cache(maxsize=256)
+def _update(fields: tuple[str, ...]) -> str:
+    changes = ", ".join(f"{name} = ?" for name in fields)
+    return f"UPDATE @threads SET {changes} WHERE thread_id = ? AND token = ?"
+
+
+def _thread_row(columns: Row) -> ThreadRow:
+    row = ThreadRow(*columns)
+    row.held = bool(row.held)
+    for name in _TEXT_FIELDS:
+        if text := getattr(row, name):
+            setattr(row, name, from_text(text))
+    return row
+
+
+class SqlBackend(Backend):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.name = database.name
+        self.identity = database.identity
+        self._now = _NOW[database.dialect]
+        self._acquire = _ACQUIRE.format(now=self._now)
+        columns = ", ".join(ThreadRow.__struct_fields__[:-1])
+        self._threads = f"SELECT {columns}, holder IS NOT NULL AND held_until > {self._now} FROM @threads"
+
+    def acquire(self, thread_id: str, claim: Claim) -> ThreadRow | None:
+        self.setup()
+        now, owner = time.time(), claim.owner and to_text(claim.owner)
+        values = (
+            to_text(thread_id),
+            now,
+            now,
+            claim.token,
+            claim.holder,
+            owner,
+            claim.seconds,
+            claim.replaces,
+        )
+        # A run outlives the crash of a server, so there its lease must too. It never outlives SQLite's.
+        self.database.write((), guard=(self._acquire, values), synced=self.database.dialect != "sqlite")
+        return self.thread(thread_id)
+
+    def renew(self, thread_id: str, token: int, seconds: float) -> bool:
+        sql = (
+            f"UPDATE @threads SET held_until = {self._now} + ?"
+            " WHERE thread_id = ? AND token = ? AND holder IS NOT NULL"
+        )
+        return self.database.write((), guard=(sql, (seconds, to_text(thread_id), token)), synced=False)
+
+    def commit(self, commit: Commit) -> bool:
+        thread = to_text(commit.thread_id)
+        statements: list[Statement] = []
+        if commit.pieces:
+            statements.append((_ADD_PIECE, [(thread, *piece) for piece in commit.pieces]))
+        if commit.checkpoints:
+            rows = [
+                (thread, to_text(row.namespace), row.id, row.parent_id, row.source, row.spans, row.body)
+                for row in commit.checkpoints
+            ]
+            statements.append((_ADD_CHECKPOINT, rows))
+        if commit.tasks:
+            tasks = [
+                (thread, to_text(row.namespace), row.checkpoint_id, to_text(row.slot), row.body)
+                for row in commit.tasks
+            ]
+            statements.append((_PUT_TASK, tasks))
+        if commit.cleared:
+            statements.append((_CLEAR_TASKS, [(thread, to_text(space), at) for space, at in commit.cleared]))
+        if commit.run:
+            statements.append((_PUT_RUN, [(thread, to_text(commit.run[0]), commit.run[1])]))
+        values = [to_text(value) if isinstance(value, str) else value for value in commit.fields.values()]
+        return self.database.write(
+            statements,
+            guard=(_update(tuple(commit.fields)), (*values, thread, commit.token)),
+            synced=commit.synced,
+            applied=lambda: self._has_checkpoints_of(commit),
+        )
+
+    def _has_checkpoints_of(self, commit: Commit) -> bool:
+        return any(
+            self.newer(commit.thread_id, row.namespace, row.id, 1) == [row] for row in commit.checkpoints[-1:]
+        )
+
+    def delete(self, thread_id: str, token: int | None = None) -> None:
+        self.setup()
+        thread = to_text(thread_id)
+        # The row goes first: that waits for a commit under way, and stops any later one.
+        sql = "DELETE FROM @threads WHERE thread_id = ? AND token = coalesce(?, token)"
+        tables = ("checkpoints", "values", "tasks", "runs")
+        self.database.write(
+            [(f"DELETE FROM @{table} WHERE thread_id = ?", [(thread,)]) for table in tables],
+            guard=(sql, (thread, token)),
+            synced=token is None,
+        )
+
+    def thread(self, thread_id: str) -> ThreadRow | None:
+        rows = self._query(f"{self._threads} WHERE thread_id = ?", to_text(thread_id))
+        return _thread_row(rows[0]) if rows else None
+
+    def threads(self, status: str, after: tuple[float, str] | None, limit: int) -> list[ThreadRow]:
+        changed_at, thread_id = after or (-1.0, "")
+        sql = (
+            f"{self._threads} WHERE status = ? AND (changed_at, thread_id) > (?, ?)"
+            " ORDER BY changed_at, thread_id LIMIT ?"
+        )
+        return [_thread_row(row) for row in self._query(sql, status, changed_at, to_text(thread_id), limit)]
+
+    def namespaces(self, thread_id: str) -> list[str]:
+        sql = "SELECT DISTINCT namespace FROM @checkpoints WHERE thread_id = ?"
+        return sorted(from_text(name) for (name,) in self._query(sql, to_text(thread_id)))
+
+    def older(self, thread_id: str, namespace: str, before: str | None, limit: int) -> list[CheckpointRow]:
+        if before is None:
+            return self._checkpoints(thread_id, namespace, "ORDER BY id DESC LIMIT ?", limit)
+        return self._checkpoints(
+            thread_id, namespace, "AND id < ? ORDER BY id DESC LIMIT ?", to_text(before), limit
+        )
+
+    def newer(self, thread_id: str, namespace: str, start: str, limit: int) -> list[CheckpointRow]:
+        return self._checkpoints(
+            thread_id, namespace, "AND id >= ? ORDER BY id LIMIT ?", to_text(start), limit
+        )
+
+    def _checkpoints(self, thread_id: str, namespace: str, clause: str, *values: Any) -> list[CheckpointRow]:
+        rows = self._query(f"{_CHECKPOINTS} {clause}", to_text(thread_id), to_text(namespace), *values)
+        return [CheckpointRow(namespace, *row) for row in rows]
+
+    def tasks(self, thread_id: str, namespace: str, first: str, last: str) -> list[TaskRow]:
+        sql = (
+            "SELECT checkpoint_id, slot, body FROM @tasks"
+            " WHERE thread_id = ? AND namespace = ? AND checkpoint_id BETWEEN ? AND ?"
+        )
+        rows = self._query(sql, to_text(thread_id), to_text(namespace), first, last)
+        return [TaskRow(namespace, at, from_text(slot), body) for at, slot, body in rows]
+
+    def pieces(self, thread_id: str, spans: Sequence[Span]) -> list[PieceRow]:
+        thread = to_text(thread_id)
+        rows: list[PieceRow] = []
+        for start in range(0, len(spans), _SPANS_PER_QUERY):
+            some = spans[start : start + _SPANS_PER_QUERY]
+            values = [value for span in some for value in (thread, *span)]
+            rows += self._query(" UNION ALL ".join([_SPAN] * len(some)), *values)
+        return rows
+
+    def head_of_run(self, thread_id: str, key: str) -> str | None:
+        sql = "SELECT head FROM @runs WHERE thread_id = ? AND idempotency_key = ?"
+        rows = self._query(sql, to_text(thread_id), to_text(key))
+        return rows[0][0] if rows else None
+
+    def is_foreign(self, thread_id: str) -> bool:
+        if not self._shared_with_langgraph:
+            return False
+        sql = f"SELECT 1 FROM {self.database.table('checkpoints')} WHERE thread_id = ? LIMIT 1"
+        return bool(self.database.query(sql, (to_text(thread_id),)))
+
+    @cached_property
+    def _shared_with_langgraph(self) -> bool:
+        writes = "writes" if self.database.dialect == "sqlite" else "checkpoint_writes"
+        return self.database.has_table(writes) and self.database.has_table("checkpoints")
+
+    def setup(self) -> None:
+        self.database.ensure(TABLES)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _query(self, sql: str, *values: Any) -> list[Row]:
+        return self.database.query(sql, values) if self.database.ensure(TABLES) else []

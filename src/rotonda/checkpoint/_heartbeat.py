@@ -1,0 +1,99 @@
+"""The leases that this process holds, and the thread that keeps them from running out."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+import weakref
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._lease import Lease
+
+
+class Holdings:
+    """References are weak: a lease that its run has dropped is neither renewed nor respected."""
+
+    def __init__(self) -> None:
+        self._start_empty()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_empty)
+
+    def _start_empty(self) -> None:
+        self._by_token: dict[int, tuple[weakref.ref[Lease], Hashable]] = {}
+        self._by_thread: dict[Hashable, int] = {}
+        self._renewing: set[Hashable] = set()
+        self._wake = threading.Condition(threading.RLock())
+        self._wake_at = math.inf
+        self._beating = False
+
+    def __contains__(self, token: int) -> bool:
+        return self._lease(token) is not None
+
+    def of_thread(self, key: Hashable) -> Lease | None:
+        return self._lease(self._by_thread.get(key, 0))
+
+    def announce(self, lease: Lease) -> None:
+        """Comes before the claim, lest another thread see its token in the row and think it abandoned."""
+        self._by_token[lease.token] = weakref.ref(lease), lease.key
+
+    def confirm(self, lease: Lease) -> None:
+        with self._wake:
+            self._by_token.pop(self._by_thread.get(lease.key, 0), None)
+            self._by_thread[lease.key] = lease.token
+            if not self._beating:
+                threading.Thread(target=self._beat, name="rotonda-heartbeat", daemon=True).start()
+                self._beating = True
+            elif lease.due < self._wake_at:
+                self._wake.notify()
+
+    def forget(self, token: int) -> None:
+        with self._wake:
+            _, key = self._by_token.pop(token, (None, None))
+            if self._by_thread.get(key) == token:
+                del self._by_thread[key]
+
+    def _lease(self, token: int) -> Lease | None:
+        entry = self._by_token.get(token)
+        return entry[0]() if entry else None
+
+    def _beat(self) -> None:
+        with self._wake:
+            while (wake_at := self._start_renewals()) < math.inf:
+                self._wake_at = wake_at
+                self._wake.wait(min(wake_at - time.monotonic(), 3600))
+            self._beating = False
+
+    def _start_renewals(self) -> float:
+        """Each database gets a thread, so that one that hangs does not cost the others their leases."""
+        now, wake_at = time.monotonic(), math.inf
+        due: dict[Hashable, list[int]] = {}
+        for token in list(self._by_thread.values()):
+            if (lease := self._lease(token)) is None:
+                self.forget(token)
+                continue
+            if lease.due <= now + lease.interval / 4:  # a little early, so that many share a waking
+                lease.due = now + lease.interval
+                due.setdefault(lease.key[0], []).append(token)
+            wake_at = min(wake_at, lease.due)
+        for database in due.keys() - self._renewing:
+            self._renewing.add(database)
+            try:
+                threading.Thread(target=self._renew, args=(database, due[database]), daemon=True).start()
+            except RuntimeError:  # out of threads, or the interpreter is ending
+                self._renewing.discard(database)
+        return wake_at
+
+    def _renew(self, database: Hashable, tokens: list[int]) -> None:
+        try:
+            for token in tokens:
+                if lease := self._lease(token):
+                    lease.renew()
+        finally:
+            self._renewing.discard(database)
+
+
+holdings = Holdings()

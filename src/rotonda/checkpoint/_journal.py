@@ -1,0 +1,136 @@
+"""What one run writes to one namespace of the thread that it holds."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from rotonda.checkpoint._backends.contract import CheckpointRow, PieceRow, TaskRow
+from rotonda.checkpoint._frames import task_label
+from rotonda.checkpoint._reader import LINK, Reader
+from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
+from rotonda.checkpoint._tasks import encode_pending
+from rotonda.checkpoint._writer import StepWriter
+from rotonda.errors import SerializationError, StorageError
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._lease import Lease
+
+
+class Journal:
+    """`load` and `add` are for one thread at a time; `note` and `flush` are for any."""
+
+    def __init__(self, lease: Lease, namespace: str) -> None:
+        self._lease = lease
+        self._namespace = namespace
+        self._writer = StepWriter(lease.frames, namespace)
+        self._newest: str | None = None  # the namespace's last checkpoint, if that is known
+        self._checkpoints: list[CheckpointRow] = []
+        self._pieces: list[PieceRow] = []
+        self._tasks: dict[str, dict[str, TaskRow]] = {}  # by checkpoint and slot
+        self._cleared: list[tuple[str, str]] = []
+        self._buffering = threading.Lock()  # never held during I/O
+        self._flushing = threading.Lock()
+        self._failure: Exception | None = None  # why steps that were added are not stored
+        self._dropped: set[str] = set()
+
+    def load(self, checkpoint_id: str | None = None, *, before: str | None = None) -> Saved | None:
+        """The newest checkpoint, the named one, or the newest older than `before`. `add` goes on from it."""
+        lease = self._lease
+        if self._checkpoints or self._tasks:
+            self.flush()
+        loaded = None
+        if lease.thread or self._namespace in lease.written:
+            reader = Reader(lease.backend, lease.frames, self._namespace)
+            try:
+                loaded = reader.load(checkpoint_id, before)
+            except StorageError as error:
+                lease.frames.name_thread(error)
+                raise
+        self._failure = None
+        if loaded is None:
+            self._writer.prime({}, {})
+            return None
+        saved, trackers, places, is_newest = loaded
+        self._writer.prime(trackers, places)
+        self._newest = saved.step.id if is_newest else None
+        self._dropped.discard(saved.step.id)
+        if reader.has_pending(saved.step.id):
+            lease.pending.add((self._namespace, saved.step.id))
+        return saved
+
+    def add(self, step: Step) -> Collection[str]:
+        """Encode a step now, to be written by the next flush. Returns the keys whose value changed."""
+        row, pieces, changed = self._writer.write(step)
+        with self._buffering:
+            if self._failure:
+                raise self._failure  # it would build on a step that was lost
+            self._checkpoints.append(row)
+            self._pieces += pieces
+            parent = step.parent_id
+            if parent and step.source == "loop" and (self._lease.pending or parent != self._newest):
+                self._close(parent, step.id)
+            self._newest = step.id
+        return changed
+
+    def _close(self, parent: str, child: str) -> None:
+        at = self._namespace, parent
+        if parent != self._newest:
+            self._tasks.setdefault(parent + LINK, {})[child] = TaskRow(
+                self._namespace, parent + LINK, child, b""
+            )
+        if at in self._lease.pending:
+            self._lease.pending.remove(at)
+            self._tasks.pop(parent, None)
+            self._cleared.append(at)
+
+    def note(self, checkpoint_id: str, records: Sequence[TaskRecord]) -> None:
+        """Encode records of tasks that were started from this checkpoint. Each replaces that of its slot."""
+        namespace, close = self._namespace, self._lease.frames.close
+        rows = {}
+        for task in records:
+            body = close(encode_pending(task), task_label(namespace, checkpoint_id, task.slot))
+            rows[task.slot] = TaskRow(namespace, checkpoint_id, task.slot, body)
+        with self._buffering:
+            if rows and checkpoint_id not in self._dropped:
+                self._tasks.setdefault(checkpoint_id, {}).update(rows)
+                self._lease.pending.add((namespace, checkpoint_id))
+
+    def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
+        """Write all that is buffered, atomically, if the lease still holds."""
+        failure_before = self._failure
+        with self._flushing:
+            if self._failure and (self._failure is not failure_before or _claims_success(change)):
+                raise self._failure  # another thread's flush took this one's steps with it
+            with self._buffering:
+                checkpoints, pieces, tasks, cleared = (
+                    self._checkpoints,
+                    self._pieces,
+                    self._tasks,
+                    self._cleared,
+                )
+                self._checkpoints, self._pieces, self._tasks, self._cleared = [], [], {}, []
+            rows = [row for slots in tasks.values() for row in slots.values()] if tasks else ()
+            try:
+                self._lease.commit(checkpoints, pieces, rows, cleared, change, release)
+            except BaseException as error:
+                with self._buffering:
+                    # After Ctrl-C or a refused change the rows are still good, and writing twice is harmless.
+                    self._checkpoints[:0], self._pieces[:0], self._cleared[:0] = checkpoints, pieces, cleared
+                    for at, slots in tasks.items():
+                        self._tasks[at] = slots | self._tasks.get(at, {})
+                    if isinstance(error, Exception) and not isinstance(error, SerializationError):
+                        self._drop_buffer(error)
+                raise
+
+    def _drop_buffer(self, error: Exception) -> None:
+        if self._checkpoints:
+            self._failure = error
+            self._dropped.update(row.id for row in self._checkpoints)
+        self._lease.pending.update(self._cleared)
+        self._checkpoints, self._pieces, self._tasks, self._cleared = [], [], {}, []
+
+
+def _claims_success(change: ThreadChange | None) -> bool:
+    return change is not None and change.status in ("done", "interrupted")

@@ -1,0 +1,158 @@
+"""The right to write to one thread."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from rotonda.checkpoint._backends.contract import CheckpointRow, Claim, Commit, PieceRow, TaskRow, ThreadRow
+from rotonda.checkpoint._heartbeat import holdings
+from rotonda.checkpoint._journal import Journal
+from rotonda.checkpoint._process import is_dead, this_process
+from rotonda.checkpoint._records import ThreadChange
+from rotonda.checkpoint._threads import Thread, changed_fields, read_thread
+from rotonda.errors import LeaseLostError, StorageError
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._ledger import Ledger
+
+
+class Lease:
+    thread: Thread | None = None  # as it was when taken, without its `interrupts`; None for a new thread
+    parked: Any = None  # for the engine
+    _row: ThreadRow  # follows this lease's own writes of the head, status and metadata
+    _run_key: str | None = None
+    _run_head: str | None = None  # as last stored for that key
+    _ended = False
+
+    def __init__(self, ledger: Ledger, thread_id: str) -> None:
+        self.thread_id = thread_id
+        self.backend = ledger.backend
+        self.frames = ledger.frames(thread_id)
+        self.key: tuple[Hashable, str] = (ledger.identity, thread_id)
+        # Random rather than counted, so that not even deleting the thread brings a token back.
+        self.token = int.from_bytes(os.urandom(8), "big") >> 1 | 1
+        self.interval = ledger.lease_seconds / 3
+        self.due = time.monotonic() + self.interval
+        self.written: set[str] = set()  # the namespaces that have got a checkpoint
+        self.pending: set[tuple[str, str]] = set()  # namespace and id of checkpoints with task rows
+        self._ledger = ledger
+
+    def take(self, replaces: int, owner: str | None) -> bool:
+        claim = Claim(self.token, this_process(), owner, self._ledger.lease_seconds, replaces)
+        holdings.announce(self)
+        try:
+            row = self.backend.acquire(self.thread_id, claim)
+            if row and row.token != self.token and self._is_abandoned(row):
+                claim.replaces = row.token
+                row = self.backend.acquire(self.thread_id, claim)
+            if row is None or row.token != self.token:
+                holdings.forget(self.token)
+                return False
+            self._row = row
+            self.thread = read_thread(row, self.frames, with_interrupts=False)
+        except BaseException as error:
+            holdings.forget(self.token)
+            self.frames.name_thread(error)
+            raise
+        holdings.confirm(self)
+        return True
+
+    def _is_abandoned(self, row: ThreadRow) -> bool:
+        if row.holder is None:
+            return True
+        if row.holder == this_process():
+            return row.token not in holdings
+        return self._ledger.detect_dead_holders and is_dead(row.holder)
+
+    def journal(self, namespace: str) -> Journal:
+        return Journal(self, namespace)
+
+    def head_of_run(self, idempotency_key: str) -> str | None:
+        """The root checkpoint at which the run with this key last stood."""
+        return self.backend.head_of_run(self.thread_id, idempotency_key)
+
+    def renew(self) -> None:
+        with suppress(StorageError):  # the run meets the failure in its next write, if it lasts
+            if not self.backend.renew(self.thread_id, self.token, self._ledger.lease_seconds):
+                holdings.forget(self.token)
+
+    def release(self) -> None:
+        """If the write fails, this process can still take the thread at once, and others when time is up."""
+        if self._ended or self.token not in holdings:  # lost, or inherited through a fork
+            self._ended = True
+            return
+        try:
+            with suppress(StorageError, LeaseLostError):
+                self.commit((), (), (), (), None, True)
+        finally:
+            self._end()
+
+    def commit(
+        self,
+        checkpoints: Sequence[CheckpointRow],
+        pieces: Sequence[PieceRow],
+        tasks: Sequence[TaskRow],
+        cleared: Sequence[tuple[str, str]],
+        change: ThreadChange | None,
+        release: bool,
+    ) -> None:
+        """One fenced write. The thread's head moves to the last checkpoint, if that is a root one."""
+        if self._ended:
+            raise self._lost()
+        row, now = self._row, time.time()
+        fields = changed_fields(change, row, self.frames, now) if change else {}
+        if checkpoints:
+            if not checkpoints[-1].namespace:
+                fields["head"] = checkpoints[-1].id
+            if row.status is None and not change:
+                fields.update(status="running", changed_at=now)
+        if fields or checkpoints or tasks or not release:
+            fields["updated_at"] = now
+        commit = Commit(self.thread_id, self.token, fields, checkpoints, pieces, tasks, cleared)
+        if change or release:
+            self._remember_run(commit, change)
+        if release:
+            if not (checkpoints or self.written or self.thread):
+                self.backend.delete(self.thread_id, self.token)
+                self._end()
+                return
+            commit.synced = bool(fields or commit.run)
+            fields["holder"] = None
+        try:
+            if not self.backend.commit(commit):
+                self._end()
+                raise self._lost()
+        except StorageError as error:
+            self.frames.name_thread(error)
+            raise
+        if checkpoints:
+            self.written.add(checkpoints[-1].namespace)
+            row.head = fields.get("head", row.head)
+        if "status" in fields:
+            row.status, row.metadata = fields["status"], fields.get("metadata", row.metadata)
+        if commit.run:
+            self._run_head = commit.run[1]
+        if release:
+            self._end()
+
+    def _remember_run(self, commit: Commit, change: ThreadChange | None) -> None:
+        if change and change.idempotency_key is not None:
+            self._run_key, self._run_head = change.idempotency_key, None
+        head = commit.fields.get("head", self._row.head)
+        if self._run_key is not None and head and head != self._run_head:
+            commit.run = self._run_key, head
+
+    def _end(self) -> None:
+        self._ended = True
+        holdings.forget(self.token)
+
+    def _lost(self) -> LeaseLostError:
+        return LeaseLostError(
+            f"This run no longer holds thread {self.thread_id!r}, so its latest work was not saved: another run "
+            "took the thread over, or it was deleted. Read the thread's state to see where it stands. If this "
+            f"process stalls for over {self._ledger.lease_seconds:g} s at a time, raise the saver's lease_seconds."
+        )

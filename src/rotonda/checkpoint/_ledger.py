@@ -1,0 +1,155 @@
+"""The engine's view of a saver: leases to write under, and reads that need none."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rotonda.checkpoint._backends.contract import Backend
+from rotonda.checkpoint._frames import Frames
+from rotonda.checkpoint._heartbeat import holdings
+from rotonda.checkpoint._journal import Journal
+from rotonda.checkpoint._lease import Lease
+from rotonda.checkpoint._reader import Reader
+from rotonda.checkpoint._records import Saved, Status
+from rotonda.checkpoint._threads import Thread, read_thread
+from rotonda.checkpoint.serde._options import storage_options
+from rotonda.errors import StorageError
+
+__all__ = ["Journal", "Lease", "Ledger", "ledger_of"]
+
+PUT_METHODS = ("put", "put_writes", "aput", "aput_writes")
+PUT_REMEDY = (
+    "Rotonda commits a whole step at once, and never calls put or put_writes. Use a saver from "
+    "rotonda.checkpoint (memory, sqlite, postgres or redis); to change a thread, call graph.update_state; "
+    "to watch what is saved, stream with stream_mode='checkpoints'."
+)
+_THREADS_PER_PAGE = 200
+
+
+def ledger_of(saver: Any) -> Ledger:
+    ledger = getattr(saver, "_ledger", None)
+    kind = type(saver).__name__
+    if isinstance(ledger, Ledger):
+        if replaced := saver._replaced_methods():
+            raise TypeError(
+                f"{kind} overrides {' and '.join(replaced)}, which would have no effect. {PUT_REMEDY}"
+            )
+        return ledger
+    if isinstance(saver, type):
+        raise TypeError(f"The checkpointer must be a saver, not a class. Write {saver.__name__}(...).")
+    if any(hasattr(saver, name) for name in PUT_METHODS) and hasattr(saver, "get_tuple"):
+        raise TypeError(
+            f"{type(saver).__module__}.{kind} is a saver in LangGraph's style, or one whose __init__ does not "
+            f"call its base's. {PUT_REMEDY}"
+        )
+    if hasattr(saver, "gen") and (hasattr(saver, "__enter__") or hasattr(saver, "__aenter__")):
+        keyword = "with" if hasattr(saver, "__enter__") else "async with"
+        raise TypeError(
+            "The checkpointer is a context manager that was not entered. Write "
+            f"`{keyword} SomeSaver.from_conn_string(...) as saver:`, or give the path or URL to the class itself."
+        )
+    raise TypeError(
+        f"The checkpointer must be a saver, such as InMemorySaver() or SqliteSaver('runs.db'), not a {kind}."
+    )
+
+
+class Ledger:
+    def __init__(
+        self,
+        backend: Backend,
+        serde: Any = None,
+        *,
+        lease_seconds: float = 30.0,
+        lease_wait: float = 600.0,
+        detect_dead_holders: bool = True,
+    ) -> None:
+        if not 0 < lease_seconds < math.inf:
+            raise ValueError(f"lease_seconds must be a positive, finite number, got {lease_seconds!r}.")
+        if not lease_wait >= 0:
+            raise ValueError(f"lease_wait must be 0 or more seconds, got {lease_wait!r}.")
+        self.backend = backend
+        self.blocking = backend.blocking
+        self.identity = backend.identity
+        self.storage = storage_options(serde)
+        self.lease_seconds = float(lease_seconds)
+        self.lease_wait = lease_wait
+        self.detect_dead_holders = detect_dead_holders
+
+    def frames(self, thread_id: str) -> Frames:
+        return Frames(self.backend.name, thread_id, self.storage)
+
+    def try_lease(
+        self,
+        thread_id: str,
+        *,
+        take_from: Lease | None = None,
+        owner: str | None = None,
+        importing: bool = False,
+    ) -> Lease | None:
+        """One attempt. `take_from`, or an older lease of the same `owner`, gives way."""
+        lease = Lease(self, thread_id)
+        if not lease.take(take_from.token if take_from else 0, owner):
+            return None
+        if lease.thread is None and not importing:
+            try:
+                self._refuse_foreign(thread_id)
+            except BaseException:
+                lease.release()
+                raise
+        return lease
+
+    def local_lease(self, thread_id: str) -> Lease | None:
+        """The live holder in this process, through any saver of this database."""
+        return holdings.of_thread((self.identity, thread_id))
+
+    def thread(self, thread_id: str) -> Thread | None:
+        row = self.backend.thread(thread_id)
+        thread = read_thread(row, self.frames(thread_id)) if row else None
+        if thread is None:
+            self._refuse_foreign(thread_id)
+        return thread
+
+    def thread_ids(self, status: Status) -> Iterator[str]:
+        """Those that have had this status longest come first."""
+        after = None
+        while rows := self.backend.threads(status, after, _THREADS_PER_PAGE):
+            yield from (row.thread_id for row in rows)
+            after = rows[-1].changed_at or 0.0, rows[-1].thread_id
+
+    def read(
+        self,
+        thread_id: str,
+        namespace: str,
+        *,
+        checkpoint_id: str | None = None,
+        before: str | None = None,
+        limit: int | None = None,
+        filter: Mapping[str, Any] | None = None,
+        lenient: bool = False,
+    ) -> Iterator[Saved]:
+        """Newest first. Each result has values of its own, and nothing is locked between two of them."""
+        frames = self.frames(thread_id)
+        reader = Reader(self.backend, frames, namespace, lenient)
+        try:
+            yield from reader.read(checkpoint_id, before, limit, filter)
+        except StorageError as error:
+            frames.name_thread(error)
+            raise
+        if not reader.found and self.backend.is_foreign(thread_id):
+            self.thread(thread_id)  # raises, unless the thread has been imported
+
+    def delete(self, thread_id: str) -> None:
+        """A run that holds the thread fails at its next write."""
+        lease = self.local_lease(thread_id)
+        self.backend.delete(thread_id)
+        if lease:
+            holdings.forget(lease.token)
+
+    def _refuse_foreign(self, thread_id: str) -> None:
+        if self.backend.is_foreign(thread_id):
+            raise StorageError(
+                f"{self.backend.name} has thread {thread_id!r} only in LangGraph's tables. "
+                "Bring it over with `rotonda import`, or use another thread_id."
+            )

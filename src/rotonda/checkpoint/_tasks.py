@@ -1,0 +1,114 @@
+"""The stored form of a task's record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rotonda.checkpoint._codec import encode
+from rotonda.checkpoint._frames import Frames, pack
+from rotonda.checkpoint._records import TaskRecord
+from rotonda.constants import START
+from rotonda.errors import SerializationError
+from rotonda.types import Send
+
+
+def refusal(error: Exception, what: str, key: str | None = None) -> SerializationError:
+    refused = SerializationError(f"{what} cannot be stored. {error}")
+    refused.key = key
+    return refused
+
+
+def encode_as(value: Any, what: str) -> bytes:
+    try:
+        return encode(value)
+    except SerializationError as error:
+        raise refusal(error, what) from error
+
+
+def encode_write(node: str, key: str, value: Any) -> bytes:
+    try:
+        return encode(value)
+    except SerializationError as error:
+        writer = "The input's value for" if node == START else f"What node {node!r} wrote to"
+        raise refusal(error, f"{writer} state key {key!r}", key) from error
+
+
+def pack_plain(structure: Any) -> bytes:
+    try:
+        return pack(structure)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise refusal(error, "A name, mark or note of this step, which must be plain data,") from error
+
+
+def task_fields(task: TaskRecord, writes: list[Any] | None, goto: Sequence[Any]) -> tuple[Any, ...]:
+    trouble = None
+    if task.error is not None or task.pauses or task.answers is not None:
+        trouble = (
+            None if task.error is None else _encode_error(task.error),
+            encode_as(list(task.pauses), f"The pause of node {task.node!r}"),
+            None
+            if task.answers is None
+            else encode_as(dict(task.answers), f"The answer to node {task.node!r}"),
+        )
+    return (
+        task.slot,
+        task.node,
+        writes,
+        goto,
+        task.done,
+        task.started,
+        task.seconds,
+        task.attempts,
+        task.notes,
+        trouble,
+    )
+
+
+def encode_pending(task: TaskRecord) -> bytes:
+    """Refers to nothing, since its step has no checkpoint yet."""
+    writes = (
+        None
+        if task.writes is None
+        else [(key, encode_write(task.node, key, value)) for key, value in task.writes]
+    )
+    goto = [
+        encode_as(to, f"The Send from node {task.node!r} to {to.node!r}") if isinstance(to, Send) else to
+        for to in task.goto
+    ]
+    return pack_plain(task_fields(task, writes, goto))
+
+
+def decode_task(
+    fields: list[Any], frames: Frames, lenient: bool, follow: Callable[[str, Any], Any]
+) -> TaskRecord:
+    """`follow` gives the value of a write that was stored as a reference."""
+    slot, node, writes, goto, done, started, seconds, attempts, notes, trouble = fields
+    if writes is not None:
+        writes = [
+            (key, frames.decode(at, lenient) if type(at) is bytes else follow(key, at)) for key, at in writes
+        ]
+    goto = [
+        to if type(to) is str else frames.decode(to, lenient) if type(to) is bytes else Send(to[0], None)
+        for to in goto
+    ]
+    task = TaskRecord(slot, node, writes, goto or (), done, None, (), None, started, seconds, attempts, notes)
+    if trouble:
+        error, pauses, answers = trouble
+        task.error = error and _decode_error(error, frames)
+        task.pauses = frames.decode(pauses, lenient) or ()
+        task.answers = answers and frames.decode(answers, lenient)
+    return task
+
+
+def _encode_error(error: BaseException) -> bytes:
+    try:
+        return encode(error)
+    except Exception:
+        return encode(RuntimeError(f"{type(error).__name__} (its details could not be stored)"))
+
+
+def _decode_error(data: bytes, frames: Frames) -> BaseException:
+    """An old failure never stands in the way of a run."""
+    error = frames.decode(data, lenient=True)
+    return error if isinstance(error, BaseException) else RuntimeError(repr(error))

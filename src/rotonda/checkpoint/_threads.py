@@ -1,0 +1,94 @@
+"""A thread's row, as users see it and as a run changes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from rotonda.checkpoint._backends.contract import ThreadRow
+from rotonda.checkpoint._frames import Frames
+from rotonda.checkpoint._records import Status, ThreadChange
+from rotonda.checkpoint._tasks import encode_as
+from rotonda.errors import SerializationError
+from rotonda.types import Interrupt
+
+INTERRUPTS_LABEL = b"interrupts"
+
+
+@dataclass(frozen=True)
+class Thread:
+    """Where a thread stands. Times are Unix times."""
+
+    thread_id: str
+    status: Status
+    head: str | None  # the id of its newest root checkpoint
+    graph: str | None
+    version: str | None
+    interrupts: tuple[Interrupt, ...]  # the questions that it waits on
+    input_digest: str | None  # of the input that started its latest run
+    metadata: Mapping[str, Any]
+    wake_at: float | None
+    spend: Mapping[str, float]
+    created_at: float
+    updated_at: float
+    expires_at: float | None
+    held: bool  # by a run; a "running" thread that is not held has lost its process
+
+
+def read_thread(row: ThreadRow, frames: Frames, *, with_interrupts: bool = True) -> Thread | None:
+    if row.status is None:
+        return None
+    interrupts = ()
+    if with_interrupts and row.interrupts is not None:
+        interrupts = tuple(frames.decode(frames.open(row.interrupts, INTERRUPTS_LABEL), lenient=True))
+    try:
+        metadata = json.loads(row.metadata) if row.metadata else {}
+        spend = json.loads(row.spend) if row.spend else {}
+    except ValueError:
+        raise frames.damaged("its metadata is not JSON") from None
+    return Thread(
+        row.thread_id,
+        cast(Status, row.status),
+        row.head,
+        row.graph,
+        row.version,
+        interrupts,
+        row.input_digest,
+        metadata,
+        row.wake_at,
+        spend,
+        row.created_at,
+        row.updated_at,
+        row.expires_at,
+        row.held,
+    )
+
+
+def changed_fields(change: ThreadChange, row: ThreadRow, frames: Frames, now: float) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "status": change.status,
+        "changed_at": now,
+        "interrupts": None,
+        "wake_at": change.wake_at,
+    }
+    if change.interrupts:
+        fields["interrupts"] = frames.close(encode_as(list(change.interrupts), "A pause"), INTERRUPTS_LABEL)
+    for name in ("graph", "version", "input_digest"):
+        if (value := getattr(change, name)) is not None:
+            fields[name] = value
+    if change.metadata:
+        fields["metadata"] = _json({**json.loads(row.metadata or "{}"), **change.metadata}, row.thread_id)
+    if change.spend is not None:
+        fields["spend"] = _json(dict(change.spend), row.thread_id)
+    return fields
+
+
+def _json(value: dict[str, Any], thread_id: str) -> str:
+    try:
+        return json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise SerializationError(
+            f"The metadata of thread {thread_id!r} cannot be stored: {error}. Use only what JSON can hold."
+        ) from error

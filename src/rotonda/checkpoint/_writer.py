@@ -1,0 +1,219 @@
+"""Turns steps into rows, storing only what changed since the step before."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rotonda.checkpoint._backends.contract import CheckpointRow, PieceRow, Span
+from rotonda.checkpoint._codec import encode
+from rotonda.checkpoint._delta import Tracker
+from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label
+from rotonda.checkpoint._records import Step, TaskRecord, Write
+from rotonda.checkpoint._references import WHOLE, Hole, Referrer
+from rotonda.checkpoint._tasks import encode_as, encode_write, pack_plain, refusal, task_fields
+from rotonda.constants import START
+from rotonda.errors import SerializationError
+from rotonda.types import Send
+
+_INLINE = 96  # bytes: a value up to this size is repeated in every checkpoint's row
+_INLINE_INPUT = 256  # an input is in one row only
+
+Place = bytes | Span  # a small value's one piece, or where the pieces of a large one are
+
+_last_piece_id = 0
+
+
+def _piece_id(after: int) -> int:
+    """Unique within a thread. The random part keeps two forks apart on hosts whose clocks are behind."""
+    global _last_piece_id
+    now = max(time.time_ns(), after + 1) + int.from_bytes(os.urandom(3), "big")
+    # No call between reading and writing the last id, so threads cannot draw the same one.
+    new = _last_piece_id = now if now > _last_piece_id else _last_piece_id + 1
+    return new
+
+
+class StepWriter:
+    """Remembers the values of the last step that was written or loaded."""
+
+    def __init__(self, frames: Frames, namespace: str) -> None:
+        self._frames = frames
+        self._namespace = namespace
+        self._metadata: Mapping[str, Any] | None = None
+        self._encoded_metadata: bytes | None = None
+        self.prime({}, {})
+
+    def prime(self, trackers: dict[str, Tracker], places: dict[str, Place]) -> None:
+        self._trackers = trackers
+        self._places = places
+        self._input: dict[str, tuple[bytes, Span]] = {}  # the large values of an input just stored
+
+    def write(self, step: Step) -> tuple[CheckpointRow, list[PieceRow], list[str]]:
+        """The step's row, its new pieces, and the keys that changed."""
+        pieces: list[PieceRow] = []
+        moved: list[str] = []
+        try:
+            places = self._track(step.values, pieces, moved)
+            row = self._row(step, places, pieces)
+        except BaseException:
+            for key in moved:  # these trackers are ahead of what is stored, so they start again
+                del self._trackers[key]
+            raise
+        before, self._places = self._places, places
+        changed = [key for key in moved if places[key] != before.get(key)]
+        if before.keys() != places.keys():
+            for key in before.keys() - places.keys():
+                self._trackers.pop(key, None)
+                changed.append(key)
+        return row, pieces, changed
+
+    def _track(self, values: dict[str, Any], pieces: list[PieceRow], moved: list[str]) -> dict[str, Place]:
+        trackers, before = self._trackers, self._places
+        places: dict[str, Place] = {}
+        for key, value in values.items():
+            if (tracker := trackers.get(key)) is None:
+                tracker = trackers[key] = Tracker()
+            moved.append(key)
+            try:
+                change = tracker.update(value)
+            except SerializationError as error:
+                raise refusal(error, f"The value of state key {key!r}", key) from error
+            if change is None:
+                places[moved.pop()] = before[key]
+                continue
+            is_whole, piece = change
+            if not is_whole:
+                base = before[key]
+                span = self._add_piece(base, None, pieces) if isinstance(base, bytes) else base
+                places[key] = self._add_piece(piece, span, pieces)
+            elif len(piece) <= _INLINE:
+                places[key] = piece
+            else:
+                places[key] = self._from_input(key, piece) or self._add_piece(piece, None, pieces)
+        return places
+
+    def _add_piece(self, piece: bytes, span: Span | None, pieces: list[PieceRow]) -> Span:
+        chain, previous = span or (0, 0)
+        new = _piece_id(previous)
+        chain = chain or new
+        pieces.append((chain, new, previous, self._frames.close(piece, piece_label(chain, new, previous))))
+        return chain, new
+
+    def _from_input(self, key: str, piece: bytes) -> Span | None:
+        stored, span = self._input.get(key, (None, None))
+        return span if stored == piece else None
+
+    def _row(self, step: Step, places: dict[str, Place], pieces: list[PieceRow]) -> CheckpointRow:
+        inline: Mapping[str, Any] = places
+        spans: dict[str | int, Span] = {key: at for key, at in places.items() if isinstance(at, tuple)}
+        referrer = None
+        if spans:
+            inline = {key: None if key in spans else at for key, at in places.items()}
+            referrer = Referrer(step.values, spans, step.ran)
+        ran = [self._task(task, step.values, referrer, spans) for task in step.ran]
+        new_input: dict[str, tuple[bytes, Span]] = {}
+        scheduled: list[Any] = []
+        for target in step.next:
+            if not isinstance(target, Send):
+                scheduled.append(target)
+            elif target.node == START and _are_writes(target.arg):
+                scheduled.append((START, self._store_input(target.arg, spans, pieces, new_input)))
+            else:
+                scheduled.append(_send(target, referrer, step.ran))
+        if step.metadata is not self._metadata:
+            self._encoded_metadata = (
+                encode_as(dict(step.metadata), "The run's metadata") if step.metadata else None
+            )
+            self._metadata = step.metadata
+        schedule = scheduled, step.joins, step.deferred
+        body = (
+            step.number,
+            step.created,
+            inline,
+            schedule,
+            ran,
+            self._encoded_metadata,
+            step.parents,
+            step.marks,
+        )
+        row = CheckpointRow(
+            self._namespace, step.id, step.parent_id, step.source, pack_plain(spans) if spans else b"", b""
+        )
+        row.body = self._frames.close(pack_plain(body), checkpoint_label(row))
+        self._input = new_input
+        return row
+
+    def _task(
+        self,
+        task: TaskRecord,
+        values: dict[str, Any],
+        referrer: Referrer | None,
+        spans: dict[str | int, Span],
+    ) -> tuple[Any, ...]:
+        writes: list[Any] | None = None
+        if task.writes is not None:
+            writes = []
+            for key, value in task.writes:
+                at: Any = (
+                    WHOLE if values.get(key, self) is value else referrer and referrer.to_part(key, value)
+                )
+                if (
+                    not at
+                    and key in self._input
+                    and (span := self._from_input(key, _whole(task.node, key, value)))
+                ):
+                    at = _numbered(span, spans)
+                writes.append((key, at or encode_write(task.node, key, value)))
+        goto = task.goto and [(to.node,) if isinstance(to, Send) else to for to in task.goto]
+        return task_fields(task, writes, goto)
+
+    def _store_input(
+        self,
+        writes: Sequence[Write],
+        spans: dict[str | int, Span],
+        pieces: list[PieceRow],
+        large: dict[str, tuple[bytes, Span]],
+    ) -> list[tuple[str, bytes | int]]:
+        """A large value becomes a piece, which the next step shares if it takes the value as it is."""
+        stored: list[tuple[str, bytes | int]] = []
+        for key, value in writes:
+            if len(piece := _whole(START, key, value)) <= _INLINE_INPUT:
+                stored.append((key, encode(value)))
+            else:
+                span = self._add_piece(piece, None, pieces)
+                large[key] = piece, span
+                stored.append((key, _numbered(span, spans)))
+        return stored
+
+
+def _numbered(span: Span, spans: dict[str | int, Span]) -> int:
+    spans[number := len(spans) + 1] = span
+    return number
+
+
+def _are_writes(argument: Any) -> bool:
+    return type(argument) is list and all(
+        type(write) is tuple and len(write) == 2 and type(write[0]) is str for write in argument
+    )
+
+
+def _whole(node: str, key: str, value: Any) -> bytes:
+    try:
+        change = Tracker().update(value)
+    except SerializationError:
+        encode_write(node, key, value)  # fails too, and names the writer
+        raise
+    assert change is not None  # a new tracker has nothing to compare with
+    return change[1]
+
+
+def _send(send: Send, referrer: Referrer | None, ran: Sequence[TaskRecord]) -> tuple[Any, ...]:
+    holes: list[Hole] = []
+    argument = referrer.hollow(send.arg, holes) if referrer else send.arg
+    try:
+        return send.node, encode(argument), holes, None if send.timeout is None else encode(send.timeout)
+    except SerializationError as error:
+        senders = (f" from node {task.node!r}" for task in ran if any(to is send for to in task.goto))
+        raise refusal(error, f"The Send{next(senders, '')} to node {send.node!r}") from error

@@ -1,0 +1,173 @@
+"""What every saver can do."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
+from typing import Any, Generic, NoReturn
+
+from typing_extensions import Self, TypedDict, TypeVar, Unpack
+
+from rotonda.checkpoint._backends.contract import Backend
+from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
+from rotonda.checkpoint._threads import Thread
+from rotonda.checkpoint._tuples import (
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    Config,
+    get_tuple,
+    list_tuples,
+)
+
+__all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple", "Thread"]
+
+Version = TypeVar(
+    "Version", default=str
+)  # lets `BaseCheckpointSaver[str]` be written; Rotonda has no versions
+Result = TypeVar("Result")
+
+
+class LeaseOptions(TypedDict, total=False):
+    lease_seconds: float
+    lease_wait: float
+    detect_dead_holders: bool
+
+
+class Finished:
+    """Lets a call that is already over be awaited, so that `setup()` suits sync and async programs."""
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+class BaseCheckpointSaver(Generic[Version]):
+    """Keeps threads and their checkpoints. Every saver serves sync and async callers, from any thread.
+
+    Args:
+        serde: how values are decoded and encrypted.
+        lease_seconds: how long a thread stays held after its run's last sign of life. 30 by default.
+        lease_wait: how many seconds a second run on a thread waits for its turn. 600 by default.
+        detect_dead_holders: take a thread over at once from a process that has ended on this host.
+            Turn it off where machines are cloned while they run, and so cannot be told apart.
+    """
+
+    _ledger: Ledger
+
+    def __init__(
+        self, *, serde: Any = None, backend: Backend | None = None, **options: Unpack[LeaseOptions]
+    ) -> None:
+        if unknown := options.keys() - LeaseOptions.__annotations__.keys():
+            raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
+        self.serde = serde
+        if backend is not None:
+            self._ledger = Ledger(backend, serde, **options)
+
+    def setup(self) -> Any:
+        """Connect, create the tables and check their format. First use does this by itself."""
+        self._ledger.backend.setup()
+        return Finished()
+
+    def close(self) -> None:
+        """Close the connections that this saver opened. Using it again opens new ones."""
+        self._ledger.backend.close()
+
+    def get(self, config: Config) -> Checkpoint | None:
+        found = self.get_tuple(config)
+        return found.checkpoint if found else None
+
+    def get_tuple(self, config: Config) -> CheckpointTuple | None:
+        """The checkpoint that `config` names, or else its thread's newest."""
+        return get_tuple(ledger_of(self), config)
+
+    def list(
+        self,
+        config: Config | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        """A thread's checkpoints, newest first, whose metadata has `filter`'s values. With None, every thread's."""
+        yield from list_tuples(ledger_of(self), config, filter, before, limit)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Remove a thread and all its checkpoints. A run that holds it fails at its next write."""
+        ledger_of(self).delete(str(thread_id))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Make a new thread with the same history, which then goes its own way."""
+        from rotonda.checkpoint._copy import copy_thread
+
+        copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
+
+    async def asetup(self) -> None:
+        await self._off_loop(self._ledger.backend.setup)
+
+    async def aclose(self) -> None:
+        await self._off_loop(self.close)
+
+    async def aget(self, config: Config) -> Checkpoint | None:
+        found = await self.aget_tuple(config)
+        return found.checkpoint if found else None
+
+    async def aget_tuple(self, config: Config) -> CheckpointTuple | None:
+        return await self._off_loop(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: Config | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while some := await self._off_loop(lambda: tuple(islice(found, 8))):
+            for each in some:
+                yield each
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._off_loop(self.delete_thread, thread_id)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._off_loop(self.copy_thread, source_thread_id, target_thread_id)
+
+    def put(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not offered: a checkpoint is written only by a run or by `update_state`."""
+        raise NotImplementedError(PUT_REMEDY)
+
+    put_writes = aput = aput_writes = put
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        await self.aclose()
+
+    def _replaced_methods(self) -> builtins.list[str]:
+        kind, own = type(self), vars(self)
+        return [
+            name for name in PUT_METHODS if name in own or getattr(kind, name) is not BaseCheckpointSaver.put
+        ]
+
+    async def _off_loop(self, function: Callable[..., Result], *args: Any) -> Result:
+        if not ledger_of(self).blocking:
+            return function(*args)
+        import asyncio
+
+        return await asyncio.to_thread(function, *args)
+
+
+class AsyncSetup(BaseCheckpointSaver[str]):
+    """The one method in which a saver named Async... differs."""
+
+    async def setup(self) -> None:
+        await self.asetup()
