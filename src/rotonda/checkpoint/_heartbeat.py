@@ -42,8 +42,8 @@ class Holdings:
 
     def confirm(self, lease: Lease) -> None:
         with self._wake:
-            self._by_token.pop(self._by_thread.get(lease.key, 0), None)
             self._by_thread[lease.key] = lease.token
+            lease.due = time.monotonic() + lease.interval
             if not self._beating:
                 threading.Thread(target=self._beat, name="rotonda-heartbeat", daemon=True).start()
                 self._beating = True
@@ -71,7 +71,7 @@ class Holdings:
         """Each database gets a thread, so that one that hangs does not cost the others their leases."""
         now, wake_at = time.monotonic(), math.inf
         due: dict[Hashable, list[int]] = {}
-        for token in list(self._by_thread.values()):
+        for token in list(self._by_token):
             if (lease := self._lease(token)) is None:
                 self.forget(token)
                 continue

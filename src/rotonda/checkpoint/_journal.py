@@ -71,8 +71,16 @@ class Journal:
             parent = step.parent_id
             if parent and step.source == "loop" and (self._lease.pending or parent != self._newest):
                 self._close(parent, step.id)
+            if self._tasks and parent == self._newest:
+                self._forget_skipped(parent or "", step.id)
             self._newest = step.id
         return changed
+
+    def _forget_skipped(self, parent: str, child: str) -> None:
+        """Notes on checkpoints that lay between these two and were never added could never be read."""
+        for skipped in [at for at in self._tasks if parent < at < child and not at.endswith(LINK)]:
+            del self._tasks[skipped]
+            self._lease.pending.discard((self._namespace, skipped))
 
     def _close(self, parent: str, child: str) -> None:
         at = self._namespace, parent

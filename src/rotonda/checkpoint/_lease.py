@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Hashable, Sequence
@@ -36,7 +37,7 @@ class Lease:
         # Random rather than counted, so that not even deleting the thread brings a token back.
         self.token = int.from_bytes(os.urandom(8), "big") >> 1 | 1
         self.interval = ledger.lease_seconds / 3
-        self.due = time.monotonic() + self.interval
+        self.due = math.inf  # when it is next renewed
         self.written: set[str] = set()  # the namespaces that have got a checkpoint
         self.pending: set[tuple[str, str]] = set()  # namespace and id of checkpoints with task rows
         self._ledger = ledger

@@ -53,36 +53,40 @@ class StepWriter:
     def write(self, step: Step) -> tuple[CheckpointRow, list[PieceRow], list[str]]:
         """The step's row, its new pieces, and the keys that changed."""
         pieces: list[PieceRow] = []
-        moved: list[str] = []
+        moved: dict[str, Tracker | None] = {}  # for each key that changed, the tracker to go back to
         try:
             places = self._track(step.values, pieces, moved)
             row = self._row(step, places, pieces)
         except BaseException:
-            for key in moved:  # these trackers are ahead of what is stored, so they start again
-                del self._trackers[key]
+            for key, tracker in moved.items():
+                self._trackers[key] = tracker or Tracker()
             raise
         before, self._places = self._places, places
         changed = [key for key in moved if places[key] != before.get(key)]
         if before.keys() != places.keys():
             for key in before.keys() - places.keys():
-                self._trackers.pop(key, None)
+                del self._trackers[key]
                 changed.append(key)
         return row, pieces, changed
 
-    def _track(self, values: dict[str, Any], pieces: list[PieceRow], moved: list[str]) -> dict[str, Place]:
+    def _track(
+        self, values: dict[str, Any], pieces: list[PieceRow], moved: dict[str, Tracker | None]
+    ) -> dict[str, Place]:
         trackers, before = self._trackers, self._places
         places: dict[str, Place] = {}
         for key, value in values.items():
             if (tracker := trackers.get(key)) is None:
                 tracker = trackers[key] = Tracker()
-            moved.append(key)
+            # A small value needs no way back: a new tracker gives the same bytes for it.
+            undo = tracker.copy() if type(before.get(key)) is tuple else None
             try:
                 change = tracker.update(value)
             except SerializationError as error:
                 raise refusal(error, f"The value of state key {key!r}", key) from error
             if change is None:
-                places[moved.pop()] = before[key]
+                places[key] = before[key]
                 continue
+            moved[key] = undo
             is_whole, piece = change
             if not is_whole:
                 base = before[key]
@@ -162,7 +166,7 @@ class StepWriter:
                 if (
                     not at
                     and key in self._input
-                    and (span := self._from_input(key, _whole(task.node, key, value)))
+                    and (span := self._from_input(key, encode_write(task.node, key, value)))
                 ):
                     at = _numbered(span, spans)
                 writes.append((key, at or encode_write(task.node, key, value)))
@@ -179,8 +183,8 @@ class StepWriter:
         """A large value becomes a piece, which the next step shares if it takes the value as it is."""
         stored: list[tuple[str, bytes | int]] = []
         for key, value in writes:
-            if len(piece := _whole(START, key, value)) <= _INLINE_INPUT:
-                stored.append((key, encode(value)))
+            if len(piece := encode_write(START, key, value)) <= _INLINE_INPUT:
+                stored.append((key, piece))
             else:
                 span = self._add_piece(piece, None, pieces)
                 large[key] = piece, span
@@ -197,16 +201,6 @@ def _are_writes(argument: Any) -> bool:
     return type(argument) is list and all(
         type(write) is tuple and len(write) == 2 and type(write[0]) is str for write in argument
     )
-
-
-def _whole(node: str, key: str, value: Any) -> bytes:
-    try:
-        change = Tracker().update(value)
-    except SerializationError:
-        encode_write(node, key, value)  # fails too, and names the writer
-        raise
-    assert change is not None  # a new tracker has nothing to compare with
-    return change[1]
 
 
 def _send(send: Send, referrer: Referrer | None, ran: Sequence[TaskRecord]) -> tuple[Any, ...]:
