@@ -101,8 +101,9 @@ def import_known(module: str) -> None:
 
 def misfit(name: str, why: str, remedy: str) -> UnloadableValueError:
     return UnloadableValueError(
-        f"A stored value no longer fits the class {dotted(name)}: {why}. {remedy}, or keep the old definition "
-        f"under another name and call rotonda.checkpoint.serde.register_former_name(OldClass, {dotted(name)!r})."
+        f"A stored value no longer fits the class {dotted(name)}: {why}. "
+        f"{remedy}, or keep the old definition under another name and call "
+        f"rotonda.checkpoint.serde.register_former_name(OldClass, {dotted(name)!r})."
     )
 
 

@@ -9,7 +9,7 @@ from rotonda._optional import loaded
 from rotonda.checkpoint._codec import messages, standard
 from rotonda.checkpoint._codec.classes import dotted, name_of
 from rotonda.checkpoint._codec.exceptions import EXCEPTION, split_exception
-from rotonda.checkpoint._codec.form import Form, Refusal
+from rotonda.checkpoint._codec.form import SCALARS, Form, Refusal, Unloaded
 from rotonda.checkpoint._codec.named import named_form
 from rotonda.checkpoint._codec.records import record_form
 
@@ -17,10 +17,20 @@ AS_TEXT = Form(-1, lambda text: [str.__str__(text)], frozen=True)  # written as 
 
 
 def form_of(value: Any) -> Form:
-    cls = type(value)
+    cls: type = type(value)
     form = _form_of_class(cls)
     kind = messages.KIND_OF_CLASS.get(cls)
     return kind.form if kind and kind.is_usual(value) else form
+
+
+def has_form(value: Any) -> bool:
+    """Whether values of this type can be stored, whatever they may contain."""
+    try:
+        return (
+            type(value) is list or type(value) in SCALARS or type(value) is Unloaded or bool(form_of(value))
+        )
+    except Refusal:
+        return False
 
 
 @lru_cache(maxsize=1024)
@@ -39,12 +49,12 @@ def _form_of_class(cls: type) -> Form:
     if name == "langchain_core.messages.base:TextAccessor":
         return AS_TEXT
     if name in messages.CODES:
-        messages.KINDS[messages.CODES[name]]
+        messages.KINDS.add(messages.CODES[name])
     is_enum = isinstance(cls, loaded("enum", "EnumMeta"))  # an enum may also be a dataclass or a named tuple
     if form := (None if is_enum else record_form(cls)) or named_form(cls):
         return form
     raise Refusal(
-        f"a value of type {dotted(name).removeprefix('builtins.')}",
-        "Keep its data in a dict, a dataclass or a pydantic model. A live object, such as a client, a lock or "
-        "a function, belongs in the run's context or in an UntrackedValue key.",
+        "a class" if issubclass(cls, type) else f"a value of type {dotted(name).removeprefix('builtins.')}",
+        "Keep its data in a dict, a dataclass or a pydantic model. A live object, such as a client, a lock "
+        "or a function, belongs in the run's context or in an UntrackedValue key.",
     )

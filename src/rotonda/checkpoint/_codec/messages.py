@@ -6,12 +6,15 @@ Fields that have their default are left out, and the fields that were set are a 
 
 from __future__ import annotations
 
+import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+from rotonda._optional import loaded
 from rotonda.checkpoint._codec.classes import import_known
 from rotonda.checkpoint._codec.form import Form
-from rotonda.checkpoint._codec.records import layout_of
+from rotonda.checkpoint._codec.records import Layout, layout_of
 
 # The order of both tables is part of the stored format: only append.
 _CLASSES = (
@@ -38,19 +41,12 @@ class MessageKind:
         module, name = NAMES[code].split(":")
         import_known(module)
         self.cls = cls = getattr(sys.modules[module], name)
-        self.layout: Any = layout_of(cls)
+        self.layout = cast(Layout, layout_of(cls))
         self.form = Form(code, self.split, annotated=True)
         # Every field with its default. The empty lists and dicts in here are never handed out.
         self.blank = {name: make() if make else _REQUIRED for name, make in self.layout.defaults.items()}
         self.blank.update(content=None, id=None)
-        self.lists = [name for name, default in self.blank.items() if default == []]
-        self.dicts = [name for name, default in self.blank.items() if default == {}]
-        self.required = {name for name, default in self.blank.items() if default is _REQUIRED}
-        self.given: dict[int, set[str]] = {}
-        self.setters = [
-            next(vars(base)[slot] for base in cls.__mro__ if slot in vars(base)).__set__
-            for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-        ]
+        self.build = self._builder()
 
     def is_usual(self, message: Any) -> bool:
         """Whether the short form holds all of `message`. If not, it is stored like any other model."""
@@ -73,38 +69,67 @@ class MessageKind:
             sum(map(_BITS.__getitem__, message.__pydantic_fields_set__)),
         ]
 
-    def build(self, content: Any, identifier: Any, other: dict[str, Any] | None, mask: int) -> Any:
-        try:
-            given = self.given[mask]
-        except KeyError:
-            given = self.given[mask] = {name for name, bit in _BITS.items() if mask & bit}
-        fields = self.blank.copy()
-        fields["content"] = content
-        fields["id"] = identifier
-        for name in self.dicts:
-            fields[name] = {}
-        for name in self.lists:
-            fields[name] = []
-        if other or self.required:
-            fields.update(other or ())
-            if len(fields) != len(self.blank) or not self.required.issubset(other or ()):
-                # Written by another version of LangChain.
-                stored = {"content": content, "id": identifier, **(other or {})}
-                return self.layout.build(stored, {}, [name for name in stored if name not in given])
-        set_fields, set_given, set_extra, set_private = self.setters
-        message = object.__new__(self.cls)
-        set_fields(message, fields)
-        set_given(message, given.copy())
-        set_extra(message, {})
-        set_private(message, None)
-        return message
+    def _builder(self) -> Callable[[list[Any]], Any]:
+        """A function that builds a message from its parts, with all that it needs looked up already."""
+        cls, blank, new = self.cls, self.blank, object.__new__
+        dicts = [name for name, default in blank.items() if default == {}]
+        lists = [name for name, default in blank.items() if default == []]
+        required = {name for name, default in blank.items() if default is _REQUIRED}
+        set_fields, set_given, set_extra, set_private = (
+            next(vars(base)[slot] for base in cls.__mro__ if slot in vars(base)).__set__
+            for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+        )
+
+        def build(parts: list[Any]) -> Any:
+            fields = blank.copy()
+            fields["content"], fields["id"], other, mask = parts
+            for name in dicts:
+                fields[name] = {}
+            for name in lists:
+                fields[name] = []
+            if other or required:
+                fields.update(other or ())
+                if len(fields) != len(blank) or not required.issubset(other or ()):
+                    return self._adapt(*parts)
+            message = new(cls)
+            set_fields(message, fields)
+            set_given(message, _GIVEN[mask].copy())
+            set_extra(message, {})
+            set_private(message, None)
+            return message
+
+        return build
+
+    def _adapt(self, content: Any, identifier: Any, other: dict[str, Any] | None, mask: int) -> Any:
+        """Build a message that another version of LangChain wrote."""
+        stored = {"content": content, "id": identifier, **(other or {})}
+        return self.layout.build(stored, {}, list(stored.keys() - _GIVEN[mask]))
+
+
+class _Given(dict[int, set[str]]):
+    def __missing__(self, mask: int) -> set[str]:
+        if not 0 <= mask < 1 << len(_FIELDS):
+            raise ValueError("a message has an unknown field")
+        return self.setdefault(mask, {name for name, bit in _BITS.items() if mask & bit})
+
+
+_GIVEN = _Given()  # the names in each mask
+
+
+def without_generated_id(value: Any) -> Any:
+    """LangChain gives each new message a random id, and ignores such ids when it compares messages."""
+    if loaded("langchain_core.messages.base", "BaseMessage") not in type(value).__mro__:
+        return value
+    generated = type(value.id) is str and re.fullmatch(r"lc_[0-9a-f-]{36}", value.id)
+    return value.model_copy(update={"id": None}) if generated else value
 
 
 class _Kinds(dict[int, MessageKind]):
-    def __missing__(self, code: int) -> MessageKind:
-        kind = self[code] = MessageKind(code)
-        KIND_OF_CLASS[kind.cls] = kind
-        return kind
+    def add(self, code: int) -> MessageKind:
+        kind = self.get(code) or self.setdefault(code, MessageKind(code))
+        return KIND_OF_CLASS.setdefault(kind.cls, kind)
+
+    __missing__ = add
 
 
 KINDS = _Kinds()  # by code

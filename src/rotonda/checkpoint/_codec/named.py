@@ -11,6 +11,7 @@ from rotonda.checkpoint._codec.classes import misfit, name_of, remember
 from rotonda.checkpoint._codec.form import SCALARS, Form
 
 ENUM, SUBCLASS, URL = 41, 42, 43
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # bits of `type.__flags__`
 
 # How to get the built-in value out of an instance of a subclass, past any method that it overrides.
 _CONTENTS: dict[Any, Callable[[Any], Any]] = {
@@ -74,22 +75,22 @@ def build_url(cls: type, text: str) -> Any:
 def _builtin_base(cls: Any) -> Any:
     """The built-in type that `cls` extends, if an instance holds nothing but that and its attributes."""
     while cls not in _CONTENTS:
-        written_in_c = not (
-            "__dict__" in vars(cls) or "__slots__" in vars(cls) or cls.__base__.__dictoffset__
-        )
-        if written_in_c or vars(cls).get("__slots__") or cls.__base__ is object:
+        written_in_python = cls.__flags__ & _HEAP_TYPE and not cls.__flags__ & _IMMUTABLE_TYPE
+        if (
+            not written_in_python or vars(cls).get("__slots__") or hasattr(cls, "n_fields")
+        ):  # as in struct_time
             return None
         cls = cls.__base__
     return cls
 
 
 def build_subclass(cls: type, contents: Any, attributes: dict[str, Any] | None) -> Any:
-    base = None if cls is object or issubclass(cls, enum.Enum) else _builtin_base(cls)
+    base = None if issubclass(cls, enum.Enum) else _builtin_base(cls)
     if base is not type(contents):
         raise misfit(name_of(cls), f"it does not extend {type(contents).__name__}", "Make it do so again")
     value = base.__new__(cls, contents)
     if base in _FILL:
         _FILL[base](value, contents)
     if attributes:
-        value.__dict__.update(attributes)
+        vars(value).update(attributes)
     return value

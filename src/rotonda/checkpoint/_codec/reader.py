@@ -70,11 +70,11 @@ def _reader(lenient: bool, allowed: frozenset[str] | None) -> Callable[[Any], An
 
     def build(code: int, data: memoryview) -> Any:
         parts = read(data)
-        if type(parts) is not list:
-            raise ValueError("an extension holds no list")
         try:
             if code in message_names:
-                return kinds[code].build(*parts)
+                return kinds[code].build(parts)
+            if type(parts) is not list:
+                raise ValueError("an extension holds no list")
             if code in BUILDERS:
                 return BUILDERS[code](*parts)
             if code in _NAMED:
@@ -103,7 +103,8 @@ def _label(code: int, parts: list[Any]) -> tuple[str, dict[str, Any]]:
         return next(".".join(name) for name, form in FORMS.items() if form.code == code), {"parts": parts}
     name = classes.dotted(parts[0])
     if code == RECORD:
-        return name, {**parts[1], **(parts[2] or {}).get("extra", {})}
+        other = parts[2] or {}
+        return name, {**parts[1], **other.get("extra", {}), **other.get("attributes", {})}
     return name, {"name": parts[1], "value": parts[2]} if code == named.ENUM else {"value": parts[1]}
 
 

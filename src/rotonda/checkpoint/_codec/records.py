@@ -33,6 +33,12 @@ def _default(value: Any, factory: Any, missing: Any) -> Callable[[], Any] | None
     return None if value is missing else lambda: deepcopy(value)
 
 
+def _is_live(value: Any) -> bool:
+    from rotonda.checkpoint._codec.forms import has_form  # which imports this module
+
+    return not has_form(value)
+
+
 class Layout:
     """The fields of a class that keeps them as ordinary attributes."""
 
@@ -127,7 +133,17 @@ class StructLayout(Layout):
 
 
 class ModelLayout(Layout):
-    """A pydantic model."""
+    """A pydantic model. A live object that it declares not to be data is left out, and made anew."""
+
+    @cached_property
+    def excluded(self) -> list[str]:
+        return [
+            name for name, field in self.cls.model_fields.items() if field.exclude and self.defaults[name]
+        ]
+
+    def is_remade(self, name: str, item: Any) -> bool:
+        declared = self.cls.__private_attributes__.get(name)
+        return bool(declared and (declared.default_factory or declared.default is item)) and _is_live(item)
 
     def split(self, value: Any) -> list[Any]:
         held, given = value.__dict__, value.__pydantic_fields_set__
@@ -135,7 +151,11 @@ class ModelLayout(Layout):
         if value.__pydantic_extra__:
             other["extra"] = value.__pydantic_extra__
         if value.__pydantic_private__:
-            other["private"] = value.__pydantic_private__
+            private = value.__pydantic_private__.items()
+            other["private"] = {name: item for name, item in private if not self.is_remade(name, item)}
+        if self.excluded:
+            live = [name for name in self.excluded if _is_live(held.get(name))]
+            held, given = {name: item for name, item in held.items() if name not in live}, given.union(live)
         return self.parts(held, other, given)
 
     def parts(self, held: dict[str, Any], other: dict[str, Any], given: set[str]) -> list[Any]:
@@ -154,8 +174,10 @@ class ModelLayout(Layout):
         held = self.complete(stored, [name for name in unset if name not in stored])
         _set(value, "__dict__", {**held, **other.get("attributes", {})})
         _set(value, "__pydantic_fields_set__", given)
-        _set(value, "__pydantic_extra__", extra)
-        _set(value, "__pydantic_private__", self.private(other.get("private", {})))
+        if not cls.__pydantic_root_model__:
+            _set(value, "__pydantic_extra__", extra)
+        if (private := self.private(other.get("private", {}))) or not cls.__pydantic_root_model__:
+            _set(value, "__pydantic_private__", private)
         return value
 
     def private(self, stored: dict[str, Any]) -> dict[str, Any] | None:
@@ -204,8 +226,8 @@ def layout_of(cls: Any) -> Layout | None:
     if issubclass(cls, msgspec.Struct):
         return StructLayout(cls, _struct_defaults(cls))
     if issubclass(cls, tuple) and hasattr(cls, "_field_defaults"):
-        given = cls._field_defaults  # type: ignore[attr-defined]
-        names = cls._fields  # type: ignore[attr-defined]
+        given = cls._field_defaults
+        names = cls._fields
         return NamedTupleLayout(
             cls, {name: _default(given.get(name, _ABSENT), None, _ABSENT) for name in names}
         )
@@ -221,6 +243,8 @@ def _attribute_defaults(cls: Any) -> Defaults | None:
         return {field.name: _attrs_default(field.default) for field in cls.__attrs_attrs__}
     if issubclass(cls, Send):
         return {"node": None, "arg": None, "timeout": lambda: None}
+    if hasattr(cls, "_asdict") or hasattr(cls, "model_dump"):  # it says that it is data
+        return {}
     # Pydantic's value types are thin wrappers.
     for module, base, names in _WRAPPERS:
         if loaded(module, base) in cls.__mro__:
@@ -239,7 +263,7 @@ _WRAPPERS = (
 
 def _attrs_default(default: Any) -> Callable[[], Any] | None:
     if isinstance(default, loaded("attr", "Factory")):
-        return None if default.takes_self else default.factory  # type: ignore[no-any-return]
+        return None if default.takes_self else default.factory
     return _default(default, None, loaded("attr", "NOTHING"))
 
 

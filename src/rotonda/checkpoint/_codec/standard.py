@@ -20,6 +20,7 @@ from rotonda.errors import UnloadableValueError
 FORMS: dict[tuple[str, str], Form] = {}
 BUILDERS: dict[int, Callable[..., Any]] = {}
 
+_PATTERN_FLAGS = re.ASCII | re.DOTALL | re.IGNORECASE | re.LOCALE | re.MULTILINE | re.UNICODE | re.VERBOSE
 _FACTORIES = {
     factory.__name__: factory
     for factory in (
@@ -126,17 +127,17 @@ def _add_path(code: int, name: str, pure: str) -> None:
 
 def _split_array(array: Any) -> list[Any]:
     dtype = array.dtype
-    if dtype.kind not in "biufcmMSU":
+    described = dtype.descr if dtype.names else dtype.str
+    if dtype.hasobject or dtype.kind not in "biufcmMSUV" or _class("numpy.dtype")(described) != dtype:
         raise Refusal(f"a numpy value of dtype {dtype}", "Use a plain dtype, or store its .tolist().")
-    return [dtype.str, list(array.shape), array.tobytes() if dtype.itemsize else b""]
+    return [described, list(array.shape), array.tobytes() if dtype.itemsize else b""]
 
 
-def _build_array(dtype: str, shape: list[int], data: bytes) -> Any:
-    if not re.fullmatch(r"[<>|][biufcmMSU]\d+(\[\w+\])?", dtype):
-        raise ValueError(f"{dtype!r} is no plain dtype")
-    if dtype[2:] == "0" and not shape:  # an empty string scalar
+def _build_array(described: Any, shape: list[int], data: bytes) -> Any:
+    dtype = _class("numpy.dtype")(described)
+    if not dtype.itemsize and not shape:  # an empty string scalar
         return _class("numpy.zeros")((), dtype)
-    return _class("numpy.frombuffer")(data, dtype).reshape(shape).copy()
+    return _class("numpy.frombuffer")(data, dtype).reshape(shape).copy()  # which refuses Python objects
 
 
 def _build_fraction(numerator: int, denominator: int) -> Any:
@@ -196,7 +197,10 @@ _add_text(20, "decimal.Decimal")
 _add(21, "fractions.Fraction", _attributes("numerator", "denominator"), _build_fraction)
 _add(22, "uuid.UUID", lambda uuid: [uuid.bytes], lambda data: _class("uuid.UUID")(bytes=data))
 _add(
-    23, "re.Pattern", _attributes("pattern", "flags"), lambda text, flags: re.compile(text, flags & ~re.DEBUG)
+    23,
+    "re.Pattern",
+    _attributes("pattern", "flags"),
+    lambda text, flags: re.compile(text, flags & _PATTERN_FLAGS),
 )
 _add_text(24, "pathlib.PurePosixPath")
 _add_text(25, "pathlib.PureWindowsPath")

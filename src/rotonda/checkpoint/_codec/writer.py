@@ -11,6 +11,7 @@ from msgspec.msgpack import Encoder, Ext
 from rotonda.checkpoint._codec.form import SCALARS, Form, Refusal, Unloaded
 from rotonda.checkpoint._codec.forms import AS_TEXT, form_of
 from rotonda.checkpoint._codec.messages import NAMES as MESSAGE_NAMES
+from rotonda.checkpoint._codec.messages import without_generated_id
 from rotonda.checkpoint._codec.records import RECORD
 from rotonda.checkpoint._codec.standard import BIG_INT, ODD_KEYS, ODD_TEXT
 from rotonda.errors import SerializationError
@@ -35,13 +36,16 @@ def encode(value: Any) -> bytes:
         return _CarefulWriter().write(value)
 
 
-def fingerprint(value: Any, *, key: bytes = b"") -> str:
-    """A digest that is the same in every process for equal values of the same types."""
+def fingerprint(value: Any, *, key: bytes = b"", generated_ids: bool = False) -> str:
+    """A digest that is the same in every process for equal values of the same types.
+
+    The random ids that LangChain gives to new messages count only with `generated_ids`.
+    """
     try:
         data = _pack_sorted(value) if _is_small_and_plain(value) else None
     except (OverflowError, UnicodeEncodeError, TypeError):  # TypeError: keys that msgspec cannot sort
         data = None
-    return blake2b(data or _CanonicalWriter().write(value), digest_size=16, key=key).hexdigest()
+    return blake2b(data or _CanonicalWriter(generated_ids).write(value), digest_size=16, key=key).hexdigest()
 
 
 def _is_small_and_plain(value: Any) -> bool:
@@ -142,7 +146,7 @@ class _Writer:
         result, size = value.copy(), 2 * len(value)
         for key in result:
             if type(key) is text:
-                size += len(key)
+                size += len(key)  # type: ignore[arg-type]
             elif not self.is_plain_key(key):
                 return self.lower_object(value, ODD_KEYS, depth)
         try:
@@ -199,7 +203,14 @@ class _CarefulWriter(_Writer):
 class _CanonicalWriter(_CarefulWriter):
     """Leaves out what equality ignores. Its bytes are for digests, and cannot be decoded."""
 
-    __slots__ = ()
+    __slots__ = ("generated_ids",)
+
+    def __init__(self, generated_ids: bool) -> None:
+        super().__init__()
+        self.generated_ids = generated_ids
+
+    def lower_object(self, value: Any, form: Form, depth: int) -> Any:
+        return super().lower_object(value if self.generated_ids else without_generated_id(value), form, depth)
 
     def lower_dict(self, value: dict[Any, Any], depth: int) -> Any:
         flat = self.lower_items(ODD_KEYS.split(value), value, depth)

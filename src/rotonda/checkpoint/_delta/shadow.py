@@ -22,7 +22,7 @@ from rotonda._optional import loaded
 from rotonda.checkpoint._codec import Unloaded, encode
 from rotonda.checkpoint._codec.form import SCALARS, Refusal
 from rotonda.checkpoint._codec.forms import form_of
-from rotonda.checkpoint._codec.messages import KIND_OF_CLASS, MessageKind
+from rotonda.checkpoint._codec.messages import KIND_OF_CLASS
 
 _view = attrgetter("__class__", "__dict__", "__pydantic_fields_set__", "__pydantic_extra__")
 _SIMPLE_KEYS = SCALARS - {float}
@@ -31,7 +31,7 @@ _MUTABLE: Any = object()
 
 
 class Parts:
-    """The shadow of an object: of the parts that it is stored as, and the object itself if it cannot change."""
+    """The shadows of the parts that an object is stored as, and the object itself if it cannot change."""
 
     __slots__ = ("cls", "frozen", "parts")
 
@@ -60,21 +60,45 @@ def shadow_of(value: Any) -> Any:
     if cls in SCALARS:
         return value
     if cls is list:
-        return [item if type(item) in SCALARS else shadow_of(item) for item in value]
+        return _shadows_of_items(value)
     if cls is dict and has_findable_keys(value):
         return {key: item if type(item) in SCALARS else shadow_of(item) for key, item in value.items()}
-    kind = KIND_OF_CLASS.get(cls)
-    return _message_shadow(value, kind) if kind and kind.is_usual(value) else Parts(value)
+    return _shadows_of_items([value])[0] if cls in KIND_OF_CLASS else Parts(value)
 
 
-def _message_shadow(message: Any, kind: MessageKind) -> tuple[Any, ...]:
-    fields = kind.blank.copy()
-    for name, item in message.__dict__.items():
-        if type(item) is str:
+def _shadows_of_items(items: list[Any]) -> list[Any]:
+    """Deals with messages in line, because shadowing a conversation is a large part of loading it."""
+    shadows = items.copy()
+    for position, item in enumerate(items):
+        if type(item) not in KIND_OF_CLASS:
+            if type(item) not in SCALARS:
+                shadows[position] = shadow_of(item)
+            continue
+        cls, live, given, extra = _view(item)
+        fields = KIND_OF_CLASS[cls].blank.copy()
+        try:
+            content, identifier = fields["content"], fields["id"] = live["content"], live["id"]
+            only_text = type(content) is type(identifier) is str and fields == live
+        except (KeyError, ValueError):
+            only_text = False
+        if extra != _NO_EXTRA or not (only_text or _copy_fields(live, fields)):
+            shadows[position] = Parts(item)
+        else:
+            shadows[position] = cls, fields, given.copy(), _NO_EXTRA
+    return shadows
+
+
+def _copy_fields(live: dict[str, Any], fields: dict[str, Any]) -> bool:
+    """Make the defaults in `fields` compare exactly to `live`, if both have the same names."""
+    if live.keys() != fields.keys():
+        return False
+    for name, item in live.items():
+        cls = type(item)
+        if cls is str or item is None:
             fields[name] = item
-        elif type(item) is not type(fields[name]) or item != fields[name]:
+        elif cls not in (list, dict) or item or name in ("content", "id") or cls is not type(fields[name]):
             fields[name] = _Exactly(item)
-    return kind.cls, fields, frozenset(message.__pydantic_fields_set__), _NO_EXTRA
+    return True
 
 
 def same(shadow: Any, value: Any) -> bool:
@@ -127,7 +151,7 @@ def _first_change(shadows: list[Any], items: list[Any], doubts: Iterator[bool], 
 
 
 def has_findable_keys(value: dict[Any, Any]) -> bool:
-    """Whether a decoded copy of each key finds its entry, which is not so for NaN or an object equal only to itself."""
+    """Whether a decoded copy of each key finds its entry. That of NaN, for one, would not."""
     return _SIMPLE_KEYS.issuperset(map(type, value)) or all(map(_is_findable, value))
 
 

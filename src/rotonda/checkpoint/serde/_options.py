@@ -19,7 +19,8 @@ from rotonda.errors import RotondaWarning
 class StorageOptions:
     """`seal` and `unseal` take a blob and bytes that tie it to its place, such as the thread id.
 
-    Both are None when nothing is encrypted; `decode` then explains a sealed blob. `unseal` lets a plain one pass.
+    Both are None when nothing is encrypted; `decode` then explains a sealed blob.
+    `unseal` lets a plain one pass.
     """
 
     seal: Callable[[bytes, bytes], bytes] | None = None
@@ -27,9 +28,9 @@ class StorageOptions:
     decode_options: dict[str, Any] = field(default_factory=dict)
     fingerprint_key: bytes = field(default=b"", repr=False)
 
-    def fingerprint(self, value: Any) -> str:
+    def fingerprint(self, value: Any, *, generated_ids: bool = False) -> str:
         """A digest that, under encryption, cannot be used to confirm a guess at the value."""
-        return fingerprint(value, key=self.fingerprint_key)
+        return fingerprint(value, key=self.fingerprint_key, generated_ids=generated_ids)
 
 
 def storage_options(serde: Any) -> StorageOptions:
@@ -77,8 +78,9 @@ def _custom(serde: Any) -> Sealer:
         sealer.unseal(sealer.seal(encode(b"\x00\xff"), b""), b"")
     except Exception as error:
         raise TypeError(
-            f"serde={name} cannot be used: its dumps_typed() and loads_typed() must carry a bytes value there "
-            f"and back ({error!r}). Leave serde out, or pass a JsonPlusSerializer or an EncryptedSerializer."
+            f"serde={name} cannot be used: its dumps_typed() and loads_typed() must carry a bytes value "
+            f"there and back ({error!r}). "
+            "Leave serde out, or pass a JsonPlusSerializer or an EncryptedSerializer."
         ) from error
     warnings.warn(
         f"serde={name} will be given values that are already encoded, as bytes. It can compress or encrypt "

@@ -22,8 +22,8 @@ class EncryptedSerializer:
     def __init__(self, cipher: _Cipher, serde: Any = None) -> None:
         if not all(callable(getattr(cipher, method, None)) for method in ("encrypt", "decrypt")):
             raise TypeError(
-                f"EncryptedSerializer takes an object with encrypt() and decrypt(), not a {type(cipher).__name__}. "
-                "To use a key: EncryptedSerializer.from_keys(key)."
+                "EncryptedSerializer takes an object with encrypt() and decrypt(), "
+                f"not a {type(cipher).__name__}. To use a key: EncryptedSerializer.from_keys(key)."
             )
         self.cipher = cipher
         self.serde = JsonPlusSerializer() if serde is None else serde

@@ -72,6 +72,7 @@ def _class_names(entries: Iterable[Any]) -> frozenset[str]:
             names.add(".".join(entry))
         else:
             raise TypeError(
-                f"allowed_msgpack_modules lists classes or tuples like ('billing.models', 'Invoice'), not {entry!r}."
+                "allowed_msgpack_modules lists classes or tuples like ('billing.models', 'Invoice'), "
+                f"not {entry!r}."
             )
     return frozenset(names)

@@ -1,0 +1,229 @@
+import collections
+import copy
+import random
+
+import numpy as np
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from support.stored_values import CALL, EXAMPLES, Invoice, Level, Role, anatomy
+
+from rotonda.checkpoint._codec import encode
+from rotonda.checkpoint._delta import Tracker, rebuild
+from rotonda.errors import CorruptCheckpointError, SerializationError
+
+
+class History:
+    def __init__(self, value):
+        self.tracker, self.chain, self.written = Tracker(), [], 0
+        self.store(value)
+
+    def store(self, value):
+        """The number of bytes that it took."""
+        if not (result := self.tracker.update(value)):
+            return 0
+        is_whole, piece = result
+        self.chain = [piece] if is_whole else [*self.chain, piece]
+        self.written += len(piece)
+        return len(piece)
+
+    def reload(self):
+        value, self.tracker = Tracker.load(self.chain)
+        return value
+
+
+def chat(length):
+    return [(HumanMessage, AIMessage)[n % 2](f"{n:1000}", id=str(n)) for n in range(length)]
+
+
+def random_value(chance, depth=0):
+    def several():
+        return [random_value(chance, depth + 1) for _ in range(chance.randrange(6))]
+
+    simple = [0, 1, True, 1.0, 0.0, -0.0, float("nan"), None, "user", Role.USER, "é" * 80, "\ud83d", 2**70]
+    makers = [
+        lambda: chance.choice(simple),
+        lambda: str(chance.random()) * 6,
+        several,
+        lambda: tuple(several()),
+        lambda: {chance.choice([*"abcdef", 1, True, (1,), (True,), Level.LOW]): item for item in several()},
+        lambda: Invoice(several()),
+        lambda: AIMessage("hi", id=chance.choice("ab"), additional_kwargs=dict(enumerate(several()))),
+        lambda: [HumanMessage(chance.choice("ab")) for _ in range(6)],
+    ]
+    return chance.choice(makers if depth < 3 else makers[:2])()
+
+
+def edit(value, chance):
+    """Changes something at a random depth, in place where it can, and returns the result."""
+    new = random_value(chance, 2)
+    if isinstance(value, list):
+        at = chance.randrange(len(value) + 1)
+        if at < len(value) and chance.random() < 0.5:
+            value[at] = edit(value[at], chance)
+        else:
+            value[at : at + chance.randrange(3)] = [new][: chance.randrange(3)]
+            del value[: chance.random() < 0.1]
+    elif isinstance(value, dict):
+        key, roll = chance.choice([*value, "x", "y"]), chance.random()
+        if key not in value:
+            value[key] = new
+        elif roll < 0.8:
+            value[key] = edit(value[key], chance)
+        elif roll < 0.9:
+            value[key] = value.pop(key)
+        else:
+            del value[key]
+    elif isinstance(value, Invoice):
+        value.net = edit(value.net, chance)
+    elif isinstance(value, AIMessage | HumanMessage):
+        field = chance.choice(["content", "name", "additional_kwargs", "response_metadata"])
+        setattr(value, field, edit(getattr(value, field), chance))
+    elif isinstance(value, tuple) and value:
+        edit(chance.choice(value), chance)
+    else:
+        return value + "more" if type(value) is str and len(value) > 9 else new
+    return value
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_sequence_of_edits_rebuilds_exactly_at_every_point(seed):
+    chance = random.Random(seed)
+    items = [random_value(chance, 1) for _ in range(8)]
+    value = items if seed % 2 else {"items": items, "text": "t" * 99, "inner": {"log": chat(2)}}
+    history = History(value)
+    for _ in range(40):
+        before = anatomy(value)
+        for _ in range(chance.randrange(4)):
+            value = edit(value, chance)
+        assert bool(history.store(value)) == (anatomy(value) != before)
+        assert anatomy(rebuild(history.chain)) == anatomy(value)
+        assert sum(map(len, history.chain)) <= 2.5 * len(encode(value))
+        if chance.random() < 0.2:
+            value = history.reload()
+
+
+@pytest.mark.parametrize("examples", EXAMPLES.values(), ids=EXAMPLES)
+def test_an_equal_value_stores_nothing(examples):
+    history = History(examples)
+    assert history.store(rebuild(history.chain)) == 0
+    history.reload()
+    assert history.store(examples) == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(1, True), (1, 1.0), (0.0, -0.0), ([], ()), ("user", Role.USER), ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+     ({1: 0}, {True: 0}), ({}, collections.OrderedDict()), ({1}, {True}), ("a", np.array(["a", "b"]))],
+    ids=repr,
+)  # fmt: skip
+def test_a_change_that_equality_misses_is_stored(old, new):
+    def in_message(item):
+        return [*chat(5), AIMessage("", id="last", response_metadata={"k": item})]
+
+    for wrap in (lambda item: item, lambda item: [item], lambda item: {"k": item}, in_message):
+        history = History(wrap(old))
+        history.store(wrap(new))
+        assert anatomy(rebuild(history.chain)) == anatomy(wrap(new))
+
+
+@pytest.mark.parametrize("reloaded", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda message: setattr(message, "content", "new"),
+        lambda message: setattr(message, "name", None),
+        lambda message: setattr(message, "mood", "calm"),
+        lambda message: message.tool_calls.append(copy.deepcopy(CALL)),
+        lambda message: message.additional_kwargs.update(k=1),
+    ],
+)
+def test_a_message_changed_in_place_is_stored(change, reloaded):
+    messages = chat(20)
+    history = History(messages)
+    messages = history.reload() if reloaded else messages
+    change(messages[7])
+    assert 0 < history.store(messages) < 1400
+    assert anatomy(rebuild(history.chain)) == anatomy(messages)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda old, new: [*old, new],
+        lambda old, new: [new, *old],
+        lambda old, new: [*old[3:], new],
+        lambda old, new: [old[0], *old[5:], new],
+        lambda old, new: [*old[:50], new, *old[51:]],
+        lambda old, new: [HumanMessage("summary"), *old[20:], new],
+        lambda old, new: copy.deepcopy([*old[:10], *old[11:80], new, *old[80:]]),
+    ],
+    ids=["append", "prepend", "window", "window after the first", "edit", "summary", "copied"],
+)
+def test_a_small_change_to_a_long_list_is_a_small_piece(change):
+    *old, new = chat(101)
+    history = History(old)
+    assert history.store(change(old, new)) < 1100
+    assert rebuild(history.chain) == change(old, new)
+
+
+@pytest.mark.parametrize(
+    "grow",
+    [
+        lambda n: list(range(n)),
+        lambda n: "語" * n,
+        lambda n: {"run": {"log": list(range(n)), "text": "word " * n, "count": n}},
+        lambda n: dict.fromkeys(range(n), "text"),
+    ],
+    ids=["list", "text", "nested", "dict"],
+)
+def test_growth_takes_linear_space(grow):
+    history = History(grow(0))
+    for n in range(1000):
+        history.store(grow(n))
+    assert rebuild(history.chain) == grow(999)
+    assert history.written < 200 * 1000
+
+
+def test_a_window_is_stored_whole_before_its_chain_gets_long():
+    messages = chat(200)
+    history = History(messages[:20])
+    for start in range(180):
+        history.store(messages[start : start + 20])
+        history.reload()
+        assert len(history.chain) <= 21
+    assert history.written < 3 * len(encode(messages))
+
+
+def test_a_small_value_is_always_whole():
+    tracker = History(["x" * 500, 1]).tracker
+    for value in ([1], [1, 2], {"a": 1}, {"a": 1, "b": 2}):
+        assert tracker.update(value) == (True, encode(value))
+
+
+def test_an_append_ends_with_its_items():
+    *old, new = chat(5)
+    assert History(old).tracker.update([*old, new])[1].endswith(encode([new]))
+
+
+def test_a_refused_value_leaves_the_tracker_as_it_was():
+    messages = chat(5)
+    history = History(messages)
+    with pytest.raises(SerializationError, match=r"value\[5\]"):
+        history.store([*messages, object()])
+    assert history.store(messages) == 0
+
+
+def test_a_copy_of_a_tracker_goes_its_own_way():
+    messages = chat(6)
+    tracker = History(messages[:5]).tracker
+    assert tracker.copy().update(messages) == tracker.update(messages) is not None
+
+
+def test_a_missing_piece_is_noticed():
+    messages = chat(8)
+    history = History(messages[:5])
+    for end in (6, 7, 8):
+        history.store(messages[:end])
+    del history.chain[2]
+    with pytest.raises(CorruptCheckpointError):
+        rebuild(history.chain)
