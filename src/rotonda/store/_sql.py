@@ -1,0 +1,248 @@
+"""The store on SQLite and on PostgreSQL."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from typing_extensions import Self
+
+from rotonda._sql import Database, Row, Run, from_text, to_text
+from rotonda.store._core import Change, Store
+from rotonda.store._matching import value_test
+from rotonda.store._ops import Namespace
+from rotonda.store._semantic import Vector, scorer
+from rotonda.store._tables import (
+    Hit,
+    Where,
+    as_datetime,
+    microseconds,
+    namespace_from,
+    namespace_text,
+    now,
+    store_tables,
+    under,
+)
+from rotonda.store._values import Values
+from rotonda.store.base import GetOp, IndexConfig, Item, SearchItem, SearchOp, TTLConfig
+
+if TYPE_CHECKING:
+    import asyncio
+
+_COLUMNS = "namespace, key, created_at, updated_at, value, lifetime"
+_ONE = "namespace = ? AND key = ?"
+_NEWEST_FIRST = "ORDER BY updated_at DESC, namespace, key"
+_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+    created_at = CASE WHEN item.expires_at <= ? THEN excluded.created_at ELSE item.created_at END,
+    updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
+    value = excluded.value"""
+_DROP_VECTORS = f"DELETE FROM @store_vectors WHERE {_ONE}"
+_PAGE = 400  # items read at a time
+
+
+class SqlStore(Store):
+    """Values are encoded and perhaps encrypted, so filters run here and not in the database."""
+
+    _tables = store_tables("BYTEA")
+    _distance_type = "cosine"
+
+    def __init__(
+        self,
+        database: Database,
+        index: IndexConfig | None,
+        ttl: TTLConfig | None,
+        serde: Any,
+        deserializer: Callable[[bytes], dict[str, Any]] | None,
+    ) -> None:
+        super().__init__(index, ttl)
+        self._database = database
+        self._values = Values(serde)
+        self._deserializer = deserializer
+
+    def setup(self) -> None:
+        """Create the tables now. Otherwise the first use does."""
+        self._ready()
+
+    def close(self) -> None:
+        """Stop sweeping, and close the connections that the store opened. Later use opens them again."""
+        Store.stop_ttl_sweeper(self)
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await _in_thread(self.close)
+
+    def _ready(self) -> Database:
+        self._database.ensure(self._tables)
+        return self._database
+
+    def _alive_at(self) -> int:
+        return now() if self._omits_expired else 0
+
+    def _item(self, row: Row) -> Item:
+        place = namespace_from(row[0]), from_text(row[1])
+        value = self._values.load(row[4], place)
+        if self._deserializer:
+            value = self._deserializer(msgspec.json.encode(value))
+        return Item(*place, value, as_datetime(row[2]), as_datetime(row[3]))
+
+    def _get(self, op: GetOp) -> Item | None:
+        alive = under((), self._alive_at())
+        rows = self._ready().query(
+            f"SELECT {_COLUMNS} FROM @store WHERE {_ONE} AND {alive.sql}",
+            (namespace_text(op.namespace), to_text(op.key), *alive.parameters),
+        )
+        if op.refresh_ttl:
+            self._refresh(rows)
+        return self._item(rows[0]) if rows else None
+
+    def _refresh(self, rows: Iterable[Row]) -> None:
+        if mortal := sorted((now(), row[0], row[1]) for row in rows if row[5] is not None):
+            sql = f"UPDATE @store SET expires_at = lifetime + ? WHERE {_ONE}"
+            self._database.write([(sql, mortal)], synced=False)
+
+    def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
+        where = under(op.namespace_prefix, self._alive_at())
+        end = min(op.offset + op.limit, 2**62)
+        rows: Iterable[tuple[Row, float | None]]
+        if query:
+            rows = self._rows_of(self._nearest(where, query, end), end)
+        elif op.filter:
+            sql = f"SELECT namespace, key FROM @store WHERE {where.sql} {_NEWEST_FIRST}"
+            rows = self._rows_of((Hit(*row) for row in self._ready().query(sql, where.parameters)), end)
+        else:
+            sql = f"SELECT {_COLUMNS} FROM @store WHERE {where.sql} {_NEWEST_FIRST} LIMIT ? OFFSET ?"
+            page = self._ready().query(sql, (*where.parameters, end - op.offset, op.offset))
+            rows, op = [(row, None) for row in page], op._replace(offset=0)
+        passes = value_test(op.filter or {}, null_differs=False)
+        loaded = ((row, self._item(row), score) for row, score in rows)
+        found = list(islice((each for each in loaded if passes(each[1].value)), op.offset, end))
+        if op.refresh_ttl:
+            self._refresh(row for row, _, _ in found)
+        return [SearchItem(**vars(item), score=score) for _, item, score in found]
+
+    def _rows_of(self, hits: Iterator[Hit], expected: int) -> Iterator[tuple[Row, float | None]]:
+        """Reads the `expected` number first, and more only when a filter has turned some of those down."""
+        size = min(expected, _PAGE)
+        while page := list(islice(hits, size)):
+            rows = self._database.query(
+                f"SELECT {_COLUMNS} FROM (VALUES {', '.join(['(?, ?)'] * len(page))}) AS wanted "
+                "JOIN @store ON namespace = column1 AND key = column2",
+                [name for hit in page for name in hit[:2]],
+            )
+            by_name = {row[:2]: row for row in rows}
+            yield from ((by_name[hit[:2]], hit.score) for hit in page if hit[:2] in by_name)
+            size = min(size * 4, _PAGE)
+
+    def _nearest(self, where: Where, query: Vector, expected: int) -> Iterator[Hit]:
+        """The items that have a vector, closest first, each with the score of its best text."""
+        score = scorer(query, self._distance_type)
+        best: dict[tuple[str, str], float] = {}
+        after: Row = ("", "", -1)
+        while rows := self._ready().query(
+            "SELECT namespace, key, place, embedding FROM @store_vectors JOIN @store USING (namespace, key) "
+            f"WHERE (namespace, key, place) > (?, ?, ?) AND {where.sql} "
+            f"ORDER BY namespace, key, place LIMIT {_PAGE * 5}",
+            (*after, *where.parameters),
+        ):
+            for namespace, key, _, stored in rows:
+                if len(vector := self._unpacked(stored)) == len(query):
+                    closeness = score(vector)
+                    best[namespace, key] = max(closeness, best.get((namespace, key), closeness))
+            after = rows[-1][:3]
+        return (Hit(*name, best[name]) for name in sorted(best, key=lambda name: -best[name]))
+
+    def _packed(self, vector: Vector) -> Any:
+        return struct.pack(f"<{len(vector)}f", *vector)
+
+    def _unpacked(self, stored: Any) -> Vector:
+        return struct.unpack(f"<{len(stored) // 4}f", stored)
+
+    def _namespaces(self, prefix: Namespace) -> list[Namespace]:
+        where = under(prefix, self._alive_at())
+        rows = self._ready().query(
+            f"SELECT DISTINCT namespace FROM @store WHERE {where.sql}", where.parameters
+        )
+        return [namespace_from(text) for (text,) in rows]
+
+    def _write(self, changes: list[Change]) -> None:
+        time, alive_at = now(), self._alive_at()
+        names, puts, deletes, vectors = [], [], [], []
+        # One order for all writers, so that they cannot deadlock.
+        for change in sorted(changes, key=lambda change: change[:2]):
+            name = namespace_text(change.namespace), to_text(change.key)
+            names.append(name)
+            if change.value is None:
+                deletes.append(name)
+                continue
+            lifetime = microseconds(change.lifetime)
+            expires_at = None if lifetime is None else time + lifetime
+            blob = self._values.dump(change.value, change[:2])
+            puts.append((*name, time, time, lifetime, expires_at, blob, alive_at))
+            vectors += [(*name, place, self._packed(vector)) for place, vector in enumerate(change.vectors)]
+        self._ready().write(
+            [
+                (_PUT, puts),
+                (f"DELETE FROM @store WHERE {_ONE}", deletes),
+                (_DROP_VECTORS, names),
+                ("INSERT INTO @store_vectors VALUES (?, ?, ?, ?)", vectors),
+            ]
+        )
+
+    def _sweep(self) -> int:
+        time = now()
+
+        def sweep_some(run: Run) -> Sequence[Row]:
+            gone = run(
+                "DELETE FROM @store WHERE expires_at <= ? AND (namespace, key) IN "
+                f"(SELECT namespace, key FROM @store WHERE expires_at <= ? LIMIT {_PAGE}) "
+                "RETURNING namespace, key",
+                (time, time),
+            )
+            for name in gone:
+                run(_DROP_VECTORS, name)
+            return gone
+
+        count = 0
+        while gone := self._ready().transact(sweep_some):  # short transactions let other writers in
+            count += len(gone)
+        return count
+
+
+class AwaitedUpkeep(SqlStore):
+    """The `Async...` classes differ only in that their set-up and sweeping are awaited."""
+
+    async def setup(self) -> None:  # type: ignore[override]
+        await _in_thread(super().setup)
+
+    async def sweep_ttl(self) -> int:  # type: ignore[override]
+        count: int = await _in_thread(super().sweep_ttl)
+        return count
+
+    async def start_ttl_sweeper(  # type: ignore[override]
+        self, sweep_interval_minutes: float | None = None
+    ) -> asyncio.Future[None]:
+        import asyncio
+
+        return asyncio.wrap_future(super().start_ttl_sweeper(sweep_interval_minutes))
+
+    async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:  # type: ignore[override]
+        stopped: bool = await _in_thread(super().stop_ttl_sweeper, timeout)
+        return stopped
+
+
+async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    import asyncio
+
+    return await asyncio.to_thread(function, *arguments)

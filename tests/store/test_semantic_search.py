@@ -1,0 +1,117 @@
+import asyncio
+
+import psycopg
+import pytest
+from langchain_core.embeddings import Embeddings
+
+from rotonda.errors import StorageError
+from rotonda.store.base import PutOp
+
+every_kind = pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres", "pgvector"])
+
+
+def embed(texts):
+    return [[text.count("a"), text.count("b"), text.count("c")] for text in texts]
+
+
+async def aembed(texts):
+    return embed(texts)
+
+
+class Model(Embeddings):
+    def embed_documents(self, texts):
+        return embed(texts)
+
+    def embed_query(self, text):
+        return embed([text])[0]
+
+
+def index(**more):
+    return {"dims": 3, "embed": embed, "fields": ["text"], **more}
+
+
+def scores(items):
+    return [(item.key, None if item.score is None else round(item.score, 3)) for item in items]
+
+
+@every_kind
+def test_the_closest_come_first_each_by_its_best_text(open_store, kind):
+    store = open_store(kind, index=index())
+    store.put(("s",), "far", {"text": "b"})
+    store.put(("s",), "near", {"text": "ab"})
+    store.put(("s",), "parts", {"parts": [{"t": "c"}, {"t": "aa"}]}, index=["parts[*].t"])
+    store.put(("s",), "zeros", {"text": "x"})
+    store.put(("other",), "same", {"text": "a"})
+    assert scores(store.search(("s",), query="a")) == [
+        ("parts", 1),
+        ("near", 0.707),
+        ("far", 0),
+        ("zeros", 0),
+    ]
+    assert scores(store.search(("s",), query="a", offset=1, limit=1)) == [("near", 0.707)]
+
+
+@every_kind
+def test_a_narrow_filter_reaches_distant_items(open_store, kind):
+    store = open_store(kind, index=index())
+    store.batch([PutOp(("s",), str(n), {"text": "a" + "b" * n, "n": n}) for n in range(60)])
+    assert [i.key for i in store.search(("s",), query="a", filter={"n": {"$gt": 55}}, limit=2)] == [
+        "56",
+        "57",
+    ]
+
+
+@every_kind
+def test_old_vectors_go_with_the_old_value(open_store, kind):
+    store = open_store(kind, index=index())
+    for key in ("changed", "unindexed", "deleted", "expired"):
+        store.put(("s",), key, {"text": "a"}, ttl=0 if key == "expired" else None)
+    store.put(("s",), "changed", {"text": "b"})
+    store.put(("s",), "unindexed", {"text": "a"}, index=False)
+    store.delete(("s",), "deleted")
+    trailing = [("unindexed", None)] if kind == "memory" else []
+    assert scores(store.search(("s",), query="a")) == [("changed", 0), *trailing]
+
+
+@pytest.mark.parametrize("model", [embed, aembed, Model()])
+def test_every_kind_of_embedding_serves_sync_and_async_callers(open_store, model):
+    store = open_store("memory", index=index(embed=model))
+
+    async def main():
+        store.put(("s",), "1", {"text": "b"})
+        await store.aput(("s",), "2", {"text": "a"})
+        return await store.asearch(("s",), query="a")
+
+    assert scores(asyncio.run(main())) == scores(store.search(("s",), query="a")) == [("2", 1), ("1", 0)]
+
+
+@pytest.mark.parametrize("vectors", [[], [[]], [[float("nan")]]])
+def test_a_bad_embedding_keeps_the_old_item(open_store, vectors):
+    store = open_store("sqlite", index=index(embed=lambda texts: vectors))
+    store.put(("s",), "k", {"text": "old"}, index=False)
+    with pytest.raises(ValueError, match="'embed' returned"):
+        store.put(("s",), "k", {"text": "new"})
+    assert store.get(("s",), "k").value == {"text": "old"}
+
+
+@pytest.mark.parametrize("ann", [{"m": 8}, {"kind": "ivfflat", "nlist": 2}, {"vector_type": "halfvec"}])
+def test_an_approximate_index_is_built_and_misses_no_small_namespace(open_store, pgvector_url, ann):
+    store = open_store("pgvector", index=index(ann_index_config=ann))
+    store.batch(
+        [PutOp(("big",), str(n), {"text": "a" * 30 + "b" * (n % 20) + "c" * (n // 20)}) for n in range(300)]
+    )
+    store.put(("small",), "far", {"text": "c"})
+    assert scores(store.search(("big",), query="a", limit=1)) == [("0", 1)]
+    assert scores(store.search(("small",), query="a")) == [("far", 0)]
+    with psycopg.connect(pgvector_url) as connection:
+        definitions = connection.execute(
+            "SELECT indexdef FROM pg_indexes WHERE indexname ~ 'rotonda'"
+        ).fetchall()
+    assert f"USING {ann.get('kind', 'hnsw')} (((embedding)::{ann.get('vector_type', 'vector')}(3))" in str(
+        definitions
+    )
+
+
+def test_an_approximate_index_without_pgvector_is_an_error(open_store):
+    with pytest.raises(StorageError, match="has no pgvector"):
+        open_store("postgres", index=index(ann_index_config={"kind": "hnsw"})).setup()
