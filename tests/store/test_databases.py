@@ -57,6 +57,8 @@ def test_encrypted_values_can_be_filtered_and_need_their_key(tmp_path):
         store.put(("s",), "k", {"card": "4111-1111"})
         assert store.search(("s",), filter={"card": "4111-1111"})
     assert not any(b"4111-1111" in file.read_bytes() for file in tmp_path.iterdir())
+    with closing(sqlite3.connect(tmp_path / "s.db")) as connection:
+        assert connection.execute("SELECT marks FROM rotonda_store").fetchall() == [(None,)]
     for serde in (JsonPlusSerializer(), EncryptedSerializer.from_keys(b"2" * 32)):
         with (
             SqliteStore(tmp_path / "s.db", serde=serde) as store,

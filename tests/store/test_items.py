@@ -76,6 +76,15 @@ def test_a_filter(store, filter, expected):
     assert keys(store.search(("s",), filter=filter)) == list(expected)
 
 
+def test_a_filter_finds_equal_values_of_other_types(store):
+    for number, value in enumerate([1, 1.0, True, Decimal(1), "1", 1.5, [1]]):
+        store.put(("s",), str(number), {"n": value})
+    for one in (1, 1.0, True, Decimal(1), {"$eq": 1}):
+        assert keys(store.search(("s",), filter={"n": one})) == ["0", "1", "2", "3"]
+    store.put(("s",), "0", {"n": 1.5})
+    assert keys(store.search(("s",), filter={"n": 1.5})) == ["0", "5"]
+
+
 def test_pages_of_a_narrow_filter_cover_every_match_once(store):
     store.batch([PutOp(("s",), str(n), {"rest": n % 100}) for n in range(1000)])
     pages = [store.search(("s",), filter={"rest": 7}, limit=4, offset=start) for start in (0, 4, 8)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,9 @@ from typing_extensions import Self
 
 from rotonda._sql import Database, Row, Run, from_text, to_text
 from rotonda.store._core import Change, Store
+from rotonda.store._marks import marks_of, narrowed
 from rotonda.store._matching import value_test
-from rotonda.store._ops import Namespace
+from rotonda.store._ops import Address, Namespace
 from rotonda.store._semantic import Vector, scorer
 from rotonda.store._tables import (
     Hit,
@@ -35,16 +37,16 @@ if TYPE_CHECKING:
 _COLUMNS = "namespace, key, created_at, updated_at, value, lifetime"
 _ONE = "namespace = ? AND key = ?"
 _NEWEST_FIRST = "ORDER BY updated_at DESC, namespace, key"
-_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
     created_at = CASE WHEN item.expires_at <= ? THEN excluded.created_at ELSE item.created_at END,
     updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
-    value = excluded.value"""
+    marks = excluded.marks, value = excluded.value"""
 _DROP_VECTORS = f"DELETE FROM @store_vectors WHERE {_ONE}"
 _PAGE = 400  # items read at a time
 
 
 class SqlStore(Store):
-    """Values are encoded and perhaps encrypted, so filters run here and not in the database."""
+    """Values are encoded and perhaps encrypted, so filters run here, on what the database cannot rule out."""
 
     _tables = store_tables("BYTEA")
     _distance_type = "cosine"
@@ -90,12 +92,9 @@ class SqlStore(Store):
     def _alive_at(self) -> int:
         return now() if self._omits_expired else 0
 
-    def _item(self, row: Row) -> Item:
-        place = namespace_from(row[0]), from_text(row[1])
-        value = self._values.load(row[4], place)
-        if self._deserializer:
-            value = self._deserializer(msgspec.json.encode(value))
-        return Item(*place, value, as_datetime(row[2]), as_datetime(row[3]))
+    def _value(self, row: Row) -> Any:
+        value = self._values.load(row[4], _address(row))
+        return self._deserializer(msgspec.json.encode(value)) if self._deserializer else value
 
     def _get(self, op: GetOp) -> Item | None:
         alive = under((), self._alive_at())
@@ -105,7 +104,7 @@ class SqlStore(Store):
         )
         if op.refresh_ttl:
             self._refresh(rows)
-        return self._item(rows[0]) if rows else None
+        return Item(*_address(rows[0]), self._value(rows[0]), *_times(rows[0])) if rows else None
 
     def _refresh(self, rows: Iterable[Row]) -> None:
         if mortal := sorted((now(), row[0], row[1]) for row in rows if row[5] is not None):
@@ -114,6 +113,8 @@ class SqlStore(Store):
 
     def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
         where = under(op.namespace_prefix, self._alive_at())
+        if op.filter and not self._deserializer:
+            where = narrowed(where, op.filter)
         end = min(op.offset + op.limit, 2**62)
         rows: Iterable[tuple[Row, float | None]]
         if query:
@@ -126,11 +127,11 @@ class SqlStore(Store):
             page = self._ready().query(sql, (*where.parameters, end - op.offset, op.offset))
             rows, op = [(row, None) for row in page], op._replace(offset=0)
         passes = value_test(op.filter or {}, null_differs=False)
-        loaded = ((row, self._item(row), score) for row, score in rows)
-        found = list(islice((each for each in loaded if passes(each[1].value)), op.offset, end))
+        loaded = ((row, self._value(row), score) for row, score in rows)
+        found = list(islice((each for each in loaded if passes(each[1])), op.offset, end))
         if op.refresh_ttl:
             self._refresh(row for row, _, _ in found)
-        return [SearchItem(**vars(item), score=score) for _, item, score in found]
+        return [SearchItem(*_address(row), value, *_times(row), score) for row, value, score in found]
 
     def _rows_of(self, hits: Iterator[Hit], expected: int) -> Iterator[tuple[Row, float | None]]:
         """Reads the `expected` number first, and more only when a filter has turned some of those down."""
@@ -189,7 +190,8 @@ class SqlStore(Store):
             lifetime = microseconds(change.lifetime)
             expires_at = None if lifetime is None else time + lifetime
             blob = self._values.dump(change.value, change[:2])
-            puts.append((*name, time, time, lifetime, expires_at, blob, alive_at))
+            marks = None if self._values.are_sealed else marks_of(change.value)  # they would confirm a guess
+            puts.append((*name, time, time, lifetime, expires_at, marks, blob, alive_at))
             vectors += [(*name, place, self._packed(vector)) for place, vector in enumerate(change.vectors)]
         self._ready().write(
             [
@@ -240,6 +242,14 @@ class AwaitedUpkeep(SqlStore):
     async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:  # type: ignore[override]
         stopped: bool = await _in_thread(super().stop_ttl_sweeper, timeout)
         return stopped
+
+
+def _address(row: Row) -> Address:
+    return namespace_from(row[0]), from_text(row[1])
+
+
+def _times(row: Row) -> tuple[datetime, datetime]:
+    return as_datetime(row[2]), as_datetime(row[3])
 
 
 async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:

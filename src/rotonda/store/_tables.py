@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from rotonda._sql import Tables, from_text, to_text
@@ -16,7 +17,7 @@ _NEVER = 2**62
 def store_tables(vector_column: str) -> Tables:
     items = """CREATE TABLE @store (
         namespace TEXT NOT NULL, key TEXT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,
-        lifetime BIGINT, expires_at BIGINT, value BYTEA NOT NULL, PRIMARY KEY (namespace, key))"""
+        lifetime BIGINT, expires_at BIGINT, marks TEXT, value BYTEA NOT NULL, PRIMARY KEY (namespace, key))"""
     vectors = f"""CREATE TABLE @store_vectors (
         namespace TEXT NOT NULL, key TEXT NOT NULL, place BIGINT NOT NULL,
         embedding {vector_column} NOT NULL, PRIMARY KEY (namespace, key, place))"""
@@ -42,6 +43,7 @@ def namespace_text(namespace: Namespace) -> str:
     return to_text("".join(f"{label}." for label in namespace))
 
 
+@lru_cache(maxsize=1024)
 def namespace_from(text: str) -> Namespace:
     return tuple(from_text(text).split(".")[:-1])
 

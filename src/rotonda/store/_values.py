@@ -14,6 +14,7 @@ class Values:
 
     def __init__(self, serde: Any) -> None:
         self._options = storage_options(serde)
+        self.are_sealed = self._options.seal is not None
 
     def dump(self, value: Any, place: tuple[tuple[str, ...], str]) -> bytes:
         try:
