@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import uuid
 
 import pydantic
 import pytest
@@ -184,7 +185,7 @@ def test_fingerprints_ignore_what_equality_ignores():
 
 @pytest.mark.parametrize("extra", [{}, {"mood": "calm"}])
 def test_a_message_that_is_built_again_has_the_same_fingerprint(extra):
-    first, second = (HumanMessage("hi", **extra) for _ in range(2))
+    first, second = (HumanMessage("hi", id=f"lc_{uuid.uuid4()}", **extra) for _ in range(2))
     assert fingerprint([first]) == fingerprint([second]) != fingerprint([HumanMessage("hi", id="1", **extra)])
     assert fingerprint(first, generated_ids=True) != fingerprint(second, generated_ids=True)
 

@@ -88,9 +88,9 @@ def build_subclass(cls: type, contents: Any, attributes: dict[str, Any] | None) 
     base = None if issubclass(cls, enum.Enum) else _builtin_base(cls)
     if base is not type(contents):
         raise misfit(name_of(cls), f"it does not extend {type(contents).__name__}", "Make it do so again")
-    value = base.__new__(cls, contents)
+    value: Any = base.__new__(cls, contents)
     if base in _FILL:
         _FILL[base](value, contents)
     if attributes:
-        vars(value).update(attributes)
+        object.__getattribute__(value, "__dict__").update(attributes)
     return value
