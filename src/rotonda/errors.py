@@ -54,10 +54,16 @@ class InvalidUpdateError(Exception):
     """A node's result, or a step's writes together, cannot be applied to the state."""
 
 
-class UnknownNodeError(InvalidUpdateError, KeyError):
+class UnknownNodeError(InvalidUpdateError, KeyError, ValueError):
     """A router, `goto`, `Send` or stored thread names a node or label that the graph lacks."""
 
     __str__ = Exception.__str__  # KeyError would show the message as a repr
+
+
+class MissingThreadError(ValueError, KeyError):
+    """A graph with a checkpointer was called without a `thread_id`."""
+
+    __str__ = Exception.__str__
 
 
 class EmptyInputError(Exception):

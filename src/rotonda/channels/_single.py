@@ -77,4 +77,6 @@ class SingleValue(BaseChannel[Value, Any, Value]):
 
     def _take_overwrite(self, values: Sequence[Any]) -> bool:
         """An `Overwrite` wins over the step's other writes."""
-        return self._keep_last([value for value in map(overwritten, values) if value is not MISSING], only_one=True)
+        return self._keep_last(
+            [value for value in map(overwritten, values) if value is not MISSING], only_one=True
+        )

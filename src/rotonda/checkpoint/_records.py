@@ -41,6 +41,14 @@ class TaskRecord:
     notes: dict[str, Any] | None = None  # small plain data from observers, such as usage
 
     @property
+    def name(self) -> str:
+        return self.node
+
+    def reject(self, error: BaseException) -> None:
+        """Its result cannot be kept, so it has to run again."""
+        self.writes, self.goto, self.done, self.error = None, (), False, error
+
+    @property
     def waiting(self) -> list[Interrupt]:
         """The questions that still have no answer."""
         return [] if self.done else [pause for pause in self.pauses if pause.id not in (self.answers or ())]

@@ -51,7 +51,8 @@ async def drive(job: Job[T], interruption: BaseException | None = None, lanes: L
     return _FLUSHING  # type: ignore[no-any-return]
 
 
-async def stream(job: Job[Any], outbox: Outbox) -> AsyncIterator[Any]:
+async def stream(start: Callable[[], tuple[Job[Any], Outbox]]) -> AsyncIterator[Any]:
+    job, outbox = start()
     try:
         while await drive(job) is _FLUSHING:
             for event in outbox.hand_over(asyncio.current_task()):

@@ -68,6 +68,7 @@ class Plan:
     keys: Keys
     state: View  # all keys, as streams and snapshots show them
     output: View
+    parse_input: Callable[[Any], tuple[list[Write], Sequence[Target]]]  # also reads a caller's Command
     joins: dict[str, Join] = field(default_factory=dict)
     entry: str = START  # the node that is handed the input
     waits: bool = False  # it has joins or deferred nodes

@@ -30,27 +30,21 @@ class Writer(Protocol):
     @property
     def writes(self) -> Sequence[tuple[str, Any]] | None: ...
 
-
-class WritesRefused(Exception):
-    """Writes to `key` could not be applied. `error` is what the caller should see."""
-
-    def __init__(self, key: str, error: Exception) -> None:
-        self.key = key
-        self.error = error
+    def reject(self, error: BaseException) -> None: ...
 
 
 @dataclass(slots=True)
 class View:
     """Some keys of the state, in the shape that one reader wants."""
 
-    keys: Sequence[str]
+    keys: Collection[str]  # in order
     bare: bool = False  # the one key's value, rather than a dict
     model: Callable[..., Any] | None = None  # the dataclass or pydantic model to build
     managed: Mapping[str, Callable[[int], Any]] | None = None
 
     def plain(self, values: Values) -> Any:
         if self.bare:
-            return values.get(self.keys[0])
+            return values.get(*self.keys)
         return {key: values[key] for key in self.keys if key in values}
 
     def read(self, values: Values, remaining_steps: int = 0) -> Any:
@@ -89,8 +83,13 @@ class Keys:
         stored.update((key, value) for key, value in saved if value is not MISSING)
         return stored
 
-    def apply(self, values: Values, writers: Sequence[Writer], *, trial: bool = False) -> Values:
-        """The state after one step's writes. A `trial` leaves no trace, even if a reducer works in place."""
+    def apply(
+        self, values: Values, writers: Sequence[Writer], *, trial: bool = False, is_step: bool = True
+    ) -> Values:
+        """The state after these writes. Writers to a key that cannot take them are rejected.
+
+        A `trial` leaves no trace, even if a reducer works in place. Only a step expires ephemeral keys.
+        """
         after = values.copy()
         grouped: dict[str, list[Any]] = {}
         for writer in writers:
@@ -112,12 +111,15 @@ class Keys:
                 live = after[_CHANNELS] = {}
                 for key, channel in values[_CHANNELS].items():
                     live[key] = _detached(channel) if trial and key in grouped else channel.copy()
-                    live[key].update(grouped.get(key, ()))
+                    if is_step or key in grouped:
+                        live[key].update(grouped.get(key, ()))
                     _show(after, key, live[key])
         except Exception as error:
             if not isinstance(error, InvalidUpdateError):
                 add_note(error, f"While the reducer of {key!r} took the update of {_authors(key, writers)}")
-            raise WritesRefused(key, error) from None
+            for writer in _writers_of(key, writers):
+                writer.reject(error)
+            raise
         return after
 
     def finish(self, values: Values) -> None:
@@ -177,17 +179,21 @@ def _detached(value: Any, seen: dict[int, Any] | None = None) -> Any:
     return duplicate
 
 
-def writers_of(key: str, writers: Sequence[Any]) -> list[Any]:
+def _writers_of(key: str, writers: Sequence[Writer]) -> list[Writer]:
     return [writer for writer in writers if any(written == key for written, _ in writer.writes or ())]
 
 
 def _authors(key: str, writers: Sequence[Writer]) -> str:
-    return listed(dict.fromkeys(writer.name for writer in writers_of(key, writers)))
+    return listed(dict.fromkeys(writer.name for writer in _writers_of(key, writers)))
 
 
 def _conflict(key: str, writers: Sequence[Writer]) -> InvalidUpdateError:
-    several = len({writer.name for writer in writers_of(key, writers)}) > 1
-    who = f"nodes {_authors(key, writers)} each wrote it" if several else f"node {_authors(key, writers)} wrote it more than once"
+    several = len({writer.name for writer in _writers_of(key, writers)}) > 1
+    who = (
+        f"nodes {_authors(key, writers)} each wrote it"
+        if several
+        else f"node {_authors(key, writers)} wrote it more than once"
+    )
     return InvalidUpdateError(
         f"At key {key!r}: Can receive only one value per step, but {who}.\n"
         f"To keep them all, give it a reducer:  {key}: Annotated[list, operator.add]"

@@ -39,7 +39,8 @@ def drive(job: Job[T], interruption: BaseException | None = None) -> T:
     return _FLUSHING  # type: ignore[no-any-return]
 
 
-def stream(job: Job[Any], outbox: Outbox) -> Iterator[Any]:
+def stream(start: Callable[[], tuple[Job[Any], Outbox]]) -> Iterator[Any]:
+    job, outbox = start()
     try:
         while drive(job) is _FLUSHING:
             yield from outbox.hand_over(get_ident())

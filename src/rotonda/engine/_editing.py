@@ -1,0 +1,214 @@
+"""`update_state`: adding checkpoints by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rotonda._diagnostics import did_you_mean, listed
+from rotonda.checkpoint._records import Saved, Step, ThreadChange
+from rotonda.constants import END, START
+from rotonda.engine import _payloads
+from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._jobs import Job
+from rotonda.engine._perform import perform
+from rotonda.engine._recorder import Recorder
+from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
+from rotonda.engine._schedule import Schedule, advance, consume, path_of, slots, with_more
+from rotonda.engine._snapshots import Place
+from rotonda.engine._task import Task
+from rotonda.errors import GraphInterrupt, InvalidUpdateError, UnknownNodeError
+from rotonda.types import Send, StateUpdate
+
+
+def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Job[dict[str, Any]]:
+    """Add one checkpoint for each superstep, all or none of them. Returns the config of the last."""
+    if not supersteps or not all(supersteps):
+        raise ValueError(
+            f"No {'updates' if supersteps else 'supersteps'} provided: there is nothing to apply."
+        )
+    run.saver, run.namespace = place.saver, place.namespace
+    try:
+        recorder = yield from attach(run)
+        saved = yield from recorder.load(place.checkpoint_id)
+        if place.checkpoint_id and saved is None:
+            raise InvalidUpdateError(
+                f"Thread {place.thread_id!r} has no checkpoint {place.checkpoint_id!r}. "
+                "Take a config from get_state_history(), or leave checkpoint_id out to use the latest."
+            )
+        stand_at(run, saved)
+        run.last_step = run.number + 2 + DEFAULT_RECURSION_LIMIT
+        if saved:
+            recorder.parents = run.parents = saved.step.parents
+            recorder.marks.update((name, mark) for name, mark in saved.step.marks.items() if name == "caller")
+        editor = _Editor(run, recorder, saved, is_latest=place.checkpoint_id is None)
+        for updates in supersteps:
+            yield from editor.superstep([StateUpdate(*update) for update in updates])
+        recorder.opening = ThreadChange("done", graph=run.graph.name)
+        yield from recorder.close("interrupted" if run.schedule.next else "done")
+    finally:
+        run.ended = True
+        if run.recorder:
+            yield from run.recorder.release()
+    assert run.step is not None
+    return _payloads.address(place.thread_id, run.namespace, run.step, run.step.id)
+
+
+class _Editor:
+    def __init__(self, run: Run, recorder: Recorder, saved: Saved | None, is_latest: bool) -> None:
+        self._run = run
+        self._recorder = recorder
+        self._stored = saved and saved.step
+        self._is_open = not (saved and saved.closed)
+        self._is_latest = is_latest
+
+    def superstep(self, updates: list[StateUpdate]) -> Job[None]:
+        special = next(
+            (update for update in updates if update.as_node in (END, "__input__", "__copy__")), None
+        )
+        if special and len(updates) > 1:
+            raise InvalidUpdateError(
+                f"Cannot apply multiple updates in one superstep with as_node={special.as_node!r}."
+            )
+        if special is None:
+            yield from self._as_nodes(updates)
+        elif special.as_node == "__copy__":
+            yield from self._copy(special.values)
+        elif special.as_node == "__input__":
+            self._as_input(special.values)
+        elif special.values is None:
+            self._commit([], self._finished())
+        else:
+            raise InvalidUpdateError("as_node=END drops the waiting tasks, and takes no values. Pass None.")
+        self._is_open = True
+
+    def _as_nodes(self, updates: list[StateUpdate]) -> Job[None]:
+        run, tasks = self._run, []
+        for position, (values, name, _) in enumerate(updates):
+            if name is None and len(updates) > 1:
+                raise InvalidUpdateError(
+                    "as_node is required when applying multiple updates in one superstep."
+                )
+            node = run.plan.nodes.get(name := name or (yield from self._last_node()))
+            if node is None:
+                raise UnknownNodeError(
+                    f"Node {name} does not exist.{did_you_mean(name, run.plan.nodes)} "
+                    f"as_node can be {listed(run.plan.nodes)}."
+                )
+            # Only the node's routers run, so its policies do not apply.
+            task = Task(
+                run,
+                replace(node, retry=(), cache=None, handler=None),
+                f":update{position}",
+                Send(name, values),
+            )
+            task.result = values
+            task.writes, task.goto = (
+                run.plan.parse_input(values) if name == START else node.parse(values, node)
+            )
+            yield from perform(task)
+            if task.failure or task.paused:
+                raise task.failure or GraphInterrupt(task.pauses)
+            tasks.append(task)
+
+        # A sibling that finished is not lost: it either runs again, on the new state, or is kept.
+        replaced = {task.name for task in tasks} | set(advance(run.plan, run.schedule, tasks).next_names)
+        kept = [task for task in self._finished() if self._is_latest and task.name not in replaced]
+        self._stand_in(tasks, [update.task_id for update in updates])
+        self._commit(tasks, kept, consumes=False)
+
+    def _commit(self, given: list[Task], finished: list[Task], consumes: bool = True) -> None:
+        run = self._run
+        values = (
+            run.plan.keys.apply(run.values, finished, is_step=False) if finished and given else run.values
+        )
+        values = run.plan.keys.apply(values, given or finished)
+        before = run.schedule
+        if consumes:
+            before = before._replace(joins=consume(run.plan, before.joins, self._scheduled().keys()))
+        schedule = advance(run.plan, before, [*finished, *given])
+        run.move_to(
+            "update",
+            values,
+            schedule,
+            [task.record() for task in (*finished, *given)],
+            self._same_ids(schedule),
+        )
+
+    def _same_ids(self, schedule: Schedule) -> Mapping[str, Any] | None:
+        """In a subgraph a task that is scheduled again keeps its id, since the graph around it lists its pause."""
+        run, waiting = self._run, self._scheduled()
+        if not (run.namespace and run.step and self._is_open):
+            return None
+        again = [slot for slot, name, _ in slots(run.plan, schedule.next) if waiting.get(slot) == name]
+        return {"task_ids": {slot: run.step.task_id(slot) for slot in again}}
+
+    def _stand_in(self, tasks: list[Task], ids: list[str | None]) -> None:
+        """The history shows an update as the result of the waiting task that it took the place of."""
+        run = self._run
+        if not (run.step and self._is_open):
+            return
+        waiting = {slot: name for slot, name in self._scheduled().items() if not self._is_done(slot)}
+        for task, wanted in zip(tasks, ids, strict=True):
+            candidates = [slot for slot, name in waiting.items() if name == task.name]
+            if slot := next((slot for slot in candidates if wanted in (None, run.step.task_id(slot))), None):
+                del waiting[slot]
+                self._recorder.note(run.step, [replace(task.record(), slot=slot)])
+
+    def _as_input(self, values: Any) -> None:
+        run = self._run
+        payload = run.plan.parse_input(values)[0] if run.plan.entry == START else values
+        scheduled = with_more(
+            [Send(run.plan.entry, payload)], [t for t in run.schedule.next if isinstance(t, str)]
+        )
+        run.move_to("input", run.values, run.schedule._replace(next=scheduled))
+
+    def _copy(self, updates: Any) -> Job[None]:
+        run = self._run
+        if run.step is None:
+            raise InvalidUpdateError(
+                f"Cannot copy a non-existent checkpoint: thread {run.thread_id!r} has none."
+            )
+        run.step = replace(run.step, id=run.step.parent_id) if run.step.parent_id else None  # a sibling
+        run.move_to("fork", run.values, run.schedule)
+        self._is_open = True
+        if isinstance(updates, list) and updates:
+            yield from self._as_nodes([StateUpdate(*update) for update in updates])
+
+    def _scheduled(self) -> dict[str, str]:
+        return {slot: name for slot, name, _ in slots(self._run.plan, self._run.schedule.next)}
+
+    def _is_done(self, slot: str) -> bool:
+        return slot in self._run.records and self._run.records[slot].done
+
+    def _finished(self) -> list[Task]:
+        run, tasks = self._run, []
+        for slot, name in sorted(self._scheduled().items(), key=lambda item: path_of(item[0])):
+            if self._is_done(slot) and name in run.plan.nodes:
+                tasks.append(Task(run, run.plan.nodes[name], slot, None))
+                tasks[-1].restore(run.records[slot])
+        return tasks
+
+    def _last_node(self) -> Job[str]:
+        """The last node that an edge led to. Updates and `Send`s since then do not count."""
+        run, hold = self._run, self._recorder.hold
+        step: Step | None = self._stored
+        while step and run.plan.entry == START:
+            names = [
+                record.node for record in step.ran if record.slot == record.node and step.source == "loop"
+            ]
+            if len(names) > 1:
+                raise InvalidUpdateError(
+                    f"Ambiguous update, specify as_node: {listed(names)} ran last, side by side, and the "
+                    "update is routed as if one node had returned it."
+                )
+            if names:
+                return names[0]
+            step = step.parent_id and (yield from hold.call(lambda at=step.parent_id: self._read(at)))  # type: ignore[assignment, misc]
+        return run.plan.entry
+
+    def _read(self, checkpoint: str) -> Step | None:
+        hold = self._recorder.hold
+        found = hold.ledger.read(hold.thread_id, self._run.namespace, checkpoint_id=checkpoint, lenient=True)
+        return next((saved.step for saved in found), None)

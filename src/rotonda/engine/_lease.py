@@ -1,0 +1,88 @@
+"""Getting the right to write to a thread."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rotonda._context import CURRENT_TASK
+from rotonda.engine._jobs import Job, blocking, sleep
+from rotonda.errors import ThreadBusyError
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._ledger import Lease, Ledger
+    from rotonda.checkpoint.base import Thread
+
+T = TypeVar("T")
+
+# A stream that someone else is reading is suspended between any two events. Only after this long does it
+# count as left behind.
+_FORGOTTEN_SECONDS = 3.0
+_LONGEST_POLL = 0.05
+
+
+class Hold:
+    """A lease as one run uses it."""
+
+    lease: Lease
+    owned = False  # else it is an enclosing run's
+    waited = False
+    found: Thread | None = None  # the thread when this run arrived, if it had to wait
+
+    def __init__(self, ledger: Ledger, thread_id: str) -> None:
+        self.ledger = ledger
+        self.thread_id = thread_id
+
+    def call(self, work: Callable[[], T]) -> Job[T]:
+        """Something that may touch the database."""
+        if not self.ledger.blocking:
+            return work()
+        return (yield blocking(work))  # type: ignore[no-any-return]
+
+    def take(self, around: Any, patience: float | None, owner: str | None, is_async: bool) -> Job[None]:
+        """Wait for the thread, unless a task that this call runs inside of already holds it."""
+        task = around or CURRENT_TASK.get()
+        while task:
+            outer = task.run.recorder and task.run.recorder.hold
+            if outer and outer.is_for(self) and not task.run.ended:
+                self.lease = outer.lease
+                return
+            task = task.run.parent or task.run.context.get(CURRENT_TASK)
+
+        patience = self.ledger.lease_wait if patience is None else patience
+        give_up, nap = time.monotonic() + patience, 0.001
+        while True:
+            yield from self.call(partial(self._try, self._left_behind(is_async), owner))
+            if self.owned:
+                return
+            if not self.waited:
+                self.found = yield from self.call(lambda: self.ledger.thread(self.thread_id))
+                self.waited = True
+            if time.monotonic() >= give_up:
+                raise ThreadBusyError(
+                    f"Thread {self.thread_id!r} is held by another run, and was not free within {patience:g} s. "
+                    "Nothing was changed. Try again later, or wait longer with busy_timeout=."
+                )
+            yield sleep(nap)
+            nap = min(nap * 1.5, _LONGEST_POLL)
+
+    def is_for(self, other: Hold) -> bool:
+        return (self.thread_id, self.ledger.identity) == (other.thread_id, other.ledger.identity)
+
+    def _try(self, take_from: Lease | None, owner: str | None) -> None:
+        # Kept on self, so that a caller who is cancelled at this very moment still releases it.
+        if lease := self.ledger.try_lease(self.thread_id, take_from=take_from, owner=owner):
+            self.lease, self.owned = lease, True
+
+    def _left_behind(self, is_async: bool) -> Lease | None:
+        """The holder, if it is a stream of this process that will not go on while this call waits."""
+        holder = self.ledger.local_lease(self.thread_id)
+        reader, since = getattr(holder and holder.parked, "suspended", None) or (None, 0.0)
+        if reader is None:
+            return None
+        here = [get_ident(), sys.modules["asyncio"].current_task()] if is_async else [get_ident()]
+        return holder if reader in here or time.monotonic() - since > _FORGOTTEN_SECONDS else None

@@ -1,0 +1,325 @@
+"""How a run begins: with new input, with an answer, or where an earlier run stopped."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from rotonda._diagnostics import listed, warn
+from rotonda.checkpoint._ids import digest
+from rotonda.checkpoint._records import Saved, TaskRecord, ThreadChange
+from rotonda.constants import START
+from rotonda.engine import _answers
+from rotonda.engine._attach import attach, commands_in, stand_at
+from rotonda.engine._jobs import Job
+from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
+from rotonda.engine._schedule import Schedule, consume, slots, with_more
+from rotonda.errors import EmptyInputError, SerializationError
+from rotonda.types import Command, Send
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint.base import Thread
+    from rotonda.engine._recorder import Recorder
+
+
+def begin(run: Run, input: Any) -> Job[None]:
+    command = input if isinstance(input, Command) else None
+    if command and command.resume is None and command.update is None and not command.goto:
+        raise EmptyInputError(
+            "The Command is empty, and None is not an answer. To answer a pause give any other value as "
+            "resume=; to continue without an answer, pass None as the input."
+        )
+    if not run.saver:
+        if command and command.resume is not None:
+            raise RuntimeError(
+                "Cannot use Command(resume=...) without checkpointer: nothing remembers the pause. "
+                "Compile the graph with checkpointer=InMemorySaver() or a SqliteSaver, and give a thread_id."
+            )
+        _stand_at(run, None)
+        _take_input(run, input)
+        return
+    recorder = yield from attach(run)
+    if run.namespace:
+        yield from _begin_subgraph(run, recorder, input, command)
+    else:
+        yield from _begin_root(run, recorder, input, command)
+    if run.pauses == () and recorder.touched:
+        yield from recorder.close("interrupted")
+    elif recorder.touched and run.input is None:  # an input shares the commit of the step that applies it
+        yield from recorder.save([*_answers.waiting(run.records.values()).values()])
+
+
+def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
+    thread = recorder.hold.lease.thread if recorder.sets_status else None
+    run.replay = _named_checkpoints(run.configurable)
+    named = run.replay.get("")
+    fingerprint = _fingerprint(run, input)
+    recorder.opening = ThreadChange(
+        "running",
+        graph=run.graph.name,
+        input_digest=fingerprint,
+        metadata=recorder.metadata or None,
+        idempotency_key=run.idempotency_key,
+    )
+    is_latest = bool(thread and fingerprint and thread.input_digest == fingerprint)
+
+    if run.idempotency_key is not None and thread:
+        key = run.idempotency_key
+        earlier = (
+            None
+            if is_latest
+            else (yield from recorder.hold.call(lambda: recorder.hold.lease.head_of_run(key)))
+        )
+        if earlier or (is_latest and thread.status in ("done", "interrupted")):
+            _repeat_result(run, (yield from recorder.load(earlier)))
+            return
+    if thread and is_latest and (thread.status == "running" or run.idempotency_key is not None):
+        input = command = named = None  # the same call again, after its run was cut off
+        run.replay = {}
+
+    saved = yield from recorder.load(named)
+    if named and saved is None:
+        raise EmptyInputError(
+            f"Thread {run.thread_id!r} has no checkpoint {named!r}. "
+            "Take a config from get_state_history(), or leave checkpoint_id out to use the latest."
+        )
+    if command and command.resume is not None:
+        if named and saved and thread and named != thread.head:
+            saved = yield from _where_the_pause_is(run, recorder, saved)
+        _stand_at(run, saved)
+        _resume(run, recorder, saved, command, thread)
+        return
+    _stand_at(run, saved)
+    if named and saved:
+        made_for_it = saved.step.source in ("update", "fork")
+        moment = (made_for_it and saved.step.parent_id) or named
+        recorder.marks = {"origin": named, "rewind": [moment, run.id]}
+    if saved is None or (input is not None and command is None):
+        if not named:
+            recorder.marks.pop("origin", None)
+        if thread and thread.status == "running" and run.schedule.next and not named:
+            warn(
+                f"Thread {run.thread_id!r} was cut off before {listed(_unfinished(run))} finished. This input "
+                "differs from that run's, so it starts from START and those tasks are dropped. "
+                "To finish a run that was cut off, pass None or the same input."
+            )
+        _take_input(run, input)
+        return
+    if named:
+        _fork(run, saved)
+    if command:
+        _add_command(run, recorder, command)
+    _continue(run, recorder)
+
+
+def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
+    """A subgraph continues whatever this same call of it left behind, whatever the input."""
+    assert run.parent is not None
+    outer, call = run.parent.run, recorder.marks.get("caller")  # set if it keeps its state across calls
+    # A replay names where the first step's subgraphs stand. Later ones see what was there before it.
+    first = outer.continuing and run.parent.attempts == 1
+    named = outer.replay.get(run.namespace) if first else None
+    run.replay = outer.replay if named else {}
+    saved = None
+    if named or call or run.parent.retrying:
+        saved = yield from recorder.load(named)
+    if saved and call and not named and saved.step.marks.get("caller") != call:
+        rewind = recorder.marks.get("rewind")
+        if rewind and saved.step.marks.get("rewind") != rewind:
+            saved = yield from recorder.load(before=rewind[0])
+        if command is None and input is not None:
+            _stand_at(run, saved)
+            _take_input(run, input)
+            return
+    _stand_at(run, saved)
+    if command and command.resume is not None:
+        _resume(run, recorder, saved, command, None)
+    elif saved is None:
+        _take_input(run, input)
+    else:
+        if named:
+            _fork(run, saved)
+        _continue(run, recorder)
+
+
+def _stand_at(run: Run, saved: Saved | None) -> None:
+    stand_at(run, saved)
+    run.last_step = run.number + 2 + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+
+
+def _take_input(run: Run, input: Any) -> None:
+    """Start from the graph's entry, on the state that the thread has. What was scheduled is dropped."""
+    if input is None:
+        where = (
+            f"thread {run.thread_id!r} has no run to continue" if run.saver else "there is no checkpointer"
+        )
+        raise EmptyInputError(
+            f"Received no input for {START}: None continues an earlier run, and {where}. "
+            "Pass the input, or {} to start with an empty state."
+        )
+    plan, before = run.plan, run.schedule
+    payload = input
+    if plan.entry == START:
+        writes, goto = plan.parse_input(input)
+        payload = [*writes, (GOTO, goto)] if goto else writes
+    joins = before.joins and consume(plan, before.joins, [slot for slot, _, _ in slots(plan, before.next)])
+    schedule = Schedule(
+        [Send(plan.entry, payload)], joins, [name for name in before.deferred if name in plan.nodes]
+    )
+    run.move_to("input", run.values, schedule)
+    if plan.entry == START:
+        run.input = input
+    for observer in run.observers:
+        observer.stepped(run, ())
+    if run.break_before and run.is_breakpoint((), schedule):
+        run.stop_at_breakpoint()
+
+
+def _continue(run: Run, recorder: Recorder) -> None:
+    run.check_nodes_exist()
+    run.continuing, run.shown = True, run.values
+    run.unasked = _answers.unclaimed(run.records)
+    recorder.touched |= bool(run.schedule.next)
+    for observer in run.observers:
+        observer.resumed(run)
+
+
+def _fork(run: Run, saved: Saved) -> None:
+    """Run a named checkpoint's tasks anew, unless the checkpoint was made just for that."""
+    if saved.step.source in ("update", "fork") and not any(record.done for record in saved.tasks.values()):
+        return
+    # A task keeps its id if the caller named a checkpoint inside its subgraph, since the id is in that namespace.
+    ids = {slot: saved.step.task_id(slot) for slot, _, _ in slots(run.plan, run.schedule.next)}
+    kept = {slot: task for slot, task in ids.items() if any(task in namespace for namespace in run.replay)}
+    run.move_to("fork", run.values, run.schedule, marks={"task_ids": kept} if kept else None)
+
+
+def _where_the_pause_is(run: Run, recorder: Recorder, named: Saved) -> Job[Saved | None]:
+    """A resume may come with the config that a replay started from. It is then meant for that replay's pause."""
+    head = yield from recorder.load()
+    if head and head.step.marks.get("origin") == named.step.id:
+        run.replay = {}
+        return head
+    return (yield from recorder.load(named.step.id))
+
+
+def _resume(
+    run: Run, recorder: Recorder, saved: Saved | None, command: Command[Any], thread: Thread | None
+) -> None:
+    if saved is None:
+        raise _answers.not_pending(run.thread_id, "is unknown to this checkpointer; check the thread_id")
+    run.check_nodes_exist()
+    run.replay = {}
+    by_id = _answers.is_by_id(command.resume)
+    status = thread.status if thread and thread.head == saved.step.id else "interrupted"
+    open_ids = [*_answers.waiting(run.records.values())]
+    if not by_id:
+        _check_bare_answer(run, recorder, saved, status, open_ids)
+    if status == "failed" and not open_ids:  # the answer may be why it failed, so a new one replaces it
+        open_ids = [pause.id for record in run.records.values() if not record.done for pause in record.pauses]
+    answers = _answers.match(command.resume, open_ids, run.thread_id)
+
+    answered = [
+        record for record in run.records.values() if any(pause.id in answers for pause in record.pauses)
+    ]
+    for record in answered:
+        given = {pause.id: answers[pause.id] for pause in record.pauses if pause.id in answers}
+        record.answers = {**(record.answers or {}), **given}
+    unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None
+    if unasked or command.update is not None or command.goto:
+        _add_command(run, recorder, command, unasked, answered)
+    elif answered:
+        recorder.note(saved.step, answered)
+    _continue(run, recorder)
+
+
+def _check_bare_answer(run: Run, recorder: Recorder, saved: Saved, status: str, open_ids: list[str]) -> None:
+    """An answer without an id is for the pause that was pending when it arrived, and for no other."""
+    found, problem = recorder.hold.found, None
+    if recorder.hold.waited and not (
+        found
+        and {pause.id for pause in found.interrupts} == set(open_ids)
+        and (open_ids or (found.head == saved.step.id and found.status != "running"))
+    ):
+        problem = "was being run by someone else when this answer arrived, who may have answered first"
+    elif saved.closed:
+        problem = (
+            f"has already gone on from checkpoint {saved.step.id}. To decide again, replay it with None first"
+        )
+    elif not run.schedule.next and not saved.step.marks.get("breakpoint"):
+        problem = "has finished, so its pause, if it had one, was already answered"
+    elif status == "running" and not open_ids:
+        problem = "was cut off while it was running, not paused. Continue it with None as the input"
+    if problem:
+        raise _answers.not_pending(run.thread_id, problem, open_ids)
+
+
+def _add_command(
+    run: Run,
+    recorder: Recorder,
+    command: Command[Any],
+    answers: Mapping[str, Any] | None = None,
+    answered: list[TaskRecord] | None = None,
+) -> None:
+    """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
+    assert run.step is not None
+    writes, goto = run.plan.parse_input(command)
+    record = TaskRecord(
+        f":command{len(commands_in(run.records))}",
+        START,
+        writes,
+        goto,
+        True,
+        answers=answers,
+        started=time.time(),
+    )
+    run.values = run.plan.keys.apply(run.values, [record], is_step=False)
+    run.schedule = run.schedule._replace(next=with_more(run.schedule.next, goto))
+    recorder.note(run.step, [record, *(answered or ())])
+    run.records, run.command = {**run.records, record.slot: record}, record
+
+
+def _repeat_result(run: Run, saved: Saved | None) -> None:
+    """A retry of a call that already ended gets that call's result, and changes nothing."""
+    _stand_at(run, saved)
+    run.shown = run.values
+    if run.schedule.next:
+        records = saved.tasks.values() if saved else ()
+        run.pauses = [pause for record in records if "|" not in record.slot for pause in record.pauses]
+    for observer in run.observers:
+        observer.resumed(run)
+
+
+def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
+    named = dict(configurable.get("checkpoint_map") or {})
+    if checkpoint := configurable.get("checkpoint_id"):
+        named[configurable.get("checkpoint_ns") or ""] = str(checkpoint)
+    return named
+
+
+def _fingerprint(run: Run, input: Any) -> str | None:
+    """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
+    if run.idempotency_key is not None:
+        return digest(f"key {run.idempotency_key}")
+    if input is None:
+        return None
+    from rotonda.checkpoint._codec import fingerprint
+
+    if isinstance(input, dict):  # other keys are dropped, and need not be storable
+        keys = run.plan.keys
+        if run.plan.entry == START and not run.plan.state.bare:
+            input = {
+                key: value
+                for key, value in input.items()
+                if key in keys.writable and key not in keys.untracked
+            }
+    with suppress(SerializationError):  # the checkpoint will name the key
+        return fingerprint([input, *run.replay.values()])
+    return ""
+
+
+def _unfinished(run: Run) -> list[str]:
+    done = {slot for slot, record in run.records.items() if record.done}
+    return [*dict.fromkeys(name for slot, name, _ in slots(run.plan, run.schedule.next) if slot not in done)]

@@ -1,0 +1,200 @@
+"""Writing a run's checkpoints and task records, as early as its durability asks."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from rotonda.checkpoint._ids import checkpoint_id
+from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
+from rotonda.engine._jobs import Job, blocking
+from rotonda.engine._lease import Hold
+from rotonda.engine._pool import in_thread
+from rotonda.errors import StorageError
+from rotonda.types import Interrupt, Send
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._ledger import Journal
+    from rotonda.engine._run import Run
+    from rotonda.engine._schedule import Schedule
+    from rotonda.engine._state import Values
+
+
+class Recorder:
+    journal: Journal
+
+    def __init__(self, run: Run, hold: Hold) -> None:
+        self.hold = hold
+        self.sets_status = False  # only the outermost run on a thread does
+        self.metadata = storable_metadata(run.config)
+        # Kept with each checkpoint. "origin": the checkpoint that this branch was replayed from. "rewind":
+        # the moment that subgraphs with state of their own go back to, and a name for this going back.
+        # "caller": the task that such a subgraph ran in.
+        self.marks: dict[str, Any] = {}
+        self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
+        self.touched = False  # the run has something to answer for, so its end sets the thread's status
+        self._keys = run.plan.keys
+        self.parents = run.parents
+        self._durability = run.durability
+        self._stored_id: str | None = None
+        self._holding = run.durability == "exit"
+        self._held_step: Step | None = None
+        self._held_notes: list[tuple[Step, Sequence[TaskRecord]]] = []
+        self._in_flight: SimpleQueue[BaseException | None] | None = None
+
+    def load(self, checkpoint: str | None = None, before: str | None = None) -> Job[Saved | None]:
+        saved = yield from self.hold.call(lambda: self.journal.load(checkpoint, before=before))
+        self._stored_id = saved.step.id if saved else None
+        return saved
+
+    def checkpoint(
+        self,
+        parent: Step | None,
+        number: int,
+        source: Source,
+        values: Values,
+        schedule: Schedule,
+        ran: Sequence[TaskRecord],
+        marks: Mapping[str, Any] | None,
+    ) -> Step:
+        """Make the next checkpoint. It is written by the next `save`."""
+        thread = self.hold.lease.thread
+        parent_id = parent.id if parent else None
+        scheduled = schedule.next
+        if self._keys.untracked:
+            ran = [self._tracked(record) for record in ran]
+            scheduled = [self._tracked_target(target) for target in scheduled]
+        step = Step(
+            checkpoint_id(max(parent_id or "", (thread and thread.head) or "")),
+            parent_id,
+            number,
+            source,
+            time.time(),
+            self._keys.stored(values),
+            scheduled,
+            schedule.joins,
+            schedule.deferred,
+            ran,
+            self.metadata,
+            self.parents,
+            {**self.marks, **marks} if marks else self.marks,
+        )
+        if self._holding:
+            self._held_step, self._held_notes = step, []
+        else:
+            self.journal.add(step)
+        self.touched = True
+        return step
+
+    def note(self, step: Step, records: Sequence[TaskRecord]) -> None:
+        if self._holding:
+            self._held_notes.append((step, records))
+        else:
+            self.journal.note(
+                step.id, [self._tracked(r) for r in records] if self._keys.untracked else records
+            )
+        self.touched = True
+
+    def save(self, pauses: Sequence[Interrupt] = ()) -> Job[None]:
+        """Write what is new, while the run goes on."""
+        if self._holding:
+            return
+        change = self._change("running", pauses) if self.opening and self.sets_status else None
+        if not self.hold.ledger.blocking:
+            self.journal.flush(change)
+        elif self._durability == "sync":
+            yield blocking(lambda: self.journal.flush(change))
+        else:
+            yield from self._catch_up()
+            outcome: SimpleQueue[BaseException | None] = SimpleQueue()
+            self._in_flight = outcome
+            in_thread(lambda: outcome.put(self._flush_or_error(change)))
+
+    def close(self, status: Status, pauses: Sequence[Interrupt] = ()) -> Job[None]:
+        """Write what is left, and let go of the thread."""
+        yield from self._catch_up()
+        self.stage_held_back()
+        change = self._change(status, pauses) if self.sets_status else None
+        yield from self.hold.call(lambda: self.journal.flush(change, release=self.hold.owned))
+        self.hold.owned = self.touched = False
+
+    def release(self) -> Job[None]:
+        """Let go of the thread, and leave it as it is."""
+        if self.hold.owned:
+            self.hold.owned = False
+            yield from self.hold.call(self.hold.lease.release)
+
+    def stage_held_back(self) -> None:
+        """With `durability="exit"`, only the last checkpoint is stored."""
+        if self._holding:
+            self._holding = False
+            if self._held_step:
+                self.journal.add(replace(self._held_step, parent_id=self._stored_id))
+            for step, records in self._held_notes:
+                self.note(step, records)
+
+    def _change(self, status: Status, pauses: Sequence[Interrupt]) -> ThreadChange:
+        change, self.opening = self.opening or ThreadChange(status), None
+        change.status, change.interrupts = status, pauses
+        return change
+
+    def _flush_or_error(self, change: ThreadChange | None) -> BaseException | None:
+        try:
+            self.journal.flush(change)
+        except BaseException as error:
+            return error
+        return None
+
+    def _catch_up(self) -> Job[None]:
+        outcome, self._in_flight = self._in_flight, None
+        if outcome and (error := (yield blocking(outcome.get))):
+            raise error if isinstance(error, Exception) else StorageError(repr(error))
+
+    def _tracked(self, record: TaskRecord) -> TaskRecord:
+        writes = record.writes and self._tracked_writes(record.writes)
+        return replace(record, writes=writes, goto=[self._tracked_target(target) for target in record.goto])
+
+    def _tracked_writes(self, writes: Sequence[Write]) -> list[Write]:
+        return [write for write in writes if write[0] not in self._keys.untracked]
+
+    def _tracked_target(self, target: Any) -> Any:
+        if not isinstance(target, Send):
+            return target
+        if target.node == "__start__":
+            return Send(target.node, self._tracked_writes(target.arg))
+        if not isinstance(target.arg, dict):
+            return target
+        return Send(target.node, dict(self._tracked_writes([*target.arg.items()])), timeout=target.timeout)
+
+
+def storable_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's own plain values, without anything that looks like a credential."""
+    given = {**config.get("configurable", {}), **config.get("metadata", {})}
+    return {
+        key: value
+        for key, value in given.items()
+        if type(value) in (str, int, float, bool) and _is_storable(key) and not _looks_secret(value)
+    }
+
+
+_RESERVED = ("source", "step", "parents", "thread_id", "checkpoint_id", "checkpoint_ns")
+_CREDENTIAL = re.compile(
+    r"secret|passw|passphrase|credential|authorization|cookie|apikey|accesskey|privatekey|token(?!s|iz)"
+    r"|(^|_)(key|pwd|pass|auth|jwt|bearer|dsn|pat)($|_)"
+)
+
+
+@lru_cache(maxsize=1024)
+def _is_storable(key: Any) -> bool:
+    if not isinstance(key, str) or key in _RESERVED or key.startswith(("__", "langgraph_")):
+        return False
+    return not _CREDENTIAL.search(re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]", "_", key).lower())
+
+
+def _looks_secret(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.match(r"Bearer |sk-\S{16}|[\w+]+://[^/\s:]*:[^/\s]+@", value))

@@ -1,0 +1,134 @@
+"""Reading a thread: stored checkpoints as `StateSnapshot`s. These calls block, and take no lease."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rotonda._context import task_of
+from rotonda._diagnostics import listed
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda.engine import _payloads
+from rotonda.engine._attach import as_commanded, thread_id_in, without_ids
+from rotonda.engine._schedule import path_of, slots
+from rotonda.types import PregelTask, StateSnapshot
+
+if TYPE_CHECKING:
+    from rotonda.engine._plan import Program
+
+
+class Place(NamedTuple):
+    """What a config points at: a thread, and the graph or subgraph of one of its namespaces."""
+
+    graph: Program
+    saver: Any
+    thread_id: str
+    namespace: str
+    checkpoint_id: str | None
+
+
+def locate(graph: Program, config: Mapping[str, Any]) -> Place:
+    configurable = config.get("configurable") or {}
+    saver, namespace = graph.checkpointer, configurable.get("checkpoint_ns") or ""
+    if task := task_of(config):  # a node's own config: it asks about its graph, or a subgraph that it calls
+        run = task.run  # type: ignore[attr-defined]
+        saver = run.saver or saver
+        if graph.plan is run.plan:
+            namespace = run.namespace
+    else:
+        for name in without_ids(namespace).split("|") if namespace else ():
+            if (inner := graph._subgraph(name)) is None:
+                known = [node for node in graph.plan.nodes if graph._subgraph(node)]
+                raise ValueError(
+                    f"Subgraph {without_ids(namespace)} not found. The nodes with one are: {listed(known)}."
+                )
+            graph = inner
+    if not saver or saver is True:
+        raise ValueError(
+            "No checkpointer set, so there is no stored state. "
+            "Compile the graph with checkpointer=InMemorySaver() or a SqliteSaver."
+        )
+    checkpoint = configurable.get("checkpoint_id")
+    return Place(
+        graph, saver, thread_id_in(configurable), _own(graph, namespace), checkpoint and str(checkpoint)
+    )
+
+
+def _own(graph: Program, namespace: str) -> str:
+    """A subgraph that keeps its state across calls has one namespace for them all."""
+    if graph.checkpointer is not True:
+        return namespace
+    *_, last = namespace.split("|")
+    return without_ids(namespace) + ("" if ":" in last or not last.isdigit() else f"|{last}")
+
+
+def state(place: Place, config: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
+    ledger = ledger_of(place.saver)
+    for saved in ledger.read(place.thread_id, place.namespace, checkpoint_id=place.checkpoint_id, limit=1):
+        return _snapshot(place, saved, is_latest=place.checkpoint_id is None, subgraphs=subgraphs)
+    configurable = {**config["configurable"], "thread_id": place.thread_id}
+    return StateSnapshot({}, (), {**config, "configurable": configurable}, None, None, None, (), ())
+
+
+def history(
+    place: Place, filter: Mapping[str, Any] | None, before: Mapping[str, Any] | None, limit: int | None
+) -> Iterator[StateSnapshot]:
+    cut = before and before.get("configurable", {}).get("checkpoint_id")
+    found = ledger_of(place.saver).read(
+        place.thread_id,
+        place.namespace,
+        checkpoint_id=place.checkpoint_id,
+        before=cut,
+        limit=limit,
+        filter=filter,
+    )
+    return (_snapshot(place, saved, is_latest=False, subgraphs=False) for saved in found)
+
+
+def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -> StateSnapshot:
+    """The latest state also shows what the finished tasks of an unfinished step wrote."""
+    plan, step = place.graph.plan, saved.step
+    values, schedule = as_commanded(plan, saved)
+    order = {name: index for index, name in enumerate(plan.nodes)} if len(schedule.next) > 1 else {}
+    scheduled = sorted(slots(plan, schedule.next), key=lambda task: -1 if task[2] else order.get(task[1], 0))
+    finished = {
+        slot: record
+        for slot, _, _ in scheduled
+        if is_latest and (record := saved.tasks.get(slot)) and record.done
+    }
+    if finished:
+        in_order = sorted(finished.values(), key=lambda record: path_of(record.slot))
+        with suppress(Exception):  # writes that clash are shown as their tasks' errors
+            values = plan.keys.apply(values, in_order, trial=True)
+    tasks = tuple(_task(place, saved, slot, name, subgraphs) for slot, name, _ in scheduled)
+    waiting = [(slot, name) for slot, name, _ in scheduled if not (slot in finished and finished[slot].done)]
+    return StateSnapshot(
+        plan.state.plain(values),
+        # A step whose tasks all finished, and which was not committed, is still to come.
+        tuple(name for _, name in waiting) or tuple(name for _, name, _ in scheduled),
+        _payloads.address(place.thread_id, place.namespace, step, step.id),
+        dict(_payloads.metadata(step)),
+        _payloads.timestamp(step.created),
+        _payloads.address(place.thread_id, place.namespace, step, step.parent_id) if step.parent_id else None,
+        tasks,
+        tuple(pause for task in tasks for pause in task.interrupts),
+    )
+
+
+def _task(place: Place, saved: Saved, slot: str, name: str, subgraphs: bool) -> PregelTask:
+    graph, task_id = place.graph, saved.step.task_id(slot)
+    record = saved.tasks.get(slot) or TaskRecord(slot, name)
+    inner: Any = _payloads.subgraph_config(graph, place.thread_id, place.namespace, name, task_id)
+    if inner and subgraphs and (subgraph := graph._subgraph(name)):
+        namespace = _own(subgraph, inner["configurable"]["checkpoint_ns"])
+        inner = state(Place(subgraph, place.saver, place.thread_id, namespace, None), inner, True)
+    result = None
+    if record.done and record.node == name:
+        view = graph.plan.state
+        writes = [write for write in record.writes or () if write[0] in view.keys]
+        result = _payloads.by_key(writes).get(*view.keys) if view.bare else _payloads.by_key(writes)
+    pauses = record.pauses if saved.closed else record.waiting
+    error = record.error and repr(record.error)
+    return PregelTask(task_id, name, path_of(slot), error, tuple(pauses), inner, result)

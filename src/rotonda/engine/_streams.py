@@ -1,0 +1,133 @@
+"""Stream modes: an observer that turns what happens in a run into events."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rotonda.constants import INTERRUPT, START, TAG_HIDDEN
+from rotonda.engine import _payloads
+from rotonda.engine._observer import Observer
+
+if TYPE_CHECKING:
+    from rotonda.engine._run import Run
+    from rotonda.engine._task import Task
+
+Namespace = tuple[str, ...]
+Sink = Callable[[Namespace, str, Any], None]
+
+LIVE_MODES = frozenset({"custom", "messages", "tools"})  # their events come from inside a running node
+
+
+class Outbox:
+    """Events on their way to the caller. Any thread may put one."""
+
+    wake: Callable[[None], None] | None = None
+    suspended: tuple[Any, float] | None = None  # who was handed an event and has not come back, and when
+
+    def __init__(self) -> None:
+        self.events: deque[Any] = deque()
+
+    def put(self, event: Any) -> None:
+        self.events.append(event)
+        if wake := self.wake:
+            wake(None)
+
+    def hand_over(self, reader: Any) -> Iterator[Any]:
+        try:
+            for _ in range(len(self.events)):  # not for ever, so that the run can record a task in between
+                self.suspended = reader, time.monotonic()
+                yield self.events.popleft()
+        finally:
+            self.suspended = None
+
+
+class Streamer(Observer):
+    def __init__(
+        self, run: Run, modes: Collection[str], sink: Sink, subgraphs: bool, root: Streamer | None = None
+    ) -> None:
+        self._modes = modes
+        self._sink = sink
+        self._subgraphs = subgraphs
+        self._root = root or self
+        self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
+        self._hidden = TAG_HIDDEN in (run.config.get("tags") or ())
+        # A subgraph's pause is shown only once the outermost run has stored it and let go of the thread.
+        self._held_back: list[tuple[Namespace, str, Any]] = []
+
+    def nested(self, run: Run) -> Observer | None:
+        return Streamer(run, self._modes, self._sink, True, self._root) if self._subgraphs else None
+
+    def sent(self, task: Task, mode: str, data: Any) -> None:
+        if mode in self._modes:
+            self._sink(self._namespace, mode, data)
+
+    def resumed(self, run: Run) -> None:
+        if "values" in self._modes:
+            self._sink(self._namespace, "values", run.output.plain(run.values))
+        self._checkpoint(run)
+
+    def stepped(self, run: Run, ran: Sequence[Task]) -> None:
+        self._release()
+        if "values" in self._modes and run.shows(ran):
+            self._sink(self._namespace, "values", run.output.plain(run.values))
+        self._checkpoint(run)
+
+    def task_scheduled(self, task: Task) -> None:
+        if task.name != START and not self._hidden:
+            self._detail(self._sink, "tasks", "task", task.number, _payloads.task_start, task)
+
+    def task_ended(self, task: Task) -> None:
+        if task.name == START or self._hidden:
+            return
+        if task.done and "updates" in self._modes:
+            self._sink(self._namespace, "updates", _payloads.update(task))
+        if not task.cached:
+            self._detail(self._sink, "tasks", "task_result", task.number, _payloads.task_result, task)
+
+    def paused(self, run: Run, tasks: Sequence[Task]) -> None:
+        self._release()
+        is_root = self._root is self
+        sink = self._sink if is_root else lambda *event: self._root._held_back.append(event)
+        for task in tasks:
+            if task.pauses and not self._hidden:
+                question = {INTERRUPT: tuple(task.pauses)}
+                if "updates" in self._modes:
+                    sink(self._namespace, "updates", question)
+                if "values" in self._modes:
+                    state = run.output.plain(run.values)
+                    sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
+                self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
+        if not run.parent and not run.pauses and "updates" in self._modes:
+            sink(self._namespace, "updates", {INTERRUPT: ()})
+        if (
+            not run.parent
+            and "values" in self._modes
+            and run.shown
+            and run.shows([t for t in run.tasks if t.done])
+        ):
+            sink(self._namespace, "values", run.output.plain(run.shown))
+
+    def _release(self) -> None:
+        while self._held_back:
+            self._sink(*self._held_back.pop(0))
+
+    def _checkpoint(self, run: Run) -> None:
+        if run.step:
+            self._detail(self._sink, "checkpoints", "checkpoint", run.number, _payloads.checkpoint, run)
+
+    def _detail(
+        self, sink: Sink, mode: str, kind: str, step: int, build: Callable[[Any], Any], subject: Any
+    ) -> None:
+        """An event of the `tasks` or `checkpoints` mode, which `debug` wraps."""
+        if "debug" in self._modes:
+            when = _payloads.timestamp(time.time())
+            sink(
+                self._namespace,
+                "debug",
+                {"step": step, "timestamp": when, "type": kind, "payload": build(subject)},
+            )
+        if mode in self._modes:
+            sink(self._namespace, mode, build(subject))

@@ -1,0 +1,83 @@
+"""Running a step's tasks side by side."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rotonda._diagnostics import listed
+from rotonda.engine._jobs import FLUSH, Job
+from rotonda.engine._perform import perform
+from rotonda.engine._sync_driver import ThreadCrew
+
+if TYPE_CHECKING:
+    from rotonda.engine._async_driver import TaskCrew
+    from rotonda.engine._run import Run
+    from rotonda.engine._task import Task
+
+
+def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
+    """Returns when no task is running any more. The first failure is raised, and stops what can be stopped.
+
+    A task that finishes while others still run is recorded at once. The last ones go with the step's commit.
+    """
+    limit = run.config.get("max_concurrency")
+    crew = _crew(run, limit)
+    queued, running = deque(tasks), set()
+    deadline = run.graph.step_timeout and time.monotonic() + run.graph.step_timeout
+    failure = None
+    if run.outbox:
+        run.outbox.wake = crew.post
+    try:
+        while queued or running:
+            while queued and (not limit or len(running) < limit):
+                task = queued.popleft()
+                running.add(task)
+                crew.start(perform(task, alone), task, cancellable=task.node.action.async_ is not None)
+            if run.outbox and run.outbox.events:
+                yield FLUSH
+            posted = yield crew.wait(max(deadline - time.monotonic(), 0) if deadline else None)
+            ended = [task for task in posted if task is not None]
+            running.difference_update(ended)
+            if running and deadline and time.monotonic() >= deadline:
+                raise _timed_out(run, [task.name for task in tasks if task in running])
+            if failure is None and (failure := next((t.failure for t in ended if t.failure), None)):
+                queued.clear()
+                crew.stop()
+            if finished := (queued or running) and [task for task in ended if task.done]:
+                yield from run.record(finished)
+                run.announce(finished)
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        run.abandoned = True
+        crew.stop(abandon=True)
+        # A thread that overran the step's timeout is left behind, and its writes are dropped.
+        while running and (run.is_async or not isinstance(error, TimeoutError)):
+            running.difference_update((yield crew.wait(None)))
+        raise
+    finally:
+        if run.outbox:
+            run.outbox.wake = None
+    if failure:
+        raise failure
+
+
+def _crew(run: Run, width: int | None) -> ThreadCrew | TaskCrew:
+    if not run.is_async:
+        return ThreadCrew(width)
+    from rotonda.engine._async_driver import TaskCrew
+
+    return TaskCrew(width)
+
+
+def _timed_out(run: Run, nodes: list[str]) -> Exception:
+    kind: type[Exception] = TimeoutError
+    if run.is_async:
+        from asyncio import TimeoutError as kind  # a class of its own before Python 3.11
+    return kind(
+        f"Timed out: step {run.number + 1} took over {run.graph.step_timeout} s, and {listed(nodes)} had not "
+        "finished. Raise the graph's step_timeout, and continue the thread with None as input."
+    )

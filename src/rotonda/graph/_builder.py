@@ -1,0 +1,317 @@
+"""`StateGraph`: collects nodes and edges, and checks each as it comes."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import Self
+
+from rotonda._diagnostics import brief, did_you_mean, warn
+from rotonda.channels import BaseChannel, LastValue
+from rotonda.constants import END, INTERRUPT, START
+from rotonda.graph._callee import Callee, name_of
+from rotonda.graph._compile import compile_plan, validate
+from rotonda.graph._compiled import CompiledStateGraph
+from rotonda.graph._schema import Schema, read_schema
+from rotonda.graph._specs import BranchSpec, NodeDefaults, NodeSpec
+from rotonda.types import All, CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, TracePolicy
+from rotonda.typing import ContextT, InputT, OutputT, StateT
+
+if TYPE_CHECKING:
+    from rotonda.cache.base import BaseCache
+    from rotonda.store.base import BaseStore
+
+Timeout = float | timedelta | TimeoutPolicy | None
+PathMap = Mapping[Any, str] | Sequence[str] | None
+
+_RESERVED = (START, END, INTERRUPT, "__input__", "__copy__", "__metadata__")
+
+
+class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
+    """A graph whose nodes read one shared state and return updates to it.
+
+    `state_schema` is a `TypedDict`, dataclass or pydantic model. A key annotated as
+    `Annotated[list, operator.add]` folds updates in with that reducer; any other keeps the last.
+    """
+
+    def __init__(
+        self,
+        state_schema: type[StateT],
+        context_schema: type[ContextT] | None = None,
+        *,
+        input_schema: type[InputT] | None = None,
+        output_schema: type[OutputT] | None = None,
+        **former_names: Any,
+    ) -> None:
+        renamed = renamed_arguments(
+            "StateGraph",
+            former_names,
+            config_schema="context_schema",
+            input="input_schema",
+            output="output_schema",
+        )
+        self.state_schema = state_schema
+        self.context_schema = context_schema or renamed.get("context_schema")
+        self.input_schema = input_schema or renamed.get("input_schema") or state_schema
+        self.output_schema = output_schema or renamed.get("output_schema") or state_schema
+        self.nodes: dict[str, NodeSpec] = {}
+        self.edges: set[tuple[str, str]] = set()
+        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
+        self.branches: defaultdict[str, dict[str, BranchSpec]] = defaultdict(dict)
+        self.channels: dict[str, BaseChannel] = {}
+        self.schemas: dict[Any, Schema] = {}
+        self.compiled = False
+        self._defaults = NodeDefaults()
+        for schema in (state_schema, self.input_schema, self.output_schema):
+            self._add_schema(schema)
+
+    def add_node(
+        self,
+        node: Any,
+        action: Any = None,
+        *,
+        defer: bool = False,
+        metadata: dict[str, Any] | None = None,
+        input_schema: Any = None,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Any = None,
+        destinations: Mapping[str, str] | Sequence[str] | None = None,
+        timeout: Timeout = None,
+        trace_policy: TracePolicy | None = None,
+        **former_names: Any,
+    ) -> Self:
+        """Add a node, as `add_node(function)` or `add_node("name", function)`."""
+        self._note_change("a node")
+        if former_names:
+            renamed = renamed_arguments("add_node", former_names, retry="retry_policy", input="input_schema")
+            retry_policy = retry_policy or renamed.get("retry_policy")
+            input_schema = input_schema or renamed.get("input_schema")
+        if not isinstance(node, str):
+            node, action = name_of(node), node
+        name = self._new_name(node)
+        if action is None:
+            raise RuntimeError(
+                f"Node {name!r} has nothing to run. Give its function too: add_node({name!r}, function)."
+            )
+        callee = Callee(action, name)
+        schema = self._add_schema(input_schema or callee.input_schema() or self.state_schema)
+        ends = callee.command_destinations() if destinations is None else destinations
+        spec = self.nodes[name] = NodeSpec(
+            callee,
+            schema,
+            metadata,
+            retry_policy,
+            cache_policy,
+            ends if isinstance(ends, Mapping) else tuple(ends),
+            defer,
+            None if timeout is None else TimeoutPolicy.coerce(timeout),
+            trace_policy,
+        )
+        if error_handler is not None:
+            handler = spec.error_handler_node = self._new_name(f"__error_handler__{name}")
+            self.nodes[handler] = NodeSpec(Callee(error_handler, handler), schema, is_error_handler=True)
+        return self
+
+    def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
+        """Run `end_key` after `start_key`. Given a list, it waits for all of those."""
+        self._note_change("an edge")
+        starts = (start_key,) if isinstance(start_key, str) else start_key
+        if not isinstance(starts, (list, tuple, set)) or not isinstance(end_key, str):
+            raise ValueError(
+                f"add_edge() takes the names of nodes, and got {brief(start_key)} and {brief(end_key)}. "
+                "For several targets, call it once for each."
+            )
+        if END in starts:
+            raise ValueError(
+                f"END cannot be a start node: nothing runs after it. Did you swap it with {end_key!r}?"
+            )
+        if end_key == START:
+            raise ValueError("START cannot be an end node. To loop back, name the graph's first node.")
+        if isinstance(start_key, str):
+            self.edges.add((_plain(start_key), _plain(end_key)))
+            return self
+        for name in (*starts, end_key):
+            if name != END and name not in self.nodes:
+                raise ValueError(
+                    f"Need to add_node `{name}` first, before a join names it.{did_you_mean(name, self.nodes)}"
+                )
+        self.waiting_edges.add((tuple(map(_plain, starts)), _plain(end_key)))
+        return self
+
+    def add_conditional_edges(self, source: str, path: Any, path_map: PathMap = None) -> Self:
+        """After `source`, go where `path(state)` says: a node, END, `Send`s, or labels that `path_map` translates."""
+        self._note_change("an edge")
+        name = "condition" if name_of(path) == "<lambda>" else name_of(path)
+        if name in self.branches[source]:
+            raise ValueError(
+                f"Branch with name `{name}` already exists for node `{source}`. "
+                "Use one router that returns a list, or give the routers different names."
+            )
+        callee = Callee(path, name)
+        labels = callee.returned_labels() if path_map is None else path_map
+        ends: dict[Hashable, str] | None = None
+        if labels is not None:
+            ends = dict(labels) if isinstance(labels, Mapping) else {label: label for label in labels}
+        schema = callee.input_schema()
+        self.branches[_plain(source)][name] = BranchSpec(callee, ends, schema and self._add_schema(schema))
+        return self
+
+    def add_sequence(self, nodes: Sequence[Callable[..., Any] | tuple[str, Any]]) -> Self:
+        """Add nodes that run one after another."""
+        if not nodes:
+            raise ValueError("Sequence requires at least one node.")
+        named = [node if isinstance(node, tuple) else (name_of(node), node) for node in nodes]
+        for index, (name, action) in enumerate(named):
+            self.add_node(name, action)
+            if index:
+                self.add_edge(named[index - 1][0], name)
+        return self
+
+    def set_entry_point(self, key: str) -> Self:
+        return self.add_edge(START, key)
+
+    def set_conditional_entry_point(self, path: Any, path_map: PathMap = None) -> Self:
+        return self.add_conditional_edges(START, path, path_map)
+
+    def set_finish_point(self, key: str) -> Self:
+        return self.add_edge(key, END)
+
+    def set_node_defaults(
+        self,
+        *,
+        retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
+        cache_policy: CachePolicy | None = None,
+        error_handler: Any = None,
+        timeout: Timeout = None,
+    ) -> Self:
+        """Policies for each node of this graph that has none of its own. Subgraphs do not inherit them."""
+        self._note_change("defaults")
+        old = self._defaults
+        self._defaults = NodeDefaults(
+            retry_policy or old.retry_policy,
+            cache_policy or old.cache_policy,
+            error_handler or old.error_handler,
+            TimeoutPolicy.coerce(timeout) or old.timeout,
+        )
+        return self
+
+    def validate(self, interrupt: Sequence[str] | None = None) -> Self:
+        """Raise `ValueError` if an edge or breakpoint names no node, or there is no way in."""
+        validate(self, interrupt or ())
+        self.compiled = True
+        return self
+
+    def compile(
+        self,
+        checkpointer: Checkpointer = None,
+        *,
+        cache: BaseCache[Any] | None = None,
+        store: BaseStore | None = None,
+        interrupt_before: All | Sequence[str] | None = None,
+        interrupt_after: All | Sequence[str] | None = None,
+        debug: bool = False,
+        name: str | None = None,
+        transformers: Sequence[Any] | None = None,
+        checkpoint: Checkpointer = None,
+    ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
+        """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`."""
+        if checkpoint is not None and checkpointer is not None:
+            raise TypeError(
+                "compile() got both checkpointer= and checkpoint=, which mean the same. Give one."
+            )
+        if transformers:
+            raise NotImplementedError(
+                "Stream transformers belong to stream_events(version='v3'), which Rotonda does not offer. "
+                "Transform the events of stream() or astream_events(version='v2') instead."
+            )
+        stops = [
+            stop
+            for given in (interrupt_before, interrupt_after)
+            if given and given != "*"
+            for stop in _names(given)
+        ]
+        self.validate(stops)
+        plan, nodes = compile_plan(self)
+        return CompiledStateGraph(
+            plan,
+            builder=self,
+            nodes=nodes,
+            name=name,
+            checkpointer=checkpointer if checkpoint is None else checkpoint,
+            store=store,
+            cache=cache,
+            context_schema=self.context_schema,
+            interrupt_before=interrupt_before if interrupt_before == "*" else _names(interrupt_before),
+            interrupt_after=interrupt_after if interrupt_after == "*" else _names(interrupt_after),
+            debug=debug,
+        )
+
+    def _new_name(self, given: str) -> str:
+        name = _plain(given)
+        if name in self.nodes:
+            raise ValueError(
+                f"Node `{name}` already present. Node names must be unique: add_node('other_name', function)."
+            )
+        if name in _RESERVED:
+            raise ValueError(f"Node `{name}` is reserved. Choose another name.")
+        if "|" in name or ":" in name:
+            raise ValueError(
+                f"{'|' if '|' in name else ':'!r} is a reserved character and is not allowed in the node names. "
+                f"Rename {name!r}."
+            )
+        return name
+
+    def _add_schema(self, kind: Any) -> Any:
+        if kind not in self.schemas:
+            schema = read_schema(kind)
+            for key, channel in schema.channels.items():
+                known = self.channels.setdefault(key, channel)
+                if type(channel) is not LastValue and not _same_behaviour(known, channel):
+                    raise ValueError(
+                        f"Channel '{key}' already exists with a different type: {name_of(kind)} gives it another "
+                        "reducer than an earlier schema of this graph. Annotate it the same way in both."
+                    )
+            self.schemas[kind] = schema
+        return kind
+
+    def _note_change(self, what: str) -> None:
+        if self.compiled:
+            warn(
+                f"Adding {what} to a graph that has already been compiled. It will show only if you compile() again."
+            )
+
+
+def _same_behaviour(one: BaseChannel, other: BaseChannel) -> bool:
+    if type(one) is not type(other):
+        return False
+    reducers = [
+        getattr(channel, "operator", None) or getattr(channel, "reducer", None) for channel in (one, other)
+    ]
+    # Annotations that are strings give a new lambda or partial each time that they are read.
+    return reducers[0] == reducers[1] or all(
+        getattr(r, "__name__", "<lambda>") == "<lambda>" for r in reducers
+    )
+
+
+def _plain(name: str) -> str:
+    """The text of a name that is a member of a string enum."""
+    return name if type(name) is str else str.__str__(name)
+
+
+def _names(given: Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def renamed_arguments(caller: str, given: Mapping[str, Any], **current: str) -> dict[str, Any]:
+    for name in given:
+        if name not in current:
+            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}.")
+        warnings.warn(
+            f"`{name}` is deprecated. Use `{current[name]}` instead.", DeprecationWarning, stacklevel=3
+        )
+    return {current[name]: value for name, value in given.items()}

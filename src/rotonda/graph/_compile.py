@@ -1,0 +1,183 @@
+"""From a builder to a `Plan`."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rotonda._diagnostics import did_you_mean
+from rotonda.channels import BinaryOperatorAggregate, LastValue, UntrackedValue
+from rotonda.channels._single import empty_value
+from rotonda.channels.base import MISSING
+from rotonda.constants import END, ROOT, START
+from rotonda.engine._plan import Join, NodePlan, Plan, Router
+from rotonda.engine._policies import sync_timeout_error
+from rotonda.engine._state import Keys, View
+from rotonda.graph._callee import Callee
+from rotonda.graph._specs import NodeSpec
+from rotonda.graph._updates import UpdateReader
+from rotonda.graph.message import add_messages
+from rotonda.types import RetryPolicy
+
+if TYPE_CHECKING:
+    from rotonda.graph._builder import StateGraph
+
+    Builder = StateGraph[Any, Any, Any, Any]
+
+_DEFAULT_HANDLER = "__default_error_handler__"
+_PURE_REDUCERS = (operator.add, operator.or_, add_messages)
+
+
+def validate(builder: Builder, breakpoints: Iterable[str]) -> None:
+    nodes = builder.nodes
+    sources = {start for start, _ in builder.edges}.union(builder.branches)
+    for source in sources:
+        if source != START and source not in nodes:
+            raise ValueError(f"Found edge starting at unknown node '{source}'.{_remedy(source, nodes)}")
+    if START not in sources:
+        first = next(iter(nodes), "first_node")
+        raise ValueError(
+            f"Graph must have an entrypoint. Say where it starts, as in add_edge(START, {first!r})."
+        )
+    for source, target in _targets(builder):
+        if target != END and target not in nodes:
+            raise ValueError(
+                f"Found edge ending at unknown node `{target}`, from {source!r}.{_remedy(target, nodes)}"
+            )
+    for name in breakpoints:
+        if name not in nodes:
+            raise ValueError(f"Interrupt node `{name}` not found.{_remedy(name, nodes)}")
+
+
+def _targets(builder: Builder) -> Iterator[tuple[str, str]]:
+    yield from builder.edges
+    for source, branches in builder.branches.items():
+        yield from ((source, end) for branch in branches.values() for end in (branch.ends or {}).values())
+    yield from ((name, end) for name, spec in builder.nodes.items() if spec.ends for end in spec.ends)
+
+
+def _remedy(name: str, nodes: Iterable[str]) -> str:
+    return f"{did_you_mean(name, nodes)} Add it with add_node(), or correct the name."
+
+
+def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
+    """The plan, and the nodes' specs with the builder's defaults filled in."""
+    views = {kind: schema.view() for kind, schema in builder.schemas.items()}
+    defaults = {key: make for schema in builder.schemas.values() for key, make in schema.defaults.items()}
+    keys = _keys(builder, defaults)
+    reader = UpdateReader(keys.writable, views[builder.input_schema].keys, defaults)
+    state = View(keys.writable, [*keys.writable] == [ROOT], views[builder.state_schema].model)
+    output = replace(views[builder.output_schema], managed=None)
+    plan = reader.plan = Plan({}, keys, state, output, reader.input)
+
+    specs = _with_defaults(builder)
+    parse = reader.result
+    for name, spec in specs.items():
+        action = spec.runnable.action
+        node = plan.nodes[name] = NodePlan(
+            name, action, views[spec.input_schema], parse, spec.runnable.source
+        )
+        node.defer, node.is_handler, node.metadata = spec.defer, spec.is_error_handler, spec.metadata
+        node.cache, node.timeout, node.trace = spec.cache_policy, spec.timeout, spec.trace_policy
+        if spec.retry_policy:
+            node.retry = retry_policies(spec.retry_policy)
+        if spec.ends:
+            node.destinations = (
+                dict(spec.ends) if isinstance(spec.ends, Mapping) else dict.fromkeys(spec.ends)
+            )
+        if spec.timeout and action.async_ is None:
+            raise sync_timeout_error(name)
+        plan.waits |= spec.defer
+    for name, spec in specs.items():
+        if spec.error_handler_node:
+            plan.nodes[name].handler = plan.nodes[spec.error_handler_node]
+    _connect(builder, plan, views)
+    return plan, specs
+
+
+def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> tuple[RetryPolicy, ...]:
+    return (given,) if isinstance(given, RetryPolicy) else tuple(given or ())
+
+
+def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
+    keys = Keys(dict.fromkeys(builder.channels))
+    for key, channel in builder.channels.items():
+        if type(channel) is BinaryOperatorAggregate:
+            keys.reducers[key] = channel.operator
+            if key in defaults:
+                keys.starts[key] = defaults[key]
+            elif channel.value is not MISSING:
+                kind = type(channel.value)
+                keys.starts[key] = (
+                    kind if kind in (list, dict, int, str) else partial(empty_value, channel.typ)
+                )
+        elif type(channel) is not LastValue:
+            keys.channels[key] = channel
+    keys.untracked = frozenset(
+        key for key, channel in keys.channels.items() if isinstance(channel, UntrackedValue)
+    )
+    keys.pure = frozenset(key for key, reducer in keys.reducers.items() if reducer in _PURE_REDUCERS)
+    return keys
+
+
+def _with_defaults(builder: Builder) -> dict[str, NodeSpec]:
+    specs = {START: NodeSpec(Callee(_hand_on, START), builder.state_schema), **builder.nodes}
+    defaults = builder._defaults
+    if defaults.error_handler:
+        handler = Callee(defaults.error_handler, _DEFAULT_HANDLER)
+        specs[_DEFAULT_HANDLER] = NodeSpec(handler, builder.state_schema, is_error_handler=True)
+    if not (defaults.error_handler or defaults.retry_policy or defaults.cache_policy or defaults.timeout):
+        return specs
+    for name in [*specs][1:]:
+        spec = specs[name] = replace(specs[name])
+        spec.retry_policy = spec.retry_policy or defaults.retry_policy
+        spec.timeout = spec.timeout or defaults.timeout
+        if not spec.is_error_handler:
+            spec.cache_policy = spec.cache_policy or defaults.cache_policy
+            spec.error_handler_node = spec.error_handler_node or (defaults.error_handler and _DEFAULT_HANDLER)
+    return specs
+
+
+def _hand_on(input: Any) -> Any:
+    return input
+
+
+def _connect(builder: Builder, plan: Plan, views: Mapping[Any, View]) -> None:
+    following = defaultdict(list)
+    for start, end in builder.edges:
+        if end == END:
+            plan.nodes[start].ends = True
+        else:
+            following[start].append(end)
+    for start, ends in following.items():
+        plan.nodes[start].edges = tuple(sorted(ends))
+
+    for starts, end in sorted(builder.waiting_edges):
+        if end == END:
+            for start in starts:
+                plan.nodes[start].ends = True
+            continue
+        name = f"join:{'+'.join(starts)}:{end}"
+        join = plan.joins[name] = Join(name, frozenset(starts), end)
+        plan.nodes[end].awaits += (join,)
+        plan.waits = True
+        for start in join.sources:
+            plan.nodes[start].feeds += (join,)
+
+    for source, branches in builder.branches.items():
+        node = plan.nodes[source]
+        node.routers = tuple(
+            Router(
+                name,
+                branch.path.action,
+                views[branch.input_schema] if branch.input_schema else node.view,
+                branch.ends and dict(branch.ends),
+                not branch.input_schema,
+                branch.path.source,
+            )
+            for name, branch in branches.items()
+        )

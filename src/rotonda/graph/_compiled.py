@@ -1,0 +1,323 @@
+"""A compiled graph: a thin facade over the engine."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from typing_extensions import Self, Unpack
+
+from rotonda._context import Config
+from rotonda.engine import _sync_driver
+from rotonda.engine._jobs import Job, blocking
+from rotonda.engine._plan import Plan
+from rotonda.engine._policies import cache_namespace
+from rotonda.engine._run import Run
+from rotonda.graph import _calls, _config
+from rotonda.graph._calls import Modes, Options, Version
+from rotonda.graph._specs import NodeSpec
+from rotonda.graph._subgraphs import find_subgraph
+from rotonda.types import Checkpointer, Command, StateSnapshot, StateUpdate
+from rotonda.typing import ContextT, InputT, OutputT, StateT
+
+if TYPE_CHECKING:
+    from rotonda.engine._snapshots import Place
+    from rotonda.graph._builder import StateGraph
+    from rotonda.graph._drawing import Graph
+
+T = TypeVar("T")
+
+_HISTORY_PAGE = 20
+
+
+class CompiledGraph(Generic[StateT, ContextT, InputT, OutputT]):
+    """A graph that can run. Its attributes may be assigned; each call reads them anew."""
+
+    config: Config | None = None
+    step_timeout: float | None = None
+    stream_mode: Modes = "updates"
+
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        nodes: Mapping[str, NodeSpec],
+        name: str | None = None,
+        checkpointer: Checkpointer = None,
+        store: Any = None,
+        cache: Any = None,
+        context_schema: Any = None,
+        interrupt_before: Collection[str] = (),
+        interrupt_after: Collection[str] = (),
+        debug: bool = False,
+    ) -> None:
+        if checkpointer is not None and not isinstance(checkpointer, bool):
+            from rotonda.checkpoint._ledger import ledger_of
+
+            ledger_of(checkpointer)  # refuses what is not a saver now, rather than at the first run
+        self.plan = plan
+        self.nodes = nodes
+        self.name = name or "LangGraph"  # what tracers and event filters expect of a graph with no name
+        self.checkpointer = checkpointer
+        self.store = store
+        self.cache = cache
+        self.context_schema = context_schema
+        self.interrupt_before_nodes = interrupt_before
+        self.interrupt_after_nodes = interrupt_after
+        self.debug = debug
+        self._subgraphs: dict[str, CompiledGraph[Any, Any, Any, Any] | None] = {}
+
+    # Running
+
+    def invoke(
+        self,
+        input: InputT | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        stream_mode: Modes = "values",
+        version: Version = "v1",
+        **options: Unpack[Options],
+    ) -> Any:
+        """Run until the graph ends or pauses, and return its state. `None` continues a stored thread."""
+        if stream_mode != "values":
+            options.setdefault("output_keys", self.output_channels)
+            return list(self.stream(input, config, stream_mode=stream_mode, version=version, **options))
+        run = _calls.prepare(self, config, False, self.plan.output, options)
+        _sync_driver.drive(_calls.job_of(run, input))
+        return _calls.result_of(run, version)
+
+    async def ainvoke(
+        self,
+        input: InputT | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        stream_mode: Modes = "values",
+        version: Version = "v1",
+        **options: Unpack[Options],
+    ) -> Any:
+        if stream_mode != "values":
+            options.setdefault("output_keys", self.output_channels)
+            return [
+                e
+                async for e in self.astream(
+                    input, config, stream_mode=stream_mode, version=version, **options
+                )
+            ]
+        run = _calls.prepare(self, config, True, self.plan.output, options)
+        await _drive_async(_calls.job_of(run, input))
+        return _calls.result_of(run, version)
+
+    def stream(
+        self,
+        input: InputT | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        stream_mode: Modes | None = None,
+        version: Version = "v1",
+        **options: Unpack[Options],
+    ) -> Iterator[Any]:
+        """Run like `invoke`, and yield events on the way. Closing the stream stops the run."""
+        return _sync_driver.stream(
+            lambda: _calls.open_stream(self, input, config, False, stream_mode, version, options)
+        )
+
+    def astream(
+        self,
+        input: InputT | Command[Any] | None,
+        config: Config | None = None,
+        *,
+        stream_mode: Modes | None = None,
+        version: Version = "v1",
+        **options: Unpack[Options],
+    ) -> AsyncIterator[Any]:
+        from rotonda.engine._async_driver import stream
+
+        return stream(lambda: _calls.open_stream(self, input, config, True, stream_mode, version, options))
+
+    @property
+    def output_channels(self) -> str | list[str]:
+        """The keys that `invoke` returns; a string if it returns one key's bare value."""
+        keys = list(self.plan.output.keys)
+        return keys[0] if self.plan.output.bare else keys
+
+    # Reading and editing a thread
+
+    def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        """The thread's latest checkpoint, or the one that `config` names."""
+        from rotonda.engine._snapshots import state
+
+        return state(self._locate(config), _config.merge(self.config, config), subgraphs)
+
+    async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
+        return await _off_loop(lambda: self.get_state(config, subgraphs=subgraphs))
+
+    def get_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints, newest first. `filter` matches their metadata."""
+        from rotonda.engine._snapshots import history
+
+        return history(self._locate(config), filter, before, limit)
+
+    async def aget_state_history(
+        self,
+        config: Config,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        before: Config | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        snapshots = await _off_loop(
+            lambda: self.get_state_history(config, filter=filter, before=before, limit=limit)
+        )
+        while page := await _off_loop(lambda: list(islice(snapshots, _HISTORY_PAGE))):
+            for snapshot in page:
+                yield snapshot
+
+    def update_state(
+        self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None
+    ) -> dict[str, Any]:
+        """Add a checkpoint as if `as_node`, by default the last node to run, had returned `values`."""
+        return self.bulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    async def aupdate_state(
+        self, config: Config, values: Any, as_node: str | None = None, task_id: str | None = None
+    ) -> dict[str, Any]:
+        return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    def bulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> dict[str, Any]:
+        """Add a checkpoint for each list of updates, in one commit. Returns the config of the last."""
+        return _sync_driver.drive(self._edit(config, supersteps, False))
+
+    async def abulk_update_state(
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> dict[str, Any]:
+        return await _drive_async(self._edit(config, supersteps, True))
+
+    def _locate(self, config: Config) -> Place:
+        from rotonda.engine._snapshots import locate
+
+        return locate(self, _config.merge(self.config, config))
+
+    def _edit(
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]], is_async: bool
+    ) -> Job[dict[str, Any]]:
+        from rotonda.engine._editing import edit
+
+        place = self._locate(config)
+        run = Run(place.graph, _config.merge(self.config, config), None, is_async)
+        run.store = self.store
+        return edit(run, place, supersteps)
+
+    # The node cache
+
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        """Forget the cached results of these nodes, or of all."""
+        namespaces = self._cache_namespaces(nodes)
+        self.cache.clear(namespaces)
+
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        namespaces = self._cache_namespaces(nodes)
+        await self.cache.aclear(namespaces)
+
+    def _cache_namespaces(self, names: Sequence[str] | None) -> list[tuple[str, ...]]:
+        if self.cache is None:
+            raise ValueError(
+                "No cache is set for this graph. Give it one with compile(cache=InMemoryCache())."
+            )
+        return [cache_namespace(node) for name, node in self.plan.nodes.items() if not names or name in names]
+
+    # Its structure
+
+    def get_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> Iterator[tuple[str, CompiledGraph[Any, Any, Any, Any]]]:
+        """The graphs that its nodes are or call, by node name. Deeper ones are named `outer|inner`."""
+        for name in self.plan.nodes:
+            if graph := self._subgraph(name):
+                if namespace in (None, name):
+                    yield name, graph
+                deeper = graph.get_subgraphs(recurse=True) if recurse else ()
+                for inner, found in deeper:
+                    if namespace in (None, f"{name}|{inner}"):
+                        yield f"{name}|{inner}", found
+
+    async def aget_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> AsyncIterator[tuple[str, CompiledGraph[Any, Any, Any, Any]]]:
+        for found in self.get_subgraphs(namespace=namespace, recurse=recurse):
+            yield found
+
+    def _subgraph(self, node: str) -> CompiledGraph[Any, Any, Any, Any] | None:
+        if node not in self._subgraphs:
+            source = self.plan.nodes[node].source if node in self.plan.nodes else None
+            self._subgraphs[node] = find_subgraph(source, self._is_other_graph)
+        return self._subgraphs[node]
+
+    def _is_other_graph(self, value: Any) -> bool:
+        is_graph = issubclass(type(value), CompiledGraph)
+        return is_graph and value.plan is not self.plan and value.checkpointer is not False
+
+    def get_graph(self, config: Config | None = None, *, xray: int | bool = False) -> Graph:
+        """The nodes and edges, for drawing. `xray` opens subgraphs, to that depth if it is a number."""
+        from rotonda.graph._drawing import describe
+
+        return describe(self, xray)
+
+    async def aget_graph(self, config: Config | None = None, *, xray: int | bool = False) -> Graph:
+        return self.get_graph(config, xray=xray)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.get_graph()._repr_mimebundle_(**options)
+
+    # Variants
+
+    def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
+        return (name or self.name) + (suffix or "")
+
+    def copy(self, update: Mapping[str, Any] | None = None) -> Self:
+        """The same graph, with the attributes in `update` replaced."""
+        twin = copy.copy(self)
+        vars(twin).update(update or {})
+        return twin
+
+    def with_config(self, config: Config | None = None, **settings: Any) -> Self:
+        """The same graph, with defaults for the config of each call."""
+        return self.copy({"config": _config.merge(_config.merge(self.config, config), settings)})
+
+    def validate(self) -> Self:
+        """A compiled graph has been checked already."""
+        return self
+
+
+class CompiledStateGraph(CompiledGraph[StateT, ContextT, InputT, OutputT]):
+    """What `StateGraph.compile()` returns."""
+
+    def __init__(
+        self, plan: Plan, *, builder: StateGraph[StateT, ContextT, InputT, OutputT], **settings: Any
+    ) -> None:
+        super().__init__(plan, **settings)
+        self.builder = builder
+        self.channels = dict(builder.channels)
+
+
+async def _drive_async(job: Job[T]) -> T:
+    from rotonda.engine._async_driver import drive
+
+    return await drive(job)
+
+
+async def _off_loop(work: Callable[[], T]) -> T:
+    def job() -> Job[T]:
+        return (yield blocking(work))  # type: ignore[no-any-return]
+
+    return await _drive_async(job())

@@ -1,0 +1,52 @@
+"""What a builder has been told about its nodes and conditional edges."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rotonda.graph._callee import Callee
+from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
+
+
+@dataclass(slots=True)
+class NodeSpec:
+    runnable: Callee
+    input_schema: Any
+    metadata: dict[str, Any] | None = None
+    retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None
+    cache_policy: CachePolicy | None = None
+    ends: tuple[str, ...] | Mapping[str, str] = ()
+    defer: bool = False
+    timeout: TimeoutPolicy | None = None
+    trace_policy: TracePolicy | None = None
+    error_handler_node: str | None = None
+    is_error_handler: bool = False
+
+    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        """Call the node's code by itself."""
+        return self.runnable.invoke(input, config, **kwargs)
+
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return await self.runnable.ainvoke(input, config, **kwargs)
+
+    @property
+    def bound(self) -> Any:
+        """The function, Runnable or graph that was added."""
+        return self.runnable.source
+
+
+@dataclass(slots=True)
+class BranchSpec:
+    path: Callee
+    ends: dict[Hashable, str] | None
+    input_schema: Any
+
+
+@dataclass(slots=True)
+class NodeDefaults:
+    retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None
+    cache_policy: CachePolicy | None = None
+    error_handler: Any = None
+    timeout: TimeoutPolicy | None = None
