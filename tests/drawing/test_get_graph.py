@@ -50,6 +50,8 @@ SHAPES = {
     "a loop with no way out": {"names": "ab", "edges": ["ab"], "routers": [("b", ["a"])]},
     "a join": {"names": "abcd", "edges": ["ab", "bc", (["a", "c"], "d")]},
     "a join that cannot fire": {"names": "abcd", "edges": ["ab", (["b", "c"], "d")]},
+    "half a join": {"names": "abcd", "edges": ["ac", "cd", (["a", "b"], "d")]},
+    "defer beside a leaf": {"names": "abcd", "edges": ["ab", "ac", "cd"], "options": {"d": {"defer": True}}},
     "destinations": {"names": "abc", "options": {"a": {"destinations": ("b", "c", END)}}},
     "labelled destinations": {"names": "ab", "options": {"a": {"destinations": {"b": "on", END: "off"}}}},
     "defer": {"names": "abcd", "edges": ["ab", "ad", "bc"], "options": {"d": {"defer": True}}},
@@ -106,5 +108,7 @@ routers = st.dictionaries(st.sampled_from("abcdef"), st.lists(st.sampled_from("a
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(pairs, max_size=8), routers)
 def test_generated_graphs(edges, routers):
+    # Where a router repeats a plain edge inside a loop, LangGraph shows either one.
+    edges = [(source, target) for source, target in edges if target not in routers.get(source, ())]
     maps = [(source, {f"to {t}": t for t in [*targets, END]}) for source, targets in routers.items()]
     assert_same(lambda library: build(library, "abcdef", edges, maps))

@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 _COLUMNS = "namespace, key, created_at, updated_at, value, lifetime"
 _ONE = "namespace = ? AND key = ?"
 _NEWEST_FIRST = "ORDER BY updated_at DESC, namespace, key"
-_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (namespace, key) DO UPDATE SET
+_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (namespace, key) DO UPDATE SET
     created_at = CASE WHEN item.expires_at <= ? THEN excluded.created_at ELSE item.created_at END,
     updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
     marks = excluded.marks, value = excluded.value"""

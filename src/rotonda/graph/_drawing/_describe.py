@@ -67,11 +67,15 @@ def _edges(plan: Plan) -> list[Edge]:
         deferred |= {name for name in targets if plan.nodes[name].defer}
         last_step, step = step, sorted(targets - deferred)
         if not step:  # deferred nodes follow whichever branch ends last
-            idle = set(last_step) - {edge.source for edge in found}
             step, deferred = sorted(deferred), set()
-            found += [Edge(source, target, conditional=True) for source in idle for target in step]
+            waiting = set(step) - targets
+            found += [Edge(source, target, conditional=True) for source in last_step for target in waiting]
         for edge in found:
             edges.setdefault((edge.source, edge.target), edge)
+    for name in reached:  # a join that cannot fire still shows, if its target runs anyway
+        for join in plan.nodes[name].feeds:
+            if join.target in reached:
+                edges.setdefault((name, join.target), Edge(name, join.target))
     leaves = sorted(reached - {source for source, _ in edges})
     exits = [Edge(name, END) for name in leaves]
     if not exits and not any(target == END for _, target in edges):
@@ -89,7 +93,7 @@ def _leaving(node: NodePlan, reached: set[str]) -> Iterator[Edge]:
         yield Edge(node.name, target)
     for join in node.feeds:
         if join.target != END and join.sources <= reached:
-            yield from (Edge(source, join.target) for source in join.sources)
+            yield Edge(node.name, join.target)
 
 
 def _expand(drawing: Graph, name: str, inner: Graph) -> None:
