@@ -66,7 +66,7 @@ def supervise(state: State) -> Command[Literal["spelling", "style", "spacing", "
     return Command(update={**update, "rounds": rounds + 1}, goto=unfinished)
 
 
-builder = StateGraph(State)
+builder = StateGraph(State, input_schema=Assignment)
 builder.add_node(supervise)
 builder.add_edge(START, "supervise")
 for name in RULES:

@@ -154,7 +154,7 @@ def _desk(db: Path, *, create: bool = False) -> Iterator[Desk]:
         if not create and not db.exists():
             raise Refused(f"There is no database at {db}. Submit a file first, or name one with --db.")
         reviewer = configured_reviewer()
-        with SqliteSaver.from_conn_string(str(db)) as saver:
+        with SqliteSaver(str(db)) as saver:
             yield Desk(saver, db, reviewer)
     except BadValue as error:
         raise click.ClickException(plain(f"Nothing was changed: {error}.")) from None

@@ -13,8 +13,10 @@ from typing import Any
 import click
 from rotonda.checkpoint.sqlite import SqliteSaver
 
+from .desk import Desk
 from .display import say, show_question
 from .questions import OUTCOMES
+from .reviewers import RuleReviewer
 
 HERE = Path(__file__).resolve().parent
 
@@ -82,8 +84,9 @@ def _answer_everything(folder: Path, asking: bool) -> None:
 
 
 def _questions(folder: Path) -> list[dict[str, Any]]:
-    with SqliteSaver.from_conn_string(str(folder / "expenses.db")) as saver:
-        pauses = [pause for thread in saver.threads(status="interrupted") for pause in thread.interrupts]
+    database = folder / "expenses.db"
+    with SqliteSaver(str(database)) as saver:
+        pauses = Desk(saver, database, RuleReviewer()).waiting()
     return sorted((pause.value for pause in pauses), key=lambda question: question["report"]["id"])
 
 

@@ -87,16 +87,11 @@ class Desk:
         return Case(snapshot.values, next(iter(snapshot.interrupts), None), finished=not snapshot.next)
 
     def waiting(self) -> list[Interrupt]:
-        """The open questions, oldest first. This is one query, and loads no report's state."""
-        threads = sorted(self._saver.threads(status="interrupted"), key=lambda thread: thread.updated_at)
-        return [pause for thread in threads for pause in thread.interrupts]
+        """The open questions, oldest first."""
+        return [case.pause for case in self._cases().values() if case.pause]
 
     def unfinished(self) -> list[str]:
-        return [
-            thread.thread_id
-            for status in ("running", "failed")
-            for thread in self._saver.threads(status=status)
-        ]
+        return [report_id for report_id, case in self._cases().items() if not (case.pause or case.finished)]
 
     def trail(self, report_id: str) -> list[Event]:
         """The graph keeps no log of its own: its checkpoints are the trail."""
@@ -106,6 +101,13 @@ class Desk:
             for before, after in pairwise(history)
             if before.next
         ]
+
+    def _cases(self) -> dict[str, Case]:
+        steps = sorted(
+            (s.checkpoint["ts"], s.config["configurable"]["thread_id"]) for s in self._saver.list(None)
+        )
+        newest_first = dict.fromkeys(report_id for _, report_id in reversed(steps))
+        return {report_id: self.case(report_id) for report_id in reversed(newest_first)}
 
     def _waiting_for(self, need: str, report_id: str) -> Case:
         case = self.finish(report_id)

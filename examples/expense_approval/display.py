@@ -74,7 +74,7 @@ def _describe(event: Event, before: Event | None) -> str:
         return f"{state['report'].money} for {report['employee']}: {details(report)}"
     match event.node:
         case "screen":
-            return f"round {state['round']}, {state['verdict'] or 'not claimed before'}"
+            return f"round {state['round']}, {state['verdict'] or 'no duplicate'}"
         case "review":
             review = state["review"]
             return f"{review.reviewer} found {', '.join(review.risks) or 'no risk'}. {review.comment}".strip()

@@ -23,9 +23,12 @@ LIMIT = Decimal(5000)
 LAST_ROUND = 3
 
 
-class State(TypedDict):
+class Submission(TypedDict):
     report: Report
     filed: Filed
+
+
+class State(Submission):
     round: int
     review: Review
     verdict: Verdict | None
@@ -87,8 +90,8 @@ def after_decide(state: State) -> Literal["correct", "notify"]:
     return "correct" if state["verdict"] and state["verdict"].outcome == "returned" else "notify"
 
 
-def build(reviewer: Reviewer, ledger: Ledger) -> StateGraph[State]:
-    graph = StateGraph(State)
+def build(reviewer: Reviewer, ledger: Ledger) -> StateGraph[State, None, Submission]:
+    graph = StateGraph(State, input_schema=Submission)
     graph.add_node("screen", partial(screen, ledger=ledger))
     graph.add_node("review", partial(review, reviewer=reviewer))
     graph.add_node("auto_approve", auto_approve)

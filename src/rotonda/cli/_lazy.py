@@ -20,13 +20,13 @@ class LazyCommand(NamedTuple):
 class LazyGroup(click.Group):
     """Lists, suggests and completes its commands from stand-ins that have only a name and a summary."""
 
-    def __init__(self, *args: Any, lazy: Mapping[str, LazyCommand], **kwargs: Any) -> None:
+    def __init__(self, *, lazy: Mapping[str, LazyCommand], **kwargs: Any) -> None:
         stand_ins = [click.Command(name, short_help=command.summary) for name, command in lazy.items()]
-        super().__init__(*args, commands=stand_ins, **kwargs)
+        super().__init__(commands=stand_ins, **kwargs)
         self.lazy = lazy
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
-        return name, self.lazy[name].load() if name in self.lazy else command, rest
+        return name, self.lazy[name].load() if name and name in self.lazy else command, rest
