@@ -4,7 +4,6 @@ import operator
 from typing import Annotated, Literal, TypedDict
 
 from rotonda.checkpoint.memory import InMemorySaver
-
 from rotonda.graph import END, START, StateGraph
 
 ENCODINGS = ("ascii", "utf-8", "cp1252")

@@ -8,9 +8,8 @@ import operator
 import re
 from typing import Annotated, Any, Literal, TypedDict
 
-from rotonda.graph.state import CompiledStateGraph
-
 from rotonda.graph import END, START, StateGraph
+from rotonda.graph.state import CompiledStateGraph
 from rotonda.types import Command
 
 MAX_ROUNDS = 3

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
-from rotonda.checkpoint.sqlite import SqliteSaver
 
+from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import StorageError, ThreadBusyError
 
 from .demo import demo

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+
 from rotonda.checkpoint.sqlite import SqliteSaver
 
 from .desk import Desk
@@ -112,7 +113,8 @@ def _run(folder: Path, *words: str, may_fail: bool = False) -> bool:
     env = {name: value for name, value in os.environ.items() if not name.startswith("EXPENSE_")}
     env["PYTHONPATH"] = os.pathsep.join([str(HERE.parent), *map(os.path.abspath, sys.path)])
     command = [sys.executable, "-m", HERE.name, *words]
-    code = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, check=False).returncode
+    # In a session of its own, so that Ctrl-C reaches only the demo, which then ends the command.
+    code = subprocess.call(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
     if code and not may_fail:
         raise click.ClickException(f"The demo stops here, because that command ended with code {code}.")
     return code == 0

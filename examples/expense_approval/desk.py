@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rotonda.checkpoint.sqlite import SqliteSaver
-
 from rotonda.errors import UnknownInterruptError
 from rotonda.types import Command, Interrupt
 

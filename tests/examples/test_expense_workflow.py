@@ -9,8 +9,8 @@ from expense_approval.graph import build
 from expense_approval.ledger import Ledger
 from expense_approval.reading import read_report
 from expense_approval.reviewers import RuleReviewer
-from rotonda.checkpoint.memory import InMemorySaver
 
+from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.types import Command
 
 
