@@ -23,6 +23,12 @@ def find_program(name):
     return give_up(f"{name} is not installed")
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 class Server:
     """One server process, with a folder and a port of its own."""
 
@@ -39,9 +45,7 @@ class Server:
             user = pwd.getpwnam("nobody")
             self.identity = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
             os.chown(folder, user.pw_uid, user.pw_gid)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self):
         log = self.folder / "server.log"
@@ -68,7 +72,7 @@ class Server:
 class Postgres(Server):
     crash_signal = signal.SIGQUIT  # no clean shutdown, but its children end too
 
-    def __init__(self, folder):
+    def __init__(self, folder, *settings):
         super().__init__(folder)
         initdb = Path(find_program("initdb")).resolve()
         options = ["-U", "rotonda", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
@@ -80,7 +84,7 @@ class Postgres(Server):
             **self.identity,
         )
         self.command = [initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-k", ""]
-        self.command += ["-p", str(self.port)]
+        self.command += ["-p", str(self.port), *settings]
         self.url = f"postgresql://rotonda@127.0.0.1:{self.port}/postgres"
 
     def answers(self):
@@ -135,9 +139,9 @@ def running(kind, *arguments):
             server.stop(crash=True)
 
 
-def postgres_server():
+def postgres_server(*settings):
     """A context manager for a server with `url`, `restart(crash=False)`, `stop()` and `start()`."""
-    return running(Postgres)
+    return running(Postgres, *settings)
 
 
 def pgbouncer_server(postgres):

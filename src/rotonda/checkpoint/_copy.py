@@ -6,11 +6,11 @@ import time
 
 from msgspec.structs import replace
 
-from rotonda.checkpoint._backends.contract import CheckpointRow, Commit, TaskRow, ThreadRow
 from rotonda.checkpoint._frames import checkpoint_label, piece_label, task_label
 from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._reader import LINK, Stored
 from rotonda.checkpoint._threads import INTERRUPTS_LABEL
+from rotonda.checkpoint.backend import CheckpointRow, Commit, TaskRow, ThreadRow
 from rotonda.errors import ThreadBusyError
 
 _COPIED = ("status", "head", "graph", "version", "input_digest", "metadata", "spend", "wake_at", "expires_at")
@@ -56,9 +56,9 @@ def _as_commit(ledger: Ledger, source: str, target: str, token: int) -> Commit:
         fields,
         [replace(each, body=moved(each.body, checkpoint_label(each))) for each in checkpoints],
         [
-            (*ids, moved(body, piece_label(*ids)))
-            for *ids, body in backend.pieces(source, list(spans.items()))
-        ],  # type: ignore[misc]
+            (*piece[:3], moved(piece[3], piece_label(*piece[:3])))
+            for piece in backend.pieces(source, [*spans.items()])
+        ],
         [
             replace(
                 each,

@@ -9,9 +9,9 @@ from zlib import crc32
 
 import msgspec
 
-from rotonda.checkpoint._backends.contract import CheckpointRow
 from rotonda.checkpoint._codec import decode
 from rotonda.checkpoint._delta import rebuild
+from rotonda.checkpoint.backend import CheckpointRow
 from rotonda.checkpoint.serde._options import StorageOptions
 from rotonda.errors import CorruptCheckpointError, DecryptionError, StorageError
 

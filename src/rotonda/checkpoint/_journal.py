@@ -6,12 +6,12 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from rotonda.checkpoint._backends.contract import CheckpointRow, PieceRow, TaskRow
 from rotonda.checkpoint._frames import task_label
 from rotonda.checkpoint._reader import LINK, Reader
 from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.checkpoint._tasks import encode_pending
 from rotonda.checkpoint._writer import StepWriter
+from rotonda.checkpoint.backend import CheckpointRow, PieceRow, TaskRow
 from rotonda.errors import SerializationError, StorageError
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rotonda.checkpoint._backends.contract import CheckpointRow, Claim, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
 from rotonda.checkpoint._process import is_dead, this_process
 from rotonda.checkpoint._records import ThreadChange
 from rotonda.checkpoint._threads import Thread, changed_fields, read_thread
+from rotonda.checkpoint.backend import CheckpointRow, Claim, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.errors import LeaseLostError, StorageError
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rotonda.checkpoint._backends.contract import Backend
 from rotonda.checkpoint._frames import Frames
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
@@ -14,6 +13,7 @@ from rotonda.checkpoint._lease import Lease
 from rotonda.checkpoint._reader import Reader
 from rotonda.checkpoint._records import Saved, Status
 from rotonda.checkpoint._threads import Thread, read_thread
+from rotonda.checkpoint.backend import Backend
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import StorageError
 

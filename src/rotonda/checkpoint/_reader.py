@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
-from rotonda.checkpoint._backends.contract import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._records import Saved, Source, Step, TaskRecord
 from rotonda.checkpoint._references import fill, resolve
 from rotonda.checkpoint._tasks import decode_task
 from rotonda.checkpoint._writer import Place
+from rotonda.checkpoint.backend import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.errors import CorruptCheckpointError
 from rotonda.types import Send
 
@@ -193,6 +193,9 @@ class Reader:
     def _value(self, place: Place) -> Any:
         return self._frames.rebuild(self._pieces(place), self._lenient)
 
+    def _input(self, stored: Stored, number: int) -> bytes:
+        return self._pieces(stored.spans[number])[0]
+
     def _metadata(self, stored: Stored) -> dict[str, Any]:
         return self._frames.decode(stored.metadata, lenient=True) if stored.metadata else {}
 
@@ -222,7 +225,7 @@ class Reader:
             return Send(
                 node,
                 [
-                    (key, decode(at, lenient) if type(at) is bytes else self._value(stored.spans[at]))
+                    (key, decode(at if type(at) is bytes else self._input(stored, at), lenient))
                     for key, at in writes
                 ],
             )
@@ -233,7 +236,9 @@ class Reader:
 
     def _ran(self, stored: Stored, value_of: Callable[[str], Any]) -> list[TaskRecord]:
         def follow(key: str, at: Any) -> Any:
-            return self._value(stored.spans[at]) if type(at) is int else resolve(at, value_of(key))
+            if type(at) is int:
+                return self._frames.decode(self._input(stored, at), self._lenient)
+            return resolve(at, value_of(key))
 
         return [decode_task(fields, self._frames, self._lenient, follow) for fields in stored.ran]
 

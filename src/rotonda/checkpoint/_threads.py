@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from rotonda.checkpoint._backends.contract import ThreadRow
 from rotonda.checkpoint._frames import Frames
 from rotonda.checkpoint._records import Status, ThreadChange
 from rotonda.checkpoint._tasks import encode_as
+from rotonda.checkpoint.backend import ThreadRow
 from rotonda.errors import SerializationError
 from rotonda.types import Interrupt
 

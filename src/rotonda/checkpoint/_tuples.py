@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, get_args
 
 from typing_extensions import TypedDict
 
-from rotonda.checkpoint._backends.contract import FORMAT
 from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._records import Saved, Source, Status, TaskRecord
+from rotonda.checkpoint.backend import FORMAT
 from rotonda.constants import INTERRUPT, START
 from rotonda.types import Send
 

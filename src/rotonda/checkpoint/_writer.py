@@ -7,13 +7,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rotonda.checkpoint._backends.contract import CheckpointRow, PieceRow, Span
 from rotonda.checkpoint._codec import encode
 from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label
 from rotonda.checkpoint._records import Step, TaskRecord, Write
 from rotonda.checkpoint._references import WHOLE, Hole, Referrer
 from rotonda.checkpoint._tasks import encode_as, encode_write, pack_plain, refusal, task_fields
+from rotonda.checkpoint.backend import CheckpointRow, PieceRow, Span
 from rotonda.constants import START
 from rotonda.errors import SerializationError
 from rotonda.types import Send
@@ -160,16 +160,14 @@ class StepWriter:
         if task.writes is not None:
             writes = []
             for key, value in task.writes:
-                at: Any = (
-                    WHOLE if values.get(key, self) is value else referrer and referrer.to_part(key, value)
-                )
-                if (
-                    not at
-                    and key in self._input
-                    and (span := self._from_input(key, encode_write(task.node, key, value)))
-                ):
-                    at = _numbered(span, spans)
-                writes.append((key, at or encode_write(task.node, key, value)))
+                if values.get(key, self) is value:
+                    writes.append((key, WHOLE))
+                elif referrer and (part := referrer.to_part(key, value)):
+                    writes.append((key, part))
+                else:
+                    data = encode_write(task.node, key, value)
+                    span = self._from_input(key, data)
+                    writes.append((key, _numbered(span, spans) if span else data))
         goto = task.goto and [(to.node,) if isinstance(to, Send) else to for to in task.goto]
         return task_fields(task, writes, goto)
 

@@ -9,7 +9,6 @@ from typing import Any, Generic, NoReturn
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
-from rotonda.checkpoint._backends.contract import Backend
 from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
 from rotonda.checkpoint._threads import Thread
 from rotonda.checkpoint._tuples import (
@@ -20,6 +19,7 @@ from rotonda.checkpoint._tuples import (
     get_tuple,
     list_tuples,
 )
+from rotonda.checkpoint.backend import Backend
 
 __all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple", "Thread"]
 
@@ -47,6 +47,7 @@ class BaseCheckpointSaver(Generic[Version]):
 
     Args:
         serde: how values are decoded and encrypted.
+        backend: for a database of your own; see `rotonda.checkpoint.backend`.
         lease_seconds: how long a thread stays held after its run's last sign of life. 30 by default.
         lease_wait: how many seconds a second run on a thread waits for its turn. 600 by default.
         detect_dead_holders: take a thread over at once from a process that has ended on this host.

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from rotonda.checkpoint._backends.contract import (
+from rotonda.checkpoint.backend import (
     Backend,
     CheckpointRow,
     Claim,

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from rotonda._sql import from_text, to_text
-from rotonda.checkpoint._backends.contract import (
+from rotonda.checkpoint._backends.redis_client import RedisClient
+from rotonda.checkpoint.backend import (
     FORMAT,
     Backend,
     CheckpointRow,
@@ -20,7 +21,6 @@ from rotonda.checkpoint._backends.contract import (
     TaskRow,
     ThreadRow,
 )
-from rotonda.checkpoint._backends.redis_client import RedisClient
 from rotonda.errors import CorruptCheckpointError, StorageError
 
 _NOW = "local time = redis.call('TIME') local now = time[1] + time[2] / 1e6"

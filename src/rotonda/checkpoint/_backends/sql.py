@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from rotonda._sql import Database, Row, Statement, Tables, from_text, to_text
-from rotonda.checkpoint._backends.contract import (
+from rotonda.checkpoint.backend import (
     FORMAT,
     Backend,
     CheckpointRow,

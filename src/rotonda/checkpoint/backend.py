@@ -2,6 +2,8 @@
 
 Encoding, deltas, checksums, encryption, paging and the life of a lease all happen above it. Any string may
 hold NUL or a lone surrogate. Methods are called from any thread, and raise `StorageError` on failure.
+
+`BaseCheckpointSaver(backend=MyBackend())` is a saver, and `rotonda.checkpoint.conformance` tests the back end.
 """
 
 from __future__ import annotations
@@ -11,6 +13,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+
+__all__ = ["Backend", "CheckpointRow", "Claim", "Commit", "PieceRow", "Span", "TaskRow", "ThreadRow"]
 
 FORMAT = 1  # raised whenever an older Rotonda could misread the rows
 

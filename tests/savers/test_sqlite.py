@@ -1,0 +1,183 @@
+import asyncio
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import aiosqlite
+import pytest
+from support.journals import Run, history, save, states, task
+
+from rotonda._sql import sqlite
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.checkpoint.sqlite.aio import AsyncSqliteSaver
+from rotonda.errors import CorruptCheckpointError, StorageError
+from rotonda.types import Interrupt
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "runs ?#%.db"
+
+
+def in_another_thread(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+@pytest.mark.parametrize("same_thread", [True, False])
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_a_users_connection_works_however_it_was_set_up(path, same_thread, in_memory):
+    with closing(sqlite3.connect(":memory:" if in_memory else path, check_same_thread=same_thread)) as theirs:
+        theirs.row_factory = lambda cursor, row: {"row": row}
+        theirs.execute("CREATE TABLE own (n)")
+        theirs.execute("INSERT INTO own VALUES (1)")
+        assert theirs.in_transaction
+        with SqliteSaver(theirs) as saver:
+            save(saver, {"n": 1})
+            in_another_thread(lambda saver=saver: save(saver, {"n": 2}))
+            assert saver.conn is theirs
+        del saver
+        assert states(SqliteSaver(theirs)) == [{"n": 1}, {"n": 2}]
+        assert theirs.execute("SELECT n FROM own").fetchall() == [{"row": (1,)}]
+
+
+def test_an_aiosqlite_connection_works_from_the_loops_own_thread(path):
+    async def main():
+        async with aiosqlite.connect(path) as theirs:
+            saver = AsyncSqliteSaver(theirs)
+            await saver.setup()
+            save(saver, {"n": 1})
+        async with AsyncSqliteSaver.from_conn_string(path) as saver:
+            return await saver.aget({"configurable": {"thread_id": "t"}})
+
+    assert asyncio.run(main())["channel_values"] == {"n": 1}
+
+
+def test_a_step_is_fully_synced_and_a_lease_is_not(path):
+    saver = SqliteSaver(path)
+    run = Run(saver)
+    assert saver.conn.execute("PRAGMA synchronous").fetchone() == (1,)
+    run.commit({})
+    assert saver.conn.execute("PRAGMA synchronous").fetchone() == (2,)
+    assert saver.conn.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_waiting_writers_share_a_commit_and_one_failure_spares_the_rest(path):
+    database, statements = sqlite.open_sqlite(path), []
+    database.transact(lambda run: run("CREATE TABLE t (n UNIQUE)", ()))
+    database.connection().set_trace_callback(statements.append)
+
+    def insert(n):
+        return database.write([("INSERT INTO t VALUES (?)", [(n,), (min(n, 4) + 10,)])])
+
+    with ThreadPoolExecutor(6) as pool, database._lock:
+        writes = [pool.submit(insert, n) for n in range(6)]
+        while len(database._jobs) < 6:
+            time.sleep(0.001)
+    assert sum(write.exception() is not None for write in writes) == 1
+    assert (statements.count("COMMIT"), database.query("SELECT count(*) FROM t")) == (1, [(10,)])
+
+
+def test_a_busy_file_is_waited_for_but_not_for_ever(path, monkeypatch):
+    saver = SqliteSaver(path)
+    saver.setup()
+    with closing(sqlite3.connect(path, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with monkeypatch.context() as patch, pytest.raises(StorageError, match=r"locked.*Commit or close"):
+            patch.setattr(sqlite, "BUSY_SECONDS", 0.02)
+            Run(saver)
+        threading.Timer(0.05, other.commit).start()
+        save(saver, {"n": 1})
+    assert states(saver) == [{"n": 1}]
+
+
+def test_a_path_that_cannot_be_used_is_explained(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database " * 20)
+    for name, remedy in [
+        ("notes.txt", "something else"),
+        ("no/runs.db", "does not exist"),
+        ("", "is a folder"),
+    ]:
+        with pytest.raises(StorageError, match=remedy) as failure:
+            Run(SqliteSaver(tmp_path / name))
+        assert str(tmp_path / name) in str(failure.value)
+
+
+def test_a_full_disk_is_explained_and_loses_nothing_earlier(path):
+    saver = SqliteSaver(path)
+    run = Run(saver)
+    run.commit({"n": 0})
+    saver.conn.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(StorageError, match=r"Thread 't'.*runs.*Free some disk space"):
+        run.commit({"n": "x" * 100_000})
+    run.end("failed")
+    save(saver, {"n": 1})
+    assert states(saver) == [{"n": 0}, {"n": 1}]
+
+
+def test_read_only_creates_neither_a_file_nor_tables(path):
+    with pytest.raises(StorageError, match="does not exist"):
+        SqliteSaver(path, read_only=True)
+    assert not path.exists()
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("CREATE TABLE own (n)")
+    before = path.read_bytes()
+    assert list(SqliteSaver(path, read_only=True).list(None)) == []
+    assert path.read_bytes() == before
+
+
+def test_a_newer_format_is_refused(path):
+    with SqliteSaver(path) as saver:
+        saver.setup()
+        saver.conn.execute("UPDATE rotonda_formats SET version = 99")
+    with pytest.raises(StorageError, match=r"format 99.*Upgrade Rotonda"):
+        states(SqliteSaver(path))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE rotonda_checkpoints SET body = substr(body, 2)",
+        "UPDATE rotonda_checkpoints SET body = 7",
+        "UPDATE rotonda_checkpoints SET source = 'fork'",
+        "UPDATE rotonda_checkpoints SET spans = x'80'",
+        "UPDATE rotonda_values SET body = zeroblob(length(body))",
+        "UPDATE rotonda_values SET previous = id",
+        "DELETE FROM rotonda_values",
+        "UPDATE rotonda_tasks SET slot = 'b'",
+        "UPDATE rotonda_threads SET interrupts = x''",
+        "UPDATE rotonda_threads SET metadata = '{'",
+    ],
+)
+def test_a_damaged_row_names_its_thread_and_spares_the_others(damage):
+    saver = SqliteSaver(":memory:")
+    for name in ("t", "other"):
+        run = Run(saver, name)
+        run.journal.note(run.add({"text": "x" * 500}).id, [task("a")])
+        run.end("interrupted", Interrupt("?"))
+    saver.conn.execute(f"{damage} WHERE thread_id = 't'")
+    with pytest.raises(CorruptCheckpointError, match="thread 't'"):
+        history(saver)
+        ledger_of(saver).thread("t")
+    assert states(saver, "other") == [{"text": "x" * 500}]
+
+
+def test_a_run_can_go_on_from_before_the_damage():
+    saver = SqliteSaver(":memory:")
+    good, bad = save(saver, {"n": 0}, {"n": 1})
+    saver.conn.execute("UPDATE rotonda_checkpoints SET body = x'00' WHERE id = ?", (bad.id,))
+    run = Run(saver, at=good.id)
+    run.commit({"n": 2}, source="fork")
+    assert states(saver, limit=1) == [{"n": 2}]
+
+
+def test_waiting_threads_are_paged_through_the_index():
+    saver, statements = SqliteSaver(":memory:"), []
+    saver.setup()
+    saver.conn.set_trace_callback(statements.append)
+    ledger_of(saver).backend.threads("interrupted", (1.0, "t"), 10)
+    [plan] = saver.conn.execute(f"EXPLAIN QUERY PLAN {statements[0]}").fetchall()
+    assert "rotonda_threads_by_status (status=? AND (changed_at,thread_id)>(?,?))" in plan[-1]
