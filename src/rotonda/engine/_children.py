@@ -64,7 +64,8 @@ class Children:
     def settle(self, error: BaseException | None) -> Job[None]:
         """Wait for the children, after their parent returned or raised `error`. Their questions become its own."""
         if error is not None and not isinstance(error, GraphInterrupt):
-            for future in (*self._in_threads, *self._on_loop):
+            futures: list[Any] = [*self._in_threads, *self._on_loop]
+            for future in futures:
                 future.cancel()
         yield Action(lambda _: wait(self._in_threads), self._wait_on_loop), None, None
         pauses = {pause.id: pause for child in self._tasks if child.paused for pause in child.pauses}

@@ -120,6 +120,9 @@ class _Editor:
 
     def _commit(self, given: list[Task], finished: list[Task], consumes: bool = True) -> None:
         run = self._run
+        run.number = max(
+            run.number, -1
+        )  # -1 is for input, so a thread that starts with an update starts at 0
         values = (
             run.plan.keys.apply(run.values, finished, is_step=False) if finished and given else run.values
         )

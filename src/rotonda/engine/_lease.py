@@ -45,7 +45,7 @@ class Hold:
 
     def take(self, around: Any, patience: float | None, owner: str | None, is_async: bool) -> Job[None]:
         """Wait for the thread, unless a task that this call runs inside of already holds it."""
-        task = around or CURRENT_TASK.get()
+        task: Any = around or CURRENT_TASK.get()
         while task:
             outer = task.run.recorder and task.run.recorder.hold
             if outer and outer.is_for(self) and not task.run.ended:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import listed, warn
@@ -55,7 +56,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     thread = recorder.hold.lease.thread if recorder.sets_status else None
     run.replay = _named_checkpoints(run.configurable)
     named = run.replay.get("")
-    fingerprint = _fingerprint(run, input)
+    digest_input = partial(_fingerprint, run, recorder, input, [*run.replay.values()])
+    fingerprint = digest_input()
     recorder.opening = ThreadChange(
         "running",
         graph=run.graph.name,
@@ -63,7 +65,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         metadata=recorder.metadata or None,
         idempotency_key=run.idempotency_key,
     )
-    is_latest = bool(thread and fingerprint and thread.input_digest == fingerprint)
+    recorder.digest_input = digest_input
+    is_latest = bool(thread and fingerprint and fingerprint in (thread.input_digest or "").split())
 
     if run.idempotency_key is not None and thread:
         key = run.idempotency_key
@@ -299,14 +302,12 @@ def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
     return named
 
 
-def _fingerprint(run: Run, input: Any) -> str | None:
+def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str | None:
     """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
     if run.idempotency_key is not None:
         return digest(f"key {run.idempotency_key}")
     if input is None:
         return None
-    from rotonda.checkpoint._codec import fingerprint
-
     if isinstance(input, dict):  # other keys are dropped, and need not be storable
         keys = run.plan.keys
         if run.plan.entry == START and not run.plan.state.bare:
@@ -316,7 +317,7 @@ def _fingerprint(run: Run, input: Any) -> str | None:
                 if key in keys.writable and key not in keys.untracked
             }
     with suppress(SerializationError):  # the checkpoint will name the key
-        return fingerprint([input, *run.replay.values()])
+        return recorder.hold.ledger.storage.fingerprint([input, *named])
     return ""
 
 

@@ -105,7 +105,10 @@ def look_up(task: Task) -> Job[None]:
 
     args, kwargs = task.input if task.parent else ((task.input,), {})
     try:
-        task.cache_key = cache_namespace(task.node), fingerprint(policy.key_func(*args, **kwargs))
+        task.cache_key = (
+            cache_namespace(task.node),
+            fingerprint(policy.key_func(*args, **kwargs), generated_ids=True),
+        )
     except SerializationError as error:
         add_note(error, "The node's input is its cache key. Choose another with CachePolicy(key_func=...).")
         raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from queue import SimpleQueue
@@ -37,6 +37,7 @@ class Recorder:
         # "caller": the task that such a subgraph ran in.
         self.marks: dict[str, Any] = {}
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
+        self.digest_input: Callable[[], str | None] | None = None
         self.touched = False  # the run has something to answer for, so its end sets the thread's status
         self._keys = run.plan.keys
         self.parents = run.parents
@@ -141,6 +142,9 @@ class Recorder:
     def _change(self, status: Status, pauses: Sequence[Interrupt]) -> ThreadChange:
         change, self.opening = self.opening or ThreadChange(status), None
         change.status, change.interrupts = status, pauses
+        # A reducer may have changed the caller's own objects, as add_messages does when it gives ids.
+        if change.input_digest and self.digest_input and (now := self.digest_input()) != change.input_digest:
+            change.input_digest += f" {now}"
         return change
 
     def _flush_or_error(self, change: ThreadChange | None) -> BaseException | None:

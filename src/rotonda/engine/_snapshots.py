@@ -75,7 +75,7 @@ def state(place: Place, config: Mapping[str, Any], subgraphs: bool) -> StateSnap
 def history(
     place: Place, filter: Mapping[str, Any] | None, before: Mapping[str, Any] | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
-    cut = before and before.get("configurable", {}).get("checkpoint_id")
+    cut = before.get("configurable", {}).get("checkpoint_id") if before else None
     found = ledger_of(place.saver).read(
         place.thread_id,
         place.namespace,

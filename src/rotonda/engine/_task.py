@@ -245,7 +245,7 @@ class Task:
 
     def push_message(self, message: Any, key: str | None) -> None:
         self.emit("messages", (message, self.metadata))
-        if key in self.run.plan.keys.writable:
+        if key and key in self.run.plan.keys.writable:
             whole = self.trunk or self
             whole.pushed = [*whole.pushed, (key, message)]
 

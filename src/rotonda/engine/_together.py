@@ -25,7 +25,8 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
     """
     limit = run.config.get("max_concurrency")
     crew = _crew(run, limit)
-    queued, running = deque(tasks), set()
+    queued = deque(tasks)
+    running: set[Task] = set()
     deadline = run.graph.step_timeout and time.monotonic() + run.graph.step_timeout
     failure = None
     if run.outbox:
