@@ -157,7 +157,9 @@ class _Editor:
             candidates = [slot for slot, name in waiting.items() if name == task.name]
             if slot := next((slot for slot in candidates if wanted in (None, run.step.task_id(slot))), None):
                 del waiting[slot]
-                self._recorder.note(run.step, [replace(task.record(), slot=slot)])
+                was = run.records.get(slot) or task.record()
+                record = replace(task.record(), slot=slot, pauses=was.pauses, error=was.error)
+                self._recorder.note(run.step, [record])
 
     def _as_input(self, values: Any) -> None:
         run = self._run

@@ -102,7 +102,7 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
         in_order = sorted(finished.values(), key=lambda record: path_of(record.slot))
         with suppress(Exception):  # writes that clash are shown as their tasks' errors
             values = plan.keys.apply(values, in_order, trial=True)
-    tasks = tuple(_task(place, saved, slot, name, subgraphs) for slot, name, _ in scheduled)
+    tasks = tuple(_task(place, saved, slot, name, is_latest, subgraphs) for slot, name, _ in scheduled)
     waiting = [(slot, name) for slot, name, _ in scheduled if not (slot in finished and finished[slot].done)]
     return StateSnapshot(
         plan.state.plain(values),
@@ -117,7 +117,7 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
     )
 
 
-def _task(place: Place, saved: Saved, slot: str, name: str, subgraphs: bool) -> PregelTask:
+def _task(place: Place, saved: Saved, slot: str, name: str, is_latest: bool, subgraphs: bool) -> PregelTask:
     graph, task_id = place.graph, saved.step.task_id(slot)
     record = saved.tasks.get(slot) or TaskRecord(slot, name)
     inner: Any = _payloads.subgraph_config(graph, place.thread_id, place.namespace, name, task_id)
@@ -129,6 +129,6 @@ def _task(place: Place, saved: Saved, slot: str, name: str, subgraphs: bool) -> 
         view = graph.plan.state
         writes = [write for write in record.writes or () if write[0] in view.keys]
         result = _payloads.by_key(writes).get(*view.keys) if view.bare else _payloads.by_key(writes)
-    pauses = record.pauses if saved.closed else record.waiting
+    pauses = record.pauses if saved.closed or (record.done and not is_latest) else record.waiting
     error = record.error and repr(record.error)
     return PregelTask(task_id, name, path_of(slot), error, tuple(pauses), inner, result)
