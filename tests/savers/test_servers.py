@@ -58,7 +58,7 @@ def test_a_server_that_is_not_there_is_named_without_the_password(scheme):
 
 
 def test_a_users_connection_gives_its_search_path_and_keeps_its_transaction(postgres, admin, unique):
-    with psycopg.connect(postgres.url, row_factory=dict_row) as theirs:
+    with psycopg.connect(postgres.url, host="localhost", row_factory=dict_row) as theirs:
         theirs.execute(f"SET search_path = {unique}")
         with PostgresSaver(theirs) as saver:
             save(saver, {"n": 0})

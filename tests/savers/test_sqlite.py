@@ -81,6 +81,20 @@ def test_waiting_writers_share_a_commit_and_one_failure_spares_the_rest(path):
     assert (statements.count("COMMIT"), database.query("SELECT count(*) FROM t")) == (1, [(10,)])
 
 
+def test_a_finalizer_that_writes_amid_a_transaction_does_not_disturb_it(path):
+    saver = SqliteSaver(path)
+    dropped, database = Run(saver), ledger_of(saver).backend.database
+    dropped.commit({})
+
+    def work(run):
+        run("CREATE TABLE own (n)", ())
+        dropped.end("running")  # as the garbage collector might, at any point
+        run("INSERT INTO own VALUES (1)", ())
+
+    database.transact(work)
+    assert (database.query("SELECT n FROM own"), ledger_of(saver).thread("t").held) == ([(1,)], False)
+
+
 def test_a_busy_file_is_waited_for_but_not_for_ever(path, monkeypatch):
     saver = SqliteSaver(path)
     saver.setup()

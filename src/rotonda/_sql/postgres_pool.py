@@ -36,14 +36,14 @@ def pool_for(source: Any, size: int) -> Pool:
     if isinstance(source, str):
         return Pool(lambda: source, size)
     if isinstance(source, psycopg.BaseConnection):
-        conninfo = make_conninfo(source.info.dsn, password=source.info.password or None)
+        conninfo = _conninfo_like(source)
         return Pool(lambda: conninfo, size, _settings_of(source))
     if not hasattr(source, "getconn"):
         raise TypeError(f"Expected a URL, or a psycopg 3 connection or pool, got {type(source).__name__}.")
     if not inspect.iscoroutinefunction(source.getconn):
         return BorrowedPool(source, size)
     settings = _finish(_configured_settings(source)) if getattr(source, "_configure", None) else []
-    return Pool(lambda: _conninfo_of(source), size, settings)
+    return Pool(lambda: _conninfo_of(source), min(size, source.max_size), settings)
 
 
 class Pool:
@@ -54,7 +54,8 @@ class Pool:
             parts = conninfo_to_dict(conninfo())
         except psycopg.ProgrammingError:  # its message may quote the password
             raise ValueError("This is no PostgreSQL URL. Write postgresql://user@host:5432/name.") from None
-        self.address = f"{parts.get('host', 'localhost')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
+        host = str(parts.get("host", "localhost")).partition(",")[0]
+        self.address = f"{host}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
         self._settings = settings or []
         self.identity: Hashable = (self.address, parts.get("user"), parts.get("options"), *self._settings)
         self._conninfo = conninfo
@@ -148,6 +149,14 @@ def _conninfo_of(pool: Any) -> str:
     return make_conninfo(
         conninfo or "", **{k: v for k, v in (options or {}).items() if k not in _PYTHON_ONLY}
     )
+
+
+def _conninfo_like(connection: psycopg.BaseConnection[Any]) -> str:
+    parts = conninfo_to_dict(connection.info.dsn, password=connection.info.password or None)
+    host, address = parts.get("host"), parts.get("hostaddr")
+    if host and address and host != address:  # after a failover, the name leads to another address
+        parts.update(host=f"{host},{host}", hostaddr=f"{address},")
+    return make_conninfo("", **parts)
 
 
 def _settings_of(connection: psycopg.BaseConnection[Any]) -> Settings:

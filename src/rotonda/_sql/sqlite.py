@@ -64,6 +64,12 @@ def _translate(sql: str) -> str:
     return sql.replace("@", "rotonda_")
 
 
+def _beside(cursor: sqlite3.Cursor) -> sqlite3.Cursor:
+    other = cursor.connection.cursor()
+    other.row_factory = None
+    return other
+
+
 class _Job:
     """A transaction's work, waiting for whichever thread commits next."""
 
@@ -102,6 +108,7 @@ class SqliteDatabase(Database):
         self._synced = True
         self._may_skip_sync = False
         self._lock = threading.RLock()
+        self._in_use = False  # by the thread that has the lock
         self._jobs: list[_Job] = []
         if path:
             _files.add(self)
@@ -118,10 +125,14 @@ class SqliteDatabase(Database):
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         with self._lock:
+            nested, self._in_use = self._in_use, True
             try:
-                return self._patiently(self._cursor or self._open(), _translate(sql), parameters)
+                cursor = self._cursor or self._open()
+                return self._patiently(_beside(cursor) if nested else cursor, _translate(sql), parameters)
             except sqlite3.Error as error:
                 raise self._failure(error) from error
+            finally:
+                self._in_use = nested
 
     def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
         def job(cursor: sqlite3.Cursor) -> Result:
@@ -192,8 +203,14 @@ class SqliteDatabase(Database):
         self._jobs.append(job)
         try:
             with self._lock:
-                if not job.done:
-                    self._commit([other for other in self._jobs.copy() if not other.done])
+                if self._in_use:
+                    self._slip_in(job)
+                elif not job.done:
+                    try:
+                        self._in_use = True
+                        self._commit([other for other in self._jobs.copy() if not other.done])
+                    finally:
+                        self._in_use = False
         finally:
             self._jobs.remove(job)
         if isinstance(job.error, sqlite3.Error):
@@ -202,6 +219,14 @@ class SqliteDatabase(Database):
             raise job.error
         result: Result = job.result
         return result
+
+    def _slip_in(self, job: _Job) -> None:
+        """A finalizer, such as a dropped stream's, may write while its own thread is amid a transaction."""
+        job.done = True
+        try:
+            self._run_apart(_beside(self._cursor or self._open()), job)
+        except sqlite3.Error as error:
+            job.error = error
 
     def _commit(self, jobs: list[_Job]) -> None:
         try:

@@ -99,7 +99,7 @@ def _as_tuple(saved: Saved) -> CheckpointTuple:
         }
         return {"configurable": where}
 
-    inputs = {START: dict(to.arg) for to in step.next if isinstance(to, Send) and to.node == START}
+    inputs = {to.node: dict(to.arg) for to in step.next if isinstance(to, Send) and to.node == START}
     checkpoint = Checkpoint(
         v=FORMAT,
         id=step.id,

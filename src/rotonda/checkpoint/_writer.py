@@ -168,7 +168,7 @@ class StepWriter:
                     data = encode_write(task.node, key, value)
                     span = self._from_input(key, data)
                     writes.append((key, _numbered(span, spans) if span else data))
-        goto = task.goto and [(to.node,) if isinstance(to, Send) else to for to in task.goto]
+        goto = [(to.node,) if isinstance(to, Send) else to for to in task.goto] if task.goto else ()
         return task_fields(task, writes, goto)
 
     def _store_input(

@@ -6,6 +6,7 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from rotonda._sql.postgres import PostgresDatabase
 from rotonda.checkpoint._backends.sql import SqlBackend
 from rotonda.checkpoint.base import BaseCheckpointSaver, LeaseOptions
 
@@ -31,8 +32,6 @@ class BasePostgresSaver(BaseCheckpointSaver[str]):
             pool_size: the most connections that the saver opens at once.
             read_only: write nothing, not even the tables.
         """
-        from rotonda._sql.postgres import PostgresDatabase
-
         self.conn = conn
         database = PostgresDatabase(conn, schema=schema, pool_size=pool_size, read_only=read_only)
         super().__init__(serde=serde, backend=SqlBackend(database), **options)
