@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import Any, Generic
 
+from typing_extensions import Self
+
 from rotonda.channels._single import SingleValue
 from rotonda.channels.base import MISSING, Value
 
@@ -21,6 +23,9 @@ class Topic(SingleValue[Sequence[Value]], Generic[Value]):
     @property
     def ValueType(self) -> Any:
         return Sequence[self.typ]  # type: ignore[name-defined]
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        return super().from_checkpoint(checkpoint or MISSING)  # an imported thread holds [] for no value
 
     def update(self, values: Sequence[Value | list[Value]]) -> bool:
         old = self.values

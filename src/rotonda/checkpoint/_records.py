@@ -14,6 +14,8 @@ Status: TypeAlias = Literal["running", "interrupted", "failed", "done"]
 Write: TypeAlias = tuple[str, Any]
 Target: TypeAlias = str | Send
 
+UNNAMED = ""  # the node of an imported child task or error handler, whose name LangGraph does not store
+
 
 @dataclass(slots=True)
 class TaskRecord:
@@ -71,7 +73,8 @@ class Step:
     metadata: Mapping[str, Any]  # the caller's plain values; the same object for a whole run
     parents: Mapping[str, str]  # in a subgraph: the checkpoint of each enclosing namespace
     # Small plain data that the engine keeps, such as the graph's version. `task_ids` maps a slot to
-    # an id that it keeps from an earlier checkpoint.
+    # an id that it keeps from an earlier checkpoint, and `pause_ids` a pause's id to the one that it was
+    # imported with.
     marks: Mapping[str, Any]
 
     def task_id(self, slot: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
+from rotonda.checkpoint._records import UNNAMED
 from rotonda.engine import _sync_driver
 from rotonda.engine._jobs import Action, Job
 from rotonda.engine._perform import perform
@@ -88,7 +89,7 @@ def start_child(caller: Task, node: NodePlan, argument: Any) -> Future[Any] | as
     child.parent, child.retrying = parent, parent.retrying
     child.step, child.number, child.values = parent.step, parent.number, parent.values
     record = run.records.get(child.slot)
-    if record and record.node == node.name:
+    if record and record.node in (node.name, UNNAMED):
         child.restore(record)
     parent.progress()
     parent.children = parent.children or Children(parent)

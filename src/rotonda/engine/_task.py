@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda._context import CURRENT_TASK, TASK_KEY
 from rotonda._optional import langchain_config_var
 from rotonda.checkpoint._ids import interrupt_id, task_id
-from rotonda.checkpoint._records import Step, Target, TaskRecord, Write
+from rotonda.checkpoint._records import UNNAMED, Step, Target, TaskRecord, Write
 from rotonda.engine._answers import answer_to
 from rotonda.engine._schedule import path_of
 from rotonda.errors import NodeError
@@ -221,7 +221,9 @@ class Task:
     # What the node calls
 
     def ask(self, question: Any, schema: Any) -> Any:
-        return answer_to(self, interrupt_id(self.id + self.scope, self.count("asks")), question, schema)
+        pause_id = interrupt_id(self.id + self.scope, self.count("asks"))
+        imported = self.step.marks.get("pause_ids", {}) if self.step else {}
+        return answer_to(self, imported.get(pause_id, pause_id), question, schema)
 
     def heartbeat(self) -> None:
         (self.trunk or self).last_progress = time.monotonic()
@@ -286,7 +288,7 @@ class Task:
 
     def restore(self, record: TaskRecord) -> None:
         handler = self.node.handler
-        if handler and record.node == handler.name and record.error:
+        if handler and record.node in (handler.name, UNNAMED) and record.error:
             self.hand_to(handler, record.error)
         self.writes, self.goto, self.error = record.writes, record.goto, record.error
         self.done = self.cached = record.done

@@ -54,7 +54,7 @@ def build_enum(cls: Any, name: str | None, value: Any) -> Any:
     if name in cls.__members__:
         return cls.__members__[name]
     try:
-        if value is not None:
+        if value is not None or name is None:
             return cls(value)
     except ValueError:
         pass

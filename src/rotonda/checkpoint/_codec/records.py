@@ -2,12 +2,14 @@
 
 They share one stored form, `[class, fields, other state, unset fields]`, so a class may change from one
 kind to another. No constructor or validator runs on loading: the value was complete when it was stored.
+The exception is a pydantic model that was imported as a dump, which only validation makes whole.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
@@ -21,6 +23,9 @@ from rotonda.checkpoint._codec.form import Form
 from rotonda.types import Send
 
 RECORD = 40
+DUMPED = (
+    "dumped"  # in the other state of an imported model, whose inner models and tuples are dicts and lists
+)
 
 Defaults: TypeAlias = dict[str, Callable[[], Any] | None]  # for each field, what makes its default
 _ABSENT: Any = object()
@@ -294,4 +299,19 @@ def build_record(cls: type, fields: dict[str, Any], other: Any, unset: Any) -> A
     layout = layout_of(cls)
     if layout is None:
         raise misfit(name_of(cls), "it is not a dataclass, a model or a named tuple", "Make it one again")
+    if other and DUMPED in other and isinstance(layout, ModelLayout):
+        fields = {n: item for n, item in fields.items() if n not in getattr(cls, "model_computed_fields", ())}
+        with suppress(Exception):  # it was changed after validation, so it is taken as it stands
+            return _validated(cls, fields)
     return layout.build(fields, other or {}, unset or [])
+
+
+def _validated(cls: Any, fields: dict[str, Any]) -> Any:
+    """A dump goes by the fields' names, and validation by their aliases."""
+    if not is_model_class(cls):
+        declared = cls.__fields__
+        return cls.parse_obj({declared[n].alias if n in declared else n: item for n, item in fields.items()})
+    options = {"by_alias": False, "by_name": True} if "by_name" in cls.model_validate.__kwdefaults__ else {}
+    return cls.model_validate(
+        fields["root"] if cls.__pydantic_root_model__ else fields, strict=False, **options
+    )
