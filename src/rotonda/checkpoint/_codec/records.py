@@ -313,5 +313,5 @@ def _validated(cls: Any, fields: dict[str, Any]) -> Any:
         return cls.parse_obj({declared[n].alias if n in declared else n: item for n, item in fields.items()})
     options = {"by_alias": False, "by_name": True} if "by_name" in cls.model_validate.__kwdefaults__ else {}
     return cls.model_validate(
-        fields["root"] if cls.__pydantic_root_model__ else fields, strict=False, **options
+        fields.get("root", fields) if cls.__pydantic_root_model__ else fields, strict=False, **options
     )
