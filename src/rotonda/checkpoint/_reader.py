@@ -93,7 +93,7 @@ class Reader:
             try:
                 child = Stored(child_row, self._frames)
                 self._fetch_pieces([child])
-                tasks = self._ran_after(child)
+                tasks = self._ran_after(stored, child)
             except CorruptCheckpointError:  # going back to before the damage is its remedy
                 tasks = {}
         else:
@@ -133,7 +133,7 @@ class Reader:
             try:
                 values = {key: self._value(stored.place(key)) for key in stored.inline}
                 step = self._step(stored, values, self._ran(stored, values.__getitem__))
-                tasks = self._ran_after(after) if after else self._pending(step.id)
+                tasks = self._ran_after(stored, after) if after else self._pending(step.id)
             except CorruptCheckpointError:
                 if self._backend.newer(*self._at, stored.row.id, 1) == [stored.row]:
                     raise
@@ -242,7 +242,11 @@ class Reader:
 
         return [decode_task(fields, self._frames, self._lenient, follow) for fields in stored.ran]
 
-    def _ran_after(self, child: Stored) -> dict[str, TaskRecord]:
+    def _ran_after(self, parent: Stored, child: Stored) -> dict[str, TaskRecord]:
+        if (
+            child.number > parent.number + 1
+        ):  # the steps between were not stored, so these are another's tasks
+            return {}
         values: dict[str, Any] = {}
 
         def value_of(key: str) -> Any:

@@ -23,15 +23,21 @@ def nest(run: Run, caller: Task) -> None:
     outer = caller.run
     keeps_state = run.saver is True
     namespace = without_ids(caller.namespace) if keeps_state else caller.namespace
-    call = f"{caller.scope[1:]}.{caller.count('subgraphs')}".strip(".").removesuffix(".0")
+    number = caller.count("subgraphs") if keeps_state else caller.number_call()
+    call = f"{caller.scope[1:]}.{number}".strip(".").removesuffix(".0")
     run.namespace = namespace if call == "0" else f"{namespace}|{call}"
     run.parents = {**outer.parents, outer.namespace: caller.checkpoint_id}
     run.configurable = {**run.configurable, "checkpoint_ns": run.namespace}
-    run.saver = None if run.saver is False else outer.saver
+    run.saver = None if run.saver is False else _nearest_saver(outer)
     run.store = run.store if outer.store is None else outer.store
     run.cache = run.cache if outer.cache is None else outer.cache
     run.user_context, run.control, run.durability = outer.user_context, outer.control, outer.durability
     run.observers = [inner for observer in outer.observers if (inner := observer.nested(run))]
+
+
+def _nearest_saver(run: Run) -> Any:
+    """`checkpointer=False` holds for one graph, and not for the subgraphs that it calls."""
+    return run.saver or (run.parent and _nearest_saver(run.parent.run))
 
 
 def without_ids(namespace: str) -> str:

@@ -62,6 +62,11 @@ class _Editor:
         self._stored = saved and saved.step
         self._is_open = not (saved and saved.closed)
         self._is_latest = is_latest
+        thread = recorder.hold.lease.thread
+        is_head = run.namespace or not (saved and thread) or thread.head == saved.step.id
+        self._overtaken = None if is_head else saved and saved.step.id  # a fork leaves its history alone
+        if saved:
+            run.records = saved.tasks  # also those of a step that was committed, which as_node=END keeps
 
     def superstep(self, updates: list[StateUpdate]) -> Job[None]:
         special = next(
@@ -131,6 +136,11 @@ class _Editor:
         if consumes:
             before = before._replace(joins=consume(run.plan, before.joins, self._scheduled().keys()))
         schedule = advance(run.plan, before, [*finished, *given])
+        if not consumes:  # like a complete join, a deferred node whose turn has come keeps it
+            past = {task.slot for task in finished}.union(schedule.deferred)
+            due = [name for name in self._scheduled() if name in run.plan.nodes and name not in past]
+            due = [name for name in due if run.plan.nodes[name].defer]
+            schedule = schedule._replace(next=with_more(schedule.next, due))
         run.move_to(
             "update",
             values,
@@ -150,7 +160,7 @@ class _Editor:
     def _stand_in(self, tasks: list[Task], ids: list[str | None]) -> None:
         """The history shows an update as the result of the waiting task that it took the place of."""
         run = self._run
-        if not (run.step and self._is_open):
+        if not (run.step and self._is_open and run.step.id != self._overtaken):
             return
         waiting = {slot: name for slot, name in self._scheduled().items() if not self._is_done(slot)}
         for task, wanted in zip(tasks, ids, strict=True):
@@ -163,6 +173,8 @@ class _Editor:
 
     def _as_input(self, values: Any) -> None:
         run = self._run
+        if values is None:
+            raise InvalidUpdateError("as_node='__input__' received no input. Pass it as the values.")
         payload = run.plan.parse_input(values)[0] if run.plan.entry == START else values
         scheduled = with_more(
             [Send(run.plan.entry, payload)], [t for t in run.schedule.next if isinstance(t, str)]
@@ -200,9 +212,7 @@ class _Editor:
         run, hold = self._run, self._recorder.hold
         step: Step | None = self._stored
         while step and run.plan.entry == START:
-            names = [
-                record.node for record in step.ran if record.slot == record.node and step.source == "loop"
-            ]
+            names = [task.slot for task in step.ran if task.slot in run.plan.nodes and step.source == "loop"]
             if len(names) > 1:
                 raise InvalidUpdateError(
                     f"Ambiguous update, specify as_node: {listed(names)} ran last, side by side, and the "

@@ -49,7 +49,7 @@ class Observer:
         """`task.done` is already true if an earlier run finished it."""
 
     def task_ended(self, task: Task) -> None:
-        """It finished or failed."""
+        """It finished or failed, or it paused in a step that failed."""
 
     def paused(self, run: Run, tasks: Sequence[Task]) -> None:
         """The run stops for these tasks' questions or, with no tasks, at a breakpoint."""

@@ -23,6 +23,7 @@ from rotonda.types import Command, Send
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import Thread
     from rotonda.engine._recorder import Recorder
+    from rotonda.engine._task import Task
 
 
 def begin(run: Run, input: Any) -> Job[None]:
@@ -111,7 +112,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         _take_input(run, input)
         return
     if named:
-        _fork(run, saved)
+        _fork(run, saved, is_latest=not thread or thread.head == named)
     if command:
         _add_command(run, recorder, command)
     _continue(run, recorder)
@@ -126,9 +127,10 @@ def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[A
     named = outer.replay.get(run.namespace) if first else None
     run.replay = outer.replay if named else {}
     saved = None
-    if named or call or run.parent.retrying:
+    if named or call or _was_tried(run.parent):
         saved = yield from recorder.load(named)
-    if saved and call and not named and saved.step.marks.get("caller") != call:
+    is_retry = saved and run.parent.attempts > 1 and not saved.step.next
+    if saved and call and not named and (saved.step.marks.get("caller") != call or is_retry):
         rewind = recorder.marks.get("rewind")
         if rewind and saved.step.marks.get("rewind") != rewind:
             saved = yield from recorder.load(before=rewind[0])
@@ -145,6 +147,12 @@ def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[A
         if named:
             _fork(run, saved)
         _continue(run, recorder)
+
+
+def _was_tried(task: Task) -> bool:
+    """A graph without checkpoints does not know, so the task around it is asked."""
+    run = task.run
+    return task.retrying or bool(not run.saver and run.parent and _was_tried(run.parent))
 
 
 def _stand_at(run: Run, saved: Saved | None) -> None:
@@ -189,9 +197,10 @@ def _continue(run: Run, recorder: Recorder) -> None:
         observer.resumed(run)
 
 
-def _fork(run: Run, saved: Saved) -> None:
-    """Run a named checkpoint's tasks anew, unless the checkpoint was made just for that."""
-    if saved.step.source in ("update", "fork") and not any(record.done for record in saved.tasks.values()):
+def _fork(run: Run, saved: Saved, is_latest: bool = True) -> None:
+    """Run a named checkpoint's tasks anew, unless the checkpoint was made just now for that."""
+    is_fresh = is_latest and not any(record.done for record in saved.tasks.values())
+    if is_fresh and saved.step.source in ("update", "fork"):
         return
     # A task keeps its id if the caller named a checkpoint inside its subgraph, since the id is in that namespace.
     ids = {slot: saved.step.task_id(slot) for slot, _, _ in slots(run.plan, run.schedule.next)}

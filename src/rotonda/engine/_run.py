@@ -137,7 +137,7 @@ class Run:
                     yield from self._keep_what_finished(self.recorder, error)
                 finally:
                     yield from self.recorder.release()
-            self.announce([task for task in self.tasks if task.done or (task.failure and task.error)])
+            self.announce([t for t in self.tasks if t.done or t.paused or (t.failure and t.error)])
             raise
         finally:
             self.ended = True
@@ -169,7 +169,7 @@ class Run:
             yield from run_together(self, todo, alone)
 
         if not alone:  # writes apply by node name, then in the order sent
-            tasks = [task for task in tasks if not task.send] + [task for task in tasks if task.send]
+            tasks = sorted(tasks, key=lambda task: task.slot[0] == ":")
         if tasks[0].paused or (not alone and any(task.paused for task in tasks)):
             yield from self._pause(tasks)
         else:

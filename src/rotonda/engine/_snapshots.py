@@ -123,6 +123,7 @@ def _task(place: Place, saved: Saved, slot: str, name: str, is_latest: bool, sub
     inner: Any = _payloads.subgraph_config(graph, place.thread_id, place.namespace, name, task_id)
     if inner and subgraphs and (subgraph := graph._subgraph(name)):
         namespace = _own(subgraph, inner["configurable"]["checkpoint_ns"])
+        inner["configurable"]["checkpoint_ns"] = namespace
         inner = state(Place(subgraph, place.saver, place.thread_id, namespace, None), inner, True)
     result = None
     if record.done and record.node == name:

@@ -82,6 +82,10 @@ class Streamer(Observer):
     def task_ended(self, task: Task) -> None:
         if task.name == START or self._hidden:
             return
+        if task.paused:
+            self._release()
+            self._question(self._sink, task)
+            return
         if task.done and "updates" in self._modes:
             self._sink(self._namespace, "updates", _payloads.update(task))
         if not task.cached:
@@ -92,16 +96,7 @@ class Streamer(Observer):
         is_root = self._root is self
         sink = self._sink if is_root else lambda *event: self._root._held_back.append(event)
         for task in tasks:
-            if task.pauses and not self._hidden:
-                question = {INTERRUPT: tuple(task.pauses)}
-                if "updates" in self._modes:
-                    sink(self._namespace, "updates", question)
-                if "values" in self._modes:
-                    state = run.output.plain(run.values)
-                    sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
-                self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
-        if not run.parent and not run.pauses and "updates" in self._modes:
-            sink(self._namespace, "updates", {INTERRUPT: ()})
+            self._question(sink, task)
         if (
             not run.parent
             and "values" in self._modes
@@ -109,6 +104,18 @@ class Streamer(Observer):
             and run.shows([t for t in run.tasks if t.done])
         ):
             sink(self._namespace, "values", run.output.plain(run.shown))
+        if not run.parent and not run.pauses and "updates" in self._modes:
+            sink(self._namespace, "updates", {INTERRUPT: ()})
+
+    def _question(self, sink: Sink, task: Task) -> None:
+        if task.pauses and not self._hidden:
+            question = {INTERRUPT: tuple(task.pauses)}
+            if "updates" in self._modes:
+                sink(self._namespace, "updates", question)
+            if "values" in self._modes:
+                state = task.run.output.plain(task.values)
+                sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
+            self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
 
     def _release(self) -> None:
         while self._held_back:

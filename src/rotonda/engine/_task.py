@@ -67,6 +67,7 @@ class Task:
     notes: dict[str, Any] | None = None
 
     _counts: dict[str, int] | None = None
+    _calls = 0
     _config: dict[str, Any] | None = None
     _id: str | None = None
 
@@ -87,7 +88,8 @@ class Task:
 
     @property
     def checkpoint_id(self) -> str:
-        return self.step.id if self.step else task_id(self.run.id, str(self.number))
+        # A subgraph without checkpoints starts again on resume, and its questions must get the same ids.
+        return self.step.id if self.step else task_id(self.run.namespace or self.run.id, str(self.number))
 
     @property
     def id(self) -> str:
@@ -128,6 +130,13 @@ class Task:
                 self._counts = {}
             self._counts[what] = self._counts.get(what, -1) + 1
             return self._counts[what]
+
+    def number_call(self) -> int:
+        """The number of the next call of a subgraph. A retry goes on counting, so its subgraphs start anew."""
+        whole = self.trunk or self
+        number: int = (whole.notes or {}).get("first_call", 0) + self.count("subgraphs")
+        whole._calls = max(whole._calls, number + 1)
+        return number
 
     # What the node sees
 
@@ -256,10 +265,13 @@ class Task:
     def start_over(self) -> None:
         """Forget an attempt, before the next one."""
         self.retrying = True
+        if self._calls:  # stored, so that a resume finds the subgraphs of the latest attempt
+            self.notes = {**(self.notes or {}), "first_call": self._calls}
         self.writes, self.goto, self.pushed = None, (), ()
         self.reduced = self.children = self._counts = self._config = None
 
     def hand_to(self, handler: NodePlan, error: BaseException) -> None:
+        self._calls = 0
         self.start_over()
         self.node, self.handling = handler, NodeError(self.name, error)
         self.failure = self._id = None
