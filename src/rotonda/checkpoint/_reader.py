@@ -243,10 +243,8 @@ class Reader:
         return [decode_task(fields, self._frames, self._lenient, follow) for fields in stored.ran]
 
     def _ran_after(self, parent: Stored, child: Stored) -> dict[str, TaskRecord]:
-        if (
-            child.number > parent.number + 1
-        ):  # the steps between were not stored, so these are another's tasks
-            return {}
+        if child.number > parent.number + 1:
+            return {}  # the steps between were not stored, so the child's tasks are another step's
         values: dict[str, Any] = {}
 
         def value_of(key: str) -> Any:

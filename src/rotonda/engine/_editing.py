@@ -65,8 +65,6 @@ class _Editor:
         thread = recorder.hold.lease.thread
         is_head = run.namespace or not (saved and thread) or thread.head == saved.step.id
         self._overtaken = None if is_head else saved and saved.step.id  # a fork leaves its history alone
-        if saved:
-            run.records = saved.tasks  # also those of a step that was committed, which as_node=END keeps
 
     def superstep(self, updates: list[StateUpdate]) -> Job[None]:
         special = next(
