@@ -22,7 +22,7 @@ def nest(run: Run, caller: Task) -> None:
     """Make `run` a subgraph of the task that calls it, with that run's services."""
     outer = caller.run
     keeps_state = run.saver is True
-    namespace = without_ids(caller.namespace) if keeps_state else caller.namespace
+    namespace = lasting(caller.namespace) if keeps_state else caller.namespace
     number = caller.count("subgraphs") if keeps_state else caller.number_call()
     call = f"{caller.scope[1:]}.{number}".strip(".").removesuffix(".0")
     run.namespace = namespace if call == "0" else f"{namespace}|{call}"
@@ -38,6 +38,11 @@ def nest(run: Run, caller: Task) -> None:
 def _nearest_saver(run: Run) -> Any:
     """`checkpointer=False` holds for one graph, and not for the subgraphs that it calls."""
     return run.saver or (run.parent and _nearest_saver(run.parent.run))
+
+
+def lasting(namespace: str) -> str:
+    """What is the same in every step that makes this call: `a:<id>|1|b:<id>` gives `a|1|b`."""
+    return "|".join(part.partition(":")[0] for part in namespace.split("|"))
 
 
 def without_ids(namespace: str) -> str:

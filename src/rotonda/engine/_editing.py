@@ -174,9 +174,8 @@ class _Editor:
         if values is None:
             raise InvalidUpdateError("as_node='__input__' received no input. Pass it as the values.")
         payload = run.plan.parse_input(values)[0] if run.plan.entry == START else values
-        scheduled = with_more(
-            [Send(run.plan.entry, payload)], [t for t in run.schedule.next if isinstance(t, str)]
-        )
+        others = [t for t in run.schedule.next if isinstance(t, str) or t.node != run.plan.entry]
+        scheduled = with_more([Send(run.plan.entry, payload)], others)
         run.move_to("input", run.values, run.schedule._replace(next=scheduled))
 
     def _copy(self, updates: Any) -> Job[None]:

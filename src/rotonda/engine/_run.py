@@ -274,6 +274,8 @@ class Run:
         pauses = [pause for task in self.tasks if task.paused for pause in task.pauses]
         if self.shows(finished):
             self.shown = self.plan.keys.apply(self.values, finished, trial=True)
+        elif self.shown is None and pauses and not self.output.bare:
+            self.shown = self.values
         if self.recorder:
             self._note([task for task in tasks if task.paused or not task.announced])
             yield from self.recorder.close("interrupted", pauses)

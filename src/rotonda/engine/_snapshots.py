@@ -11,7 +11,7 @@ from rotonda._diagnostics import listed
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine import _payloads
-from rotonda.engine._attach import as_commanded, thread_id_in, without_ids
+from rotonda.engine._attach import as_commanded, lasting, thread_id_in, without_ids
 from rotonda.engine._schedule import path_of, slots
 from rotonda.types import PregelTask, StateSnapshot
 
@@ -58,10 +58,7 @@ def locate(graph: Program, config: Mapping[str, Any]) -> Place:
 
 def _own(graph: Program, namespace: str) -> str:
     """A subgraph that keeps its state across calls has one namespace for them all."""
-    if graph.checkpointer is not True:
-        return namespace
-    *_, last = namespace.split("|")
-    return without_ids(namespace) + ("" if ":" in last or not last.isdigit() else f"|{last}")
+    return lasting(namespace) if graph.checkpointer is True else namespace
 
 
 def state(place: Place, config: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
