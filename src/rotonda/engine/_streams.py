@@ -82,9 +82,10 @@ class Streamer(Observer):
     def task_ended(self, task: Task) -> None:
         if task.name == START or self._hidden:
             return
+        if not task.parent and (task.paused or (task.failure and not task.node.handler)):
+            self._release()  # the step has failed, and what paused beside the failure is stored
         if task.paused:
-            self._release()
-            self._question(self._sink, task)
+            self._question(self._when_stored, task)
             return
         if task.done and "updates" in self._modes:
             self._sink(self._namespace, "updates", _payloads.update(task))
@@ -93,8 +94,7 @@ class Streamer(Observer):
 
     def paused(self, run: Run, tasks: Sequence[Task]) -> None:
         self._release()
-        is_root = self._root is self
-        sink = self._sink if is_root else lambda *event: self._root._held_back.append(event)
+        sink = self._when_stored
         for task in tasks:
             self._question(sink, task)
         if (
@@ -116,6 +116,12 @@ class Streamer(Observer):
                 state = task.run.output.plain(task.values)
                 sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
             self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
+
+    def _when_stored(self, namespace: Namespace, mode: str, data: Any) -> None:
+        if self._root is self:
+            self._sink(namespace, mode, data)
+        else:
+            self._root._held_back.append((namespace, mode, data))
 
     def _release(self) -> None:
         while self._held_back:
