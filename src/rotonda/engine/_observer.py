@@ -30,6 +30,10 @@ class Observer:
     def around_run(self, run: Run, job: Job[T]) -> Job[T]:
         return job
 
+    def around_opening(self, run: Run, job: Job[T]) -> Job[T]:
+        """Taking the input or the stored checkpoint, before the first step."""
+        return job
+
     def around_attempt(self, task: Task, job: Job[T]) -> Job[T]:
         """One try of a node and its routers, with `task.input` and `task.context` set."""
         return job

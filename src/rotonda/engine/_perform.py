@@ -101,6 +101,7 @@ def _claimed(task: Task, signal: ParentCommand) -> Command[Any]:
     """The command that a subgraph sent up, as this task's own result."""
     command: Command[Any] = signal.args[0]
     if task.parent is None and command.graph in (task.namespace, task.name):
+        task.sent_up = signal
         return replace(command, graph=None)
     raise signal
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import copy_context
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -55,6 +55,7 @@ class Run:
     idempotency_key: str | None = None
     busy_timeout: float | None = None
     lease_owner: str | None = None
+    callbacks_for: Callable[[Task], Any] | None = None  # makes LangChain's callbacks for a task's config
 
     # Where it stands
     namespace = ""

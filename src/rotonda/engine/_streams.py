@@ -48,30 +48,31 @@ class Streamer(Observer):
     def __init__(
         self, run: Run, modes: Collection[str], sink: Sink, subgraphs: bool, root: Streamer | None = None
     ) -> None:
-        self._modes = modes
+        self.modes = modes
         self._sink = sink
         self._subgraphs = subgraphs
         self._root = root or self
+        self.message_ids: set[str | None] = root.message_ids if root else set()  # not to be shown again
         self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
         self._hidden = TAG_HIDDEN in (run.config.get("tags") or ())
         # A subgraph's pause is shown only once the outermost run has stored it and let go of the thread.
         self._held_back: list[tuple[Namespace, str, Any]] = []
 
     def nested(self, run: Run) -> Observer | None:
-        return Streamer(run, self._modes, self._sink, True, self._root) if self._subgraphs else None
+        return Streamer(run, self.modes, self._sink, True, self._root) if self._subgraphs else None
 
     def sent(self, task: Task, mode: str, data: Any) -> None:
-        if mode in self._modes:
+        if mode in self.modes:
             self._sink(self._namespace, mode, data)
 
     def resumed(self, run: Run) -> None:
-        if "values" in self._modes:
+        if "values" in self.modes:
             self._sink(self._namespace, "values", run.output.plain(run.values))
         self._checkpoint(run)
 
     def stepped(self, run: Run, ran: Sequence[Task]) -> None:
         self._release()
-        if "values" in self._modes and run.shows(ran):
+        if "values" in self.modes and run.shows(ran):
             self._sink(self._namespace, "values", run.output.plain(run.values))
         self._checkpoint(run)
 
@@ -87,7 +88,7 @@ class Streamer(Observer):
         if task.paused:
             self._question(self._when_stored, task)
             return
-        if task.done and "updates" in self._modes:
+        if task.done and "updates" in self.modes:
             self._sink(self._namespace, "updates", _payloads.update(task))
         if not task.cached:
             self._detail(self._sink, "tasks", "task_result", task.number, _payloads.task_result, task)
@@ -99,20 +100,20 @@ class Streamer(Observer):
             self._question(sink, task)
         if (
             not run.parent
-            and "values" in self._modes
+            and "values" in self.modes
             and run.shown
             and run.shows([t for t in run.tasks if t.done])
         ):
             sink(self._namespace, "values", run.output.plain(run.shown))
-        if not run.parent and not run.pauses and "updates" in self._modes:
+        if not run.parent and not run.pauses and "updates" in self.modes:
             sink(self._namespace, "updates", {INTERRUPT: ()})
 
     def _question(self, sink: Sink, task: Task) -> None:
         if task.pauses and not self._hidden:
             question = {INTERRUPT: tuple(task.pauses)}
-            if "updates" in self._modes:
+            if "updates" in self.modes:
                 sink(self._namespace, "updates", question)
-            if "values" in self._modes:
+            if "values" in self.modes:
                 state = task.run.output.plain(task.values)
                 sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
             self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
@@ -135,12 +136,12 @@ class Streamer(Observer):
         self, sink: Sink, mode: str, kind: str, step: int, build: Callable[[Any], Any], subject: Any
     ) -> None:
         """An event of the `tasks` or `checkpoints` mode, which `debug` wraps."""
-        if "debug" in self._modes:
+        if "debug" in self.modes:
             when = _payloads.timestamp(time.time())
             sink(
                 self._namespace,
                 "debug",
                 {"step": step, "timestamp": when, "type": kind, "payload": build(subject)},
             )
-        if mode in self._modes:
+        if mode in self.modes:
             sink(self._namespace, mode, build(subject))

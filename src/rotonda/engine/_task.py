@@ -49,6 +49,7 @@ class Task:
     writes: Sequence[Write] | None = None
     goto: Sequence[Target] = ()
     done = False
+    sent_up: BaseException | None = None  # the signal by which a subgraph gave it its result
     cached = False  # its result comes from an earlier run or the node cache
     cache_key: tuple[tuple[str, ...], str] | None = None
     paused = False
@@ -177,7 +178,7 @@ class Task:
         if self._config is None:
             run = self.run
             config = {key: value for key, value in run.config.items() if key not in _ONLY_FOR_THE_RUN}
-            config["callbacks"] = self.callbacks
+            config["callbacks"] = run.callbacks_for(self) if run.callbacks_for else None
             config["metadata"] = self.metadata
             config["configurable"] = {
                 **run.configurable,
@@ -268,7 +269,7 @@ class Task:
         if self._calls:  # stored, so that a resume finds the subgraphs of the latest attempt
             self.notes = {**(self.notes or {}), "first_call": self._calls}
         self.writes, self.goto, self.pushed = None, (), ()
-        self.reduced = self.children = self._counts = self._config = None
+        self.reduced = self.sent_up = self.children = self._counts = self._config = None
 
     def hand_to(self, handler: NodePlan, error: BaseException) -> None:
         self._calls = 0

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from rotonda._context import CURRENT_TASK
 from rotonda._diagnostics import brief
+from rotonda._langchain._runnables import as_runnable, call_async
 from rotonda.engine._jobs import Action
 from rotonda.graph._schema import has_keys
 from rotonda.runtime import Runtime
@@ -47,10 +48,12 @@ class Callee:
         self._wants: Mapping[str, bool] = {}
         if not isinstance(source, FunctionType) and not callable(source) and not is_runnable(source):
             source = _coerced(source, name)
+        elif _yields(source):
+            source = as_runnable(source, name)
         self.source = source
         self._function = _function_behind(source)
         if type(source) is not FunctionType and is_runnable(source):
-            self.action = Action(_with_config(source.invoke), _with_config(source.ainvoke))
+            self.action = Action(_with_config(source.invoke), _with_config(partial(call_async, source)))
             return
         self._wants = injected_parameters(source)
         call = self._injecting if self._wants else source
@@ -115,6 +118,12 @@ def sync_call_error(name: str) -> TypeError:
         f'No synchronous function provided to "{name}": it is `async def`. '
         "Run the graph with ainvoke() or astream(), or make the function a plain `def`."
     )
+
+
+def _yields(source: Any) -> bool:
+    if type(source) is FunctionType:
+        return bool(source.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR))
+    return inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source)
 
 
 def _literals(hint: Any) -> tuple[Any, ...] | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from typing_extensions import TypedDict
 
 from rotonda._diagnostics import did_you_mean, listed, warn
+from rotonda._langchain import observe
 from rotonda._optional import is_model_class
 from rotonda.constants import INTERRUPT
 from rotonda.engine._attach import nest
@@ -65,10 +66,11 @@ def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Op
 
 def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
     if run.langchain_config or run.config.get("callbacks") or "messages" in modes or "tools" in modes:
-        from rotonda._langchain import observe
-
-        observe(run, input, modes)
-    job = run.execute(begin(run, input))
+        observe(run, input)
+    opening = begin(run, input)
+    for observer in run.observers:
+        opening = observer.around_opening(run, opening)
+    job = run.execute(opening)
     for observer in run.observers:
         job = observer.around_run(run, job)
     return job

@@ -17,6 +17,7 @@ from rotonda.engine._policies import cache_namespace
 from rotonda.engine._run import Run
 from rotonda.graph import _calls, _config
 from rotonda.graph._calls import Modes, Options, Version
+from rotonda.graph._runnable import RunnableGraph
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._subgraphs import find_subgraph
 from rotonda.types import Checkpointer, Command, StateSnapshot, StateUpdate
@@ -32,7 +33,7 @@ T = TypeVar("T")
 _HISTORY_PAGE = 20
 
 
-class CompiledGraph(Generic[StateT, ContextT, InputT, OutputT]):
+class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     """A graph that can run. Its attributes may be assigned; each call reads them anew."""
 
     config: Config | None = None

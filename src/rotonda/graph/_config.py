@@ -7,6 +7,7 @@ from typing import Any
 
 from rotonda._context import TASK_KEY, Config, ambient_config
 from rotonda._diagnostics import brief
+from rotonda._langchain import merge_callbacks
 
 _TOP_LEVEL = frozenset(
     {
@@ -42,8 +43,6 @@ def merge(base: Config | None, over: Config | None) -> dict[str, Any]:
         elif key == "tags":
             merged[key] = [*merged[key], *(tag for tag in value if tag not in merged[key])]
         elif key == "callbacks":
-            from rotonda._langchain import merge_callbacks
-
             merged[key] = merge_callbacks(merged[key], value)
         else:
             merged[key] = value
@@ -62,7 +61,7 @@ def for_run(own: Config | None, given: Config | None) -> tuple[dict[str, Any], A
         if TASK_KEY not in asked and any(key in asked for key in _COORDINATES):
             inherited.pop("configurable", None)  # it names a thread, so it is a run of its own
             inherited["metadata"] = _without(inherited.get("metadata") or {}, _COORDINATES)
-        if "callbacks" not in config:
+        if isinstance(config.get("callbacks", []), list):  # a manager already holds those around it
             config = merge({"callbacks": ambient.get("callbacks")}, config)
         own = merge(merge(None, inherited), own)
     config = merge(own, config) if own else config

@@ -1,0 +1,74 @@
+"""Which observers a run gets, and which callback handlers a task hands to the Runnables that it calls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
+from langchain_core.runnables.config import get_callback_manager_for_config
+
+from rotonda._langchain._live import LiveStreams, Tap
+from rotonda._langchain._tracing import Tracing
+from rotonda.engine._streams import Streamer
+
+if TYPE_CHECKING:
+    from rotonda.engine._run import Run
+    from rotonda.engine._task import Task
+
+
+def watch_streams(run: Run) -> None:
+    streams = [observer for observer in run.observers if isinstance(observer, Streamer)]
+    if live := [stream for stream in streams if "messages" in stream.modes or "tools" in stream.modes]:
+        run.observers = [*run.observers, LiveStreams(live)]
+
+
+def trace(run: Run, input: Any) -> None:
+    config: Any = {**run.config, "metadata": run.metadata}
+    manager = get_callback_manager_for_config(config)
+    for tap in [handler for handler in manager.handlers if isinstance(handler, Tap)]:
+        manager.remove_handler(tap)  # it serves the calling task, and this run's tasks get their own
+    if manager.handlers:
+        run.observers = [*run.observers, Tracing(run, input, manager)]
+
+
+def callbacks_for(task: Task) -> Any:
+    """Even with no handler a task has a manager, since `dispatch_custom_event` insists on a parent run."""
+    kind = AsyncCallbackManager if task.run.is_async else CallbackManager
+    own: list[BaseCallbackHandler] = []
+    for observer in task.run.observers:
+        if isinstance(observer, LiveStreams):
+            own += observer.taps(task)
+    timeout = (task.send and task.send.timeout) or task.node.timeout
+    if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
+        own.append(_SignsOfLife(task))
+    if (traced := task.callbacks) is None:
+        return kind(own, own.copy(), UUID(task.id), tags=["seq:step:1"])
+    handlers = [*traced.handlers, *own]
+    return kind(
+        handlers,
+        handlers.copy(),
+        traced.parent_run_id,
+        tags=traced.tags,
+        inheritable_tags=traced.inheritable_tags,
+        metadata=traced.metadata,
+        inheritable_metadata=traced.inheritable_metadata,
+    )
+
+
+class _SignsOfLife(BaseCallbackHandler):
+    """Restarts a task's idle timeout at each event of the Runnables that it calls."""
+
+    run_inline = True
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def _note(self, *_: Any, **__: Any) -> None:
+        self._task.progress()
+
+    on_chain_start = on_chain_end = on_chain_error = _note
+    on_llm_start = on_chat_model_start = on_llm_new_token = on_llm_end = on_llm_error = _note
+    on_tool_start = on_tool_end = on_tool_error = _note
+    on_retriever_start = on_retriever_end = on_retriever_error = _note
+    on_agent_action = on_agent_finish = on_text = on_retry = on_custom_event = _note

@@ -1,0 +1,50 @@
+"""A LangChain callback handler that also hears when a graph pauses and goes on. Needs the `langchain` extra."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+from uuid import UUID
+
+from rotonda._optional import require
+from rotonda.types import Interrupt
+
+if TYPE_CHECKING:
+    from langchain_core.callbacks import BaseCallbackHandler
+else:
+    BaseCallbackHandler = require("langchain_core.callbacks", "langchain", __name__).BaseCallbackHandler
+
+__all__ = ["GraphCallbackHandler", "GraphInterruptEvent", "GraphResumeEvent"]
+
+_Status = Literal["pending", "interrupt_before", "interrupt_after"]
+
+
+@dataclass(frozen=True)
+class GraphInterruptEvent:
+    """A run stopped for `interrupts` or, with none, at a breakpoint. `run_id` is that of its chain run."""
+
+    run_id: UUID | None
+    status: _Status
+    checkpoint_id: str
+    checkpoint_ns: tuple[str, ...]
+    interrupts: tuple[Interrupt, ...]
+
+
+@dataclass(frozen=True)
+class GraphResumeEvent:
+    """A graph or subgraph goes on from a stored checkpoint."""
+
+    run_id: UUID | None
+    status: _Status
+    checkpoint_id: str
+    checkpoint_ns: tuple[str, ...]
+
+
+class GraphCallbackHandler(BaseCallbackHandler):
+    """Pass one in `config["callbacks"]`. Either method may be `async def`."""
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> Any:
+        """Called for the outermost graph, once the pause is stored."""
+
+    def on_resume(self, event: GraphResumeEvent) -> Any:
+        """Called before any node runs."""
