@@ -221,7 +221,7 @@ class Task:
                 checkpoint_id=self.checkpoint_id,
                 checkpoint_ns=self.namespace,
                 task_id=self.id,
-                thread_id=run.thread_id,
+                thread_id=run.configurable.get("thread_id"),
                 run_id=run_id and str(run_id),
                 node_attempt=self.attempts,
                 node_first_attempt_time=self.started,
