@@ -9,6 +9,7 @@ from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, 
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from rotonda._langchain._live import LiveStreams, Tap
+from rotonda._langchain._runnables import FIRST_STEP
 from rotonda._langchain._tracing import Tracing
 from rotonda.engine._streams import Streamer
 
@@ -27,7 +28,7 @@ def trace(run: Run, input: Any) -> None:
     config: Any = {**run.config, "metadata": run.metadata}
     manager = get_callback_manager_for_config(config)
     for tap in [handler for handler in manager.handlers if isinstance(handler, Tap)]:
-        manager.remove_handler(tap)  # it serves the calling task, and this run's tasks get their own
+        manager.remove_handler(tap)  # callbacks_for chooses each task's
     if manager.handlers:
         run.observers = [*run.observers, Tracing(run, input, manager)]
 
@@ -35,7 +36,8 @@ def trace(run: Run, input: Any) -> None:
 def callbacks_for(task: Task) -> Any:
     """Even with no handler a task has a manager, since `dispatch_custom_event` insists on a parent run."""
     kind = AsyncCallbackManager if task.run.is_async else CallbackManager
-    own: list[BaseCallbackHandler] = []
+    around = getattr(task.run.config.get("callbacks"), "handlers", ())
+    own: list[BaseCallbackHandler] = [tap for tap in around if isinstance(tap, Tap) and tap.also_serves(task)]
     for observer in task.run.observers:
         if isinstance(observer, LiveStreams):
             own += observer.taps(task)
@@ -43,7 +45,7 @@ def callbacks_for(task: Task) -> Any:
     if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
         own.append(_SignsOfLife(task))
     if (traced := task.callbacks) is None:
-        return kind(own, own.copy(), UUID(task.id), tags=["seq:step:1"])
+        return kind(own, own.copy(), UUID(task.id), tags=[FIRST_STEP])
     handlers = [*traced.handlers, *own]
     return kind(
         handlers,

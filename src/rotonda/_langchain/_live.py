@@ -29,13 +29,14 @@ class LiveStreams(Observer):
 
     def __init__(self, streams: Sequence[Streamer]) -> None:
         self._streams = [stream for stream in streams if "messages" in stream.modes]
+        self.shows_subgraphs = any(stream.subgraphs for stream in streams)
         self._shows_tools = any("tools" in stream.modes for stream in streams)
 
     def taps(self, task: Task) -> Iterator[Tap]:
         if self._streams:
             yield _ModelTap(task, self)
         if self._shows_tools:
-            yield _ToolTap(task)
+            yield _ToolTap(task, self)
 
     def sent(self, task: Task, mode: str, data: Any) -> None:
         if mode == "messages":
@@ -94,16 +95,20 @@ class Tap(BaseCallbackHandler):
     ignore_chain = True
     ignore_llm = False  # the inherited property would be called for each token
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, streams: LiveStreams) -> None:
         self._task = task
+        self._streams = streams
         self._calls: dict[UUID, Any] = {}
+
+    def also_serves(self, inner: Task) -> bool:
+        """A subgraph's tasks have their own taps. Those of a graph on a thread of its own use the caller's."""
+        run = inner.run
+        while run.parent and run is not self._task.run:
+            run = run.parent.run
+        return run is not self._task.run and self._streams.shows_subgraphs
 
 
 class _ModelTap(Tap):
-    def __init__(self, task: Task, streams: LiveStreams) -> None:
-        super().__init__(task)
-        self._streams = streams
-
     # A model streams, also under `invoke`, if one of its handlers has these two methods.
 
     def tap_output_iter(self, run_id: UUID, output: T) -> T:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
@@ -16,7 +16,7 @@ from langchain_core.runnables.config import set_config_context
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
-from rotonda._langchain._runnables import takes_chunks
+from rotonda._langchain._runnables import FIRST_STEP, steps_of, takes_chunks
 from rotonda.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from rotonda.constants import START, TAG_HIDDEN
 from rotonda.engine._jobs import FLUSH, Action, Job, Request
@@ -93,13 +93,9 @@ class _Span:
         for handlers, shown in self._audiences(output, processor):
             yield _tell(handlers, "on_chain_end", self._context, shown, **self._place)
 
-    async def stream(self, chunk: Any) -> None:
-        async def alone() -> AsyncIterator[Any]:
-            yield chunk
-
+    def stream(self, chunk: Any) -> None:
         for handler in filter(takes_chunks, self.manager.handlers):
-            async for _ in handler.tap_output_aiter(self.id, alone()):  # type: ignore[attr-defined]
-                pass
+            list(handler.tap_output_iter(self.id, iter([chunk])))  # type: ignore[attr-defined]
 
     def _audiences(self, payload: Any, processor: Processor) -> list[tuple[list[Any], Any]]:
         """A `TracePolicy` rewrites what tracers record. Other handlers get the payload itself."""
@@ -184,14 +180,14 @@ class Tracing(Observer):
         yield from span.start(input, policy.process_inputs if policy else None)
         self._spans[task] = span
         try:
-            outcome = yield from span.guard(_under(task, span.inside("seq:step:1"), job))
+            outcome = yield from span.guard(_under(task, span.inside(FIRST_STEP), job))
         finally:
             del self._spans[task]
         if task.sent_up:  # the runs between the subgraph's node and this one ended in the same way
             yield from span.fail(task.sent_up)
             return outcome
-        if any(map(takes_chunks, span.manager.handlers)):
-            yield Action(lambda _: None, span.stream), task.result, None
+        if task.run.is_async:
+            span.stream(task.result)
         yield from span.end(task.result, policy.process_outputs if policy else None)
         return outcome
 
@@ -207,7 +203,7 @@ class Tracing(Observer):
 
     def _manager_of_caller(self, child: Task, parent: Task) -> BaseCallbackManager:
         """A `@task` is traced under whatever called it, which may be a tool or a chain inside the node."""
-        manager = self._spans.get(parent, self._root).inside("seq:step:1")
+        manager = self._spans.get(parent, self._root).inside(FIRST_STEP)
         config = child.outer_context.get(child.run.langchain_config) if child.outer_context else None
         if (around := config and config.get("callbacks")) and isinstance(around, BaseCallbackManager):
             manager.parent_run_id, manager.tags = around.parent_run_id, around.tags.copy()
@@ -216,8 +212,9 @@ class Tracing(Observer):
     def around_router(self, task: Task, router: Router, state: Any, job: Job[T]) -> Job[T]:
         node = self._spans.get(task, self._root)
         place = next(index for index, other in enumerate(task.node.routers) if other is router)
-        # LangGraph's numbering: the node is the first step, its writes the second, and START has no node.
-        manager = node.inside(f"seq:step:{place + (2 if task.name == START else 3)}")
+        # LangGraph's numbering: the node's own steps, of which START has none, then its writes, then routers.
+        before = 1 if task.name == START else len(steps_of(task.node.source)) + 1
+        manager = node.inside(f"seq:step:{before + place + 1}")
         if isinstance(router.source, Runnable):  # it reports itself
             return (yield from _under(task, manager, job))
         span = _Span(manager, router.name, task.context)

@@ -50,7 +50,7 @@ class Streamer(Observer):
     ) -> None:
         self.modes = modes
         self._sink = sink
-        self._subgraphs = subgraphs
+        self.subgraphs = subgraphs
         self._root = root or self
         self.message_ids: set[str | None] = root.message_ids if root else set()  # not to be shown again
         self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
@@ -59,7 +59,7 @@ class Streamer(Observer):
         self._held_back: list[tuple[Namespace, str, Any]] = []
 
     def nested(self, run: Run) -> Observer | None:
-        return Streamer(run, self.modes, self._sink, True, self._root) if self._subgraphs else None
+        return Streamer(run, self.modes, self._sink, True, self._root) if self.subgraphs else None
 
     def sent(self, task: Task, mode: str, data: Any) -> None:
         if mode in self.modes:

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from rotonda._context import CURRENT_TASK
 from rotonda._diagnostics import brief
-from rotonda._langchain._runnables import as_runnable, call_async
+from rotonda._langchain._runnables import as_runnable, call, call_async
 from rotonda.engine._jobs import Action
 from rotonda.graph._schema import has_keys
 from rotonda.runtime import Runtime
@@ -53,11 +53,11 @@ class Callee:
         self.source = source
         self._function = _function_behind(source)
         if type(source) is not FunctionType and is_runnable(source):
-            self.action = Action(_with_config(source.invoke), _with_config(partial(call_async, source)))
+            self.action = Action(_with_config(call, source), _with_config(call_async, source))
             return
         self._wants = injected_parameters(source)
-        call = self._injecting if self._wants else source
-        self.action = Action(self._refuse_sync, call) if is_async(source) else Action(call)
+        function = self._injecting if self._wants else source
+        self.action = Action(self._refuse_sync, function) if is_async(source) else Action(function)
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         if is_runnable(self.source):
@@ -139,8 +139,8 @@ def _coerced(source: Any, name: str) -> Any:
     )
 
 
-def _with_config(method: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
-    return lambda state: method(state, CURRENT_TASK.get().config)  # type: ignore[union-attr]
+def _with_config(caller: Callable[[Any, Any, Any], Any], runnable: Any) -> Callable[[Any], Any]:
+    return lambda state: caller(runnable, state, CURRENT_TASK.get().config)  # type: ignore[union-attr]
 
 
 def _function_behind(source: Any) -> Any:
