@@ -257,9 +257,15 @@ class Task:
 
     def push_message(self, message: Any, key: str | None) -> None:
         self.emit("messages", (message, self.metadata))
-        if key and key in self.run.plan.keys.writable:
+        if key:
+            self.push(key, message)
+
+    def push(self, key: str, value: Any) -> None:
+        """Add a write to those of the node's result, from any of its threads."""
+        if key in self.run.plan.keys.writable:
             whole = self.trunk or self
-            whole.pushed = [*whole.pushed, (key, message)]
+            with _COUNTING:
+                whole.pushed = [*whole.pushed, (key, value)]
 
     # Across attempts and runs
 

@@ -13,7 +13,7 @@ from typing_extensions import Self
 from rotonda._diagnostics import brief, did_you_mean, warn
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, INTERRUPT, START
-from rotonda.graph._callee import Callee, name_of
+from rotonda.graph._callee import Callee, is_runnable, name_of
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
 from rotonda.graph._schema import Schema, read_schema
@@ -99,7 +99,8 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 f"Node {name!r} has nothing to run. Give its function too: add_node({name!r}, function)."
             )
         callee = Callee(action, name)
-        schema = self._add_schema(input_schema or callee.input_schema() or self.state_schema)
+        declared = None if is_runnable(action) else callee.input_schema()  # a Runnable gets the whole state
+        schema = self._add_schema(input_schema or declared or self.state_schema)
         ends = callee.command_destinations() if destinations is None else destinations
         spec = self.nodes[name] = NodeSpec(
             callee,
