@@ -24,7 +24,16 @@ from typing_extensions import TypedDict
 def library(name):
     """The public names of `rotonda` or `langgraph`, in one namespace."""
     names = {}
-    for part in ("callbacks", "config", "errors", "func", "types", "checkpoint.memory", "graph.message", "graph"):
+    for part in (
+        "callbacks",
+        "config",
+        "errors",
+        "func",
+        "types",
+        "checkpoint.memory",
+        "graph.message",
+        "graph",
+    ):
         names.update(vars(importlib.import_module(f"{name}.{part}")))
     return SimpleNamespace(**names)
 

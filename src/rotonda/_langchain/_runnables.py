@@ -24,7 +24,11 @@ def takes_chunks(handler: Any) -> bool:
 
 def steps_of(source: Any) -> list[Any]:
     """A node that is a sequence is traced as its steps, with no run for the sequence itself."""
-    return source.steps if type(source) is loaded("langchain_core.runnables.base", "RunnableSequence") else [source]
+    return (
+        source.steps
+        if type(source) is loaded("langchain_core.runnables.base", "RunnableSequence")
+        else [source]
+    )
 
 
 def call(runnable: Any, input: Any, config: Any) -> Any:

@@ -68,7 +68,7 @@ def json_schema(kind: Any) -> dict[str, Any]:
     name = schema.pop("$ref").rpartition("/")[2]
     is_recursive = f"#/$defs/{name}'" in repr(schema)
     top = schema["$defs"][name] if is_recursive else schema["$defs"].pop(name)
-    return {**top, **schema} if schema["$defs"] else top  # type: ignore[no-any-return]
+    return {**top, **schema} if schema["$defs"] else top
 
 
 def input_model(kind: Any, name: str) -> Any:
@@ -111,7 +111,9 @@ def _lenient(base: Any) -> Any:
 
 def _as_record(kind: Any) -> Any:
     """A plain class that only annotates its keys, as a TypedDict."""
-    is_plain = type(kind) is type and has_keys(kind) and not is_dataclass(kind) and not issubclass(kind, tuple)
+    is_plain = (
+        type(kind) is type and has_keys(kind) and not is_dataclass(kind) and not issubclass(kind, tuple)
+    )
     return _typed_dict(kind.__name__, resolve_hints(kind)) if is_plain else kind
 
 
@@ -129,7 +131,9 @@ def _backported(hint: Any, around: tuple[Any, ...]) -> Any:
         inner = {key: _backported(value, (*around, hint)) for key, value in hints.items()}
         if inner == hints and not _is_from_typing(hint):
             return hint
-        marked = {key: value if _is_required(hint, key) else NotRequired[value] for key, value in inner.items()}
+        marked = {
+            key: value if _is_required(hint, key) else NotRequired[value] for key, value in inner.items()
+        }
         twin = _typed_dict(hint.__name__, marked)
         twin.__doc__, twin.__module__ = hint.__doc__, hint.__module__
         return twin

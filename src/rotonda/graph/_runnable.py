@@ -83,7 +83,9 @@ class RunnableGraph:
     ) -> AsyncIterator[Any]:
         """LangChain's events for the run and all that it calls. `options` are its filters and those of `astream`."""
         if version == "v3" or transformers:
-            raise NotImplementedError(f"Event streams of version 'v3' and transformers are not offered. {_USE_STREAM}")
+            raise NotImplementedError(
+                f"Event streams of version 'v3' and transformers are not offered. {_USE_STREAM}"
+            )
         return _borrowed("astream_events")(self, input, config, version=version, **options)  # type: ignore[no-any-return]
 
     def stream_events(self, *_: Any, **__: Any) -> NoReturn:
