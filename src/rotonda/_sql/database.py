@@ -77,6 +77,9 @@ class Database(ABC):
     def _definition(self, sql: str) -> str:
         """A CREATE statement in this dialect."""
 
+    def scrub(self) -> None:  # noqa: B027
+        """Remove from the database's files what deleted rows have left there, if that is in a client's power."""
+
     def table(self, name: str) -> str:
         """How a statement names a table, in the same schema, that is not Rotonda's."""
         return name

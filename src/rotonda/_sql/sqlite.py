@@ -167,6 +167,19 @@ class SqliteDatabase(Database):
                 self._connection = self._cursor = self._closer = None
                 self._ensured.clear()
 
+    def scrub(self) -> None:
+        """secure_delete would not do: moving rows between pages has left copies in pages still in use."""
+        with self._lock:
+            self.query("VACUUM")
+            deadline = time.monotonic() + BUSY_SECONDS
+            while self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                if time.monotonic() > deadline:
+                    raise StorageError(
+                        f"{self.name} still has deleted data in its WAL, because another connection keeps a "
+                        "transaction open. End that transaction, and try again."
+                    )
+                time.sleep(0.005)
+
     def _begin_definitions(self, run: Run) -> None:
         """A write transaction already keeps everyone else out."""
 

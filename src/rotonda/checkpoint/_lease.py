@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
-from rotonda.checkpoint._process import is_dead, this_process
+from rotonda.checkpoint._process import this_process
 from rotonda.checkpoint._records import ThreadChange
 from rotonda.checkpoint._threads import Thread, changed_fields, read_thread
 from rotonda.checkpoint.backend import CheckpointRow, Claim, Commit, PieceRow, TaskRow, ThreadRow
@@ -47,27 +47,22 @@ class Lease:
         holdings.announce(self)
         try:
             row = self.backend.acquire(self.thread_id, claim)
-            if row and row.token != self.token and self._is_abandoned(row):
+            if row and row.token != self.token and self._ledger.is_abandoned(row):
                 claim.replaces = row.token
                 row = self.backend.acquire(self.thread_id, claim)
             if row is None or row.token != self.token:
                 holdings.forget(self.token)
                 return False
             self._row = row
-            self.thread = read_thread(row, self.frames, with_interrupts=False)
+            if row.status is not None:
+                row.interrupts = None
+                self.thread = read_thread(row, self.frames)
         except BaseException as error:
             holdings.forget(self.token)
             self.frames.name_thread(error)
             raise
         holdings.confirm(self)
         return True
-
-    def _is_abandoned(self, row: ThreadRow) -> bool:
-        if row.holder is None:
-            return True
-        if row.holder == this_process():
-            return row.token not in holdings
-        return self._ledger.detect_dead_holders and is_dead(row.holder)
 
     def journal(self, namespace: str) -> Journal:
         return Journal(self, namespace)
@@ -121,7 +116,7 @@ class Lease:
                 self.backend.delete(self.thread_id, self.token)
                 self._end()
                 return
-            commit.synced = bool(fields or commit.run)
+            commit.synced = bool(fields or commit.runs)
             fields["holder"] = None
         try:
             if not self.backend.commit(commit):
@@ -135,8 +130,8 @@ class Lease:
             row.head = fields.get("head", row.head)
         if "status" in fields:
             row.status, row.metadata = fields["status"], fields.get("metadata", row.metadata)
-        if commit.run:
-            self._run_head = commit.run[1]
+        if commit.runs:
+            self._run_head = commit.runs[0][1]
         if release:
             self._end()
 
@@ -145,7 +140,7 @@ class Lease:
             self._run_key, self._run_head = change.idempotency_key, None
         head = commit.fields.get("head", self._row.head)
         if self._run_key is not None and head and head != self._run_head:
-            commit.run = self._run_key, head
+            commit.runs = [(self._run_key, head)]
 
     def _end(self) -> None:
         self._ended = True

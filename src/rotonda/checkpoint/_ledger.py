@@ -10,10 +10,12 @@ from rotonda.checkpoint._frames import Frames
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
 from rotonda.checkpoint._lease import Lease
+from rotonda.checkpoint._listing import Listing
+from rotonda.checkpoint._process import is_dead, this_process
 from rotonda.checkpoint._reader import Reader
 from rotonda.checkpoint._records import Saved, Status
 from rotonda.checkpoint._threads import Thread, read_thread
-from rotonda.checkpoint.backend import Backend
+from rotonda.checkpoint.backend import Backend, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import StorageError
 
@@ -25,7 +27,6 @@ PUT_REMEDY = (
     "rotonda.checkpoint (memory, sqlite, postgres or redis); to change a thread, call graph.update_state; "
     "to watch what is saved, stream with stream_mode='checkpoints'."
 )
-_THREADS_PER_PAGE = 200
 
 
 def ledger_of(saver: Any) -> Ledger:
@@ -76,6 +77,7 @@ class Ledger:
         self.lease_seconds = float(lease_seconds)
         self.lease_wait = lease_wait
         self.detect_dead_holders = detect_dead_holders
+        self.shapes: set[str] = set()  # the digests that are known to be stored
 
     def frames(self, thread_id: str) -> Frames:
         return Frames(self.backend.name, thread_id, self.storage)
@@ -106,17 +108,32 @@ class Ledger:
 
     def thread(self, thread_id: str) -> Thread | None:
         row = self.backend.thread(thread_id)
-        thread = read_thread(row, self.frames(thread_id)) if row else None
-        if thread is None:
+        if row is None or row.status is None:
             self._refuse_foreign(thread_id)
-        return thread
+            return None
+        row.held = self.is_held(row)
+        return read_thread(row, self.frames(thread_id))
 
     def thread_ids(self, status: Status) -> Iterator[str]:
         """Those that have had this status longest come first."""
-        after = None
-        while rows := self.backend.threads(status, after, _THREADS_PER_PAGE):
-            yield from (row.thread_id for row in rows)
-            after = rows[-1].changed_at or 0.0, rows[-1].thread_id
+        return (row.thread_id for row in Listing(self, {"status": status}).rows())
+
+    def is_held(self, row: ThreadRow) -> bool:
+        return row.held and not self.is_abandoned(row)
+
+    def is_abandoned(self, row: ThreadRow) -> bool:
+        """Whether its lease can be taken without waiting for it to run out."""
+        if row.holder is None:
+            return True
+        if row.holder == this_process():
+            return row.token not in holdings
+        return self.detect_dead_holders and is_dead(row.holder)
+
+    def remember_shape(self, digest: str, shape: bytes) -> None:
+        """Keep a graph's shape, as JSON, for viewers. Blocks unless `digest in self.shapes`."""
+        if digest not in self.shapes:
+            self.backend.add_shape(digest, shape)
+            self.shapes.add(digest)
 
     def read(
         self,

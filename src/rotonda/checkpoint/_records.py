@@ -81,6 +81,11 @@ class Step:
         kept: str | None = self.marks.get("task_ids", {}).get(slot)
         return kept or task_id(self.id, slot)
 
+    def known_as(self, slot: str, node: str) -> str:
+        """The name in the namespace of this task's subgraph, which a migration does not rename."""
+        former: str | None = self.marks.get("known_as", {}).get(slot)
+        return former or node
+
 
 class Saved(NamedTuple):
     """A checkpoint as read back, with the records of the tasks that were started from it."""

@@ -35,18 +35,23 @@ class Thread:
     updated_at: float
     expires_at: float | None
     held: bool  # by a run; a "running" thread that is not held has lost its process
+    changed_at: float = 0.0  # when a run or an edit last set its status; listings go by this
+    problem: str | None = None  # in a listing: why its interrupts or metadata could not be read
+
+    @property
+    def cursor(self) -> str:
+        """Its place in a listing, as text for `threads(after=...)`."""
+        return f"{self.changed_at!r}:{self.thread_id}"
 
 
-def read_thread(row: ThreadRow, frames: Frames, *, with_interrupts: bool = True) -> Thread | None:
-    if row.status is None:
-        return None
+def read_thread(row: ThreadRow, frames: Frames, problem: str | None = None) -> Thread:
     interrupts = ()
-    if with_interrupts and row.interrupts is not None:
+    if row.interrupts is not None:
         interrupts = tuple(frames.decode(frames.open(row.interrupts, INTERRUPTS_LABEL), lenient=True))
     try:
         metadata = json.loads(row.metadata) if row.metadata else {}
         spend = json.loads(row.spend) if row.spend else {}
-    except ValueError:
+    except (TypeError, ValueError):
         raise frames.damaged("its metadata is not JSON") from None
     return Thread(
         row.thread_id,
@@ -63,6 +68,8 @@ def read_thread(row: ThreadRow, frames: Frames, *, with_interrupts: bool = True)
         row.updated_at,
         row.expires_at,
         row.held,
+        row.changed_at or 0.0,
+        problem,
     )
 
 

@@ -14,13 +14,25 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-__all__ = ["Backend", "CheckpointRow", "Claim", "Commit", "PieceRow", "Span", "TaskRow", "ThreadRow"]
+__all__ = [
+    "Backend",
+    "CheckpointRow",
+    "Claim",
+    "Commit",
+    "PieceRow",
+    "Position",
+    "Span",
+    "TaskRow",
+    "ThreadQuery",
+    "ThreadRow",
+]
 
 FORMAT = 1  # raised whenever an older Rotonda could misread the rows
 
 Span: TypeAlias = tuple[int, int]  # a chain's id, and the id of the last piece that is wanted
 # Chain, id, the id of the piece before it (0 for the first), body. Ids grow along a chain.
 PieceRow: TypeAlias = tuple[int, int, int, bytes]
+Position: TypeAlias = tuple[float, str]  # of a thread in a listing: its `changed_at` and its id
 
 
 class ThreadRow(Struct, gc=False):
@@ -38,14 +50,46 @@ class ThreadRow(Struct, gc=False):
     spend: str | None = None  # JSON
     wake_at: float | None = None
     expires_at: float | None = None
+    ttl: float | None = None  # its own, in seconds
     token: int = 0  # of the latest lease, even after its release
     holder: str | None = None  # None once released
     owner: str | None = None
     held: bool = False  # there is a holder, and its time has not run out by the database's clock
 
+    def position(self) -> Position:
+        return self.changed_at or 0.0, self.thread_id
+
+
+class ThreadQuery(Struct):
+    """Which threads are wanted. `admits` defines it."""
+
+    status: str
+    graph: str | None = None
+    prefix: str = ""
+    since: float | None = None
+    until: float | None = None
+    due_by: float | None = None
+    expired_by: float | None = None
+    mentions: Sequence[str] = ()  # ASCII text that the metadata's JSON has
+    newest_first: bool = False
+
+    def admits(self, row: ThreadRow) -> bool:
+        return (
+            row.status == self.status
+            and self.graph in (None, row.graph)
+            and row.thread_id.startswith(self.prefix)
+            and (self.since is None or row.position()[0] >= self.since)
+            and (self.until is None or row.position()[0] < self.until)
+            and (self.due_by is None or (row.wake_at is not None and row.wake_at <= self.due_by))
+            and (
+                self.expired_by is None or (row.expires_at is not None and row.expires_at <= self.expired_by)
+            )
+            and all(text in (row.metadata or "") for text in self.mentions)
+        )
+
 
 class CheckpointRow(Struct, gc=False):
-    """Never changes once written."""
+    """Changes only when its thread is written afresh."""
 
     namespace: str
     id: str
@@ -82,8 +126,9 @@ class Commit(Struct, gc=False):
     pieces: Sequence[PieceRow] = ()
     tasks: Sequence[TaskRow] = ()  # each replaces the row in its slot
     cleared: Sequence[tuple[str, str]] = ()  # namespace and checkpoint id whose task rows are then deleted
-    run: tuple[str, str] | None = None  # an idempotency key and its head
+    runs: Sequence[tuple[str, str]] = ()  # idempotency keys, each with its head
     synced: bool = True  # if False, losing this write in a power cut does no harm
+    afresh: bool = False  # first delete all of the thread's checkpoints, pieces, tasks and runs
 
 
 class Backend(ABC):
@@ -115,8 +160,14 @@ class Backend(ABC):
     def thread(self, thread_id: str) -> ThreadRow | None: ...
 
     @abstractmethod
-    def threads(self, status: str, after: tuple[float, str] | None, limit: int) -> list[ThreadRow]:
-        """A page in the order of `(changed_at, thread_id)`."""
+    def threads(self, query: ThreadQuery, after: Position | None, limit: int) -> list[ThreadRow]:
+        """A page in the order of positions, or its reverse. Only the last page is short."""
+
+    def count_threads(self, query: ThreadQuery) -> int:
+        count, after = 0, None
+        while rows := self.threads(query, after, 1000):
+            count, after = count + len(rows), rows[-1].position()
+        return count
 
     @abstractmethod
     def namespaces(self, thread_id: str) -> list[str]:
@@ -140,6 +191,26 @@ class Backend(ABC):
 
     @abstractmethod
     def head_of_run(self, thread_id: str, key: str) -> str | None: ...
+
+    @abstractmethod
+    def runs(self, thread_id: str) -> dict[str, str]:
+        """Every idempotency key, with its head."""
+
+    @abstractmethod
+    def add_shape(self, digest: str, shape: bytes) -> None:
+        """Keep a graph's shape, which belongs to no thread, unless this digest has one."""
+
+    @abstractmethod
+    def shape(self, digest: str) -> bytes | None: ...
+
+    def scrub(self) -> None:  # noqa: B027
+        """Remove from the database's files what deleted rows have left there, if that is in a client's power."""
+
+    def has_applied(self, commit: Commit) -> bool:
+        """Whether a commit whose reply was lost certainly took effect."""
+        return not commit.afresh and any(
+            self.newer(commit.thread_id, row.namespace, row.id, 1) == [row] for row in commit.checkpoints[-1:]
+        )
 
     def is_foreign(self, thread_id: str) -> bool:
         """Whether LangGraph keeps a thread of this id in the same database."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import AsyncIterator, Callable, Iterator
+import json
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import wraps
 from itertools import islice
-from typing import Any, Generic, NoReturn
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
 from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
+from rotonda.checkpoint._listing import Filters, Listing
 from rotonda.checkpoint._threads import Thread
 from rotonda.checkpoint._tuples import (
     Checkpoint,
@@ -20,6 +23,7 @@ from rotonda.checkpoint._tuples import (
     list_tuples,
 )
 from rotonda.checkpoint.backend import Backend
+from rotonda.errors import CorruptCheckpointError
 
 __all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple", "Thread"]
 
@@ -27,6 +31,20 @@ Version = TypeVar(
     "Version", default=str
 )  # lets `BaseCheckpointSaver[str]` be written; Rotonda has no versions
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+
+def _awaitable(
+    method: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]]:
+    """The async form of a method."""
+
+    @wraps(method, assigned=("__doc__",))
+    async def off_loop(saver: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        result: Result = await saver._off_loop(lambda: getattr(saver, method.__name__)(*args, **kwargs))
+        return result
+
+    return off_loop
 
 
 class LeaseOptions(TypedDict, total=False):
@@ -93,6 +111,44 @@ class BaseCheckpointSaver(Generic[Version]):
         """A thread's checkpoints, newest first, whose metadata has `filter`'s values. With None, every thread's."""
         yield from list_tuples(ledger_of(self), config, filter, before, limit)
 
+    def thread(self, thread_id: str) -> Thread | None:
+        """Where a thread stands, without its state."""
+        return ledger_of(self).thread(str(thread_id))
+
+    def threads(
+        self,
+        *,
+        newest_first: bool = False,
+        after: Thread | str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Thread]:
+        """The threads that pass every filter, read a page at a time, in the order of `changed_at`.
+
+        Args:
+            status: one or several of "running", "interrupted", "failed" and "done".
+            graph: the name of the graph that ran last.
+            metadata: entries that the thread's metadata has.
+            older_than, newer_than: seconds, a timedelta or a datetime, against `changed_at`.
+            due_by: a Unix time that `wake_at` has reached.
+            held: whether a live run has the thread.
+            search: the start of the id.
+            after: the last thread of the page before, or its `cursor`.
+        """
+        return Listing(ledger_of(self), filters).threads(newest_first, after, limit)
+
+    def count_threads(self, **filters: Unpack[Filters]) -> int:
+        """How many threads pass the filters of `threads`."""
+        return Listing(ledger_of(self), filters).count()
+
+    def graph_shape(self, digest: str) -> dict[str, Any] | None:
+        """The nodes and edges of the graph that a checkpoint names by this digest."""
+        backend = ledger_of(self).backend
+        try:
+            return dict(json.loads(shape)) if (shape := backend.shape(digest)) else None
+        except (TypeError, ValueError):
+            raise CorruptCheckpointError(f"{backend.name} holds a damaged graph shape {digest!r}.") from None
+
     def delete_thread(self, thread_id: str) -> None:
         """Remove a thread and all its checkpoints. A run that holds it fails at its next write."""
         ledger_of(self).delete(str(thread_id))
@@ -128,6 +184,23 @@ class BaseCheckpointSaver(Generic[Version]):
         while some := await self._off_loop(lambda: tuple(islice(found, 8))):
             for each in some:
                 yield each
+
+    async def athreads(
+        self,
+        *,
+        newest_first: bool = False,
+        after: Thread | str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> AsyncIterator[Thread]:
+        found = self.threads(newest_first=newest_first, after=after, limit=limit, **filters)
+        while some := await self._off_loop(lambda: tuple(islice(found, 64))):
+            for each in some:
+                yield each
+
+    athread = _awaitable(thread)
+    acount_threads = _awaitable(count_threads)
+    agraph_shape = _awaitable(graph_shape)
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self._off_loop(self.delete_thread, thread_id)

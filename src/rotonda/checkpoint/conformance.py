@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from rotonda.checkpoint.backend import Backend, CheckpointRow, Claim, Commit, TaskRow
+from rotonda.checkpoint.backend import Backend, CheckpointRow, Claim, Commit, TaskRow, ThreadQuery
 
 __all__ = ["BackendTests"]
 
@@ -45,7 +45,7 @@ def _everything(name: str = "") -> dict[str, Any]:
         "checkpoints": [_checkpoint("a", name)],
         "pieces": [(1, 1, 0, b"\0piece")],
         "tasks": [TaskRow(name, "a", name, b"\0task")],
-        "run": (name, "a"),
+        "runs": [(name, "a")],
     }
 
 
@@ -55,7 +55,7 @@ def _contents(backend: Backend, thread: str = "t", name: str = "") -> dict[str, 
         "checkpoints": backend.older(thread, name, None, 9),
         "pieces": backend.pieces(thread, [(1, 1)]),
         "tasks": backend.tasks(thread, name, "a", "z"),
-        "run": head and (name, head),
+        "runs": head and [(name, head)],
     }
     return {kind: rows for kind, rows in found.items() if rows}
 
@@ -129,7 +129,9 @@ class BackendTests:
         for name in _AWKWARD:
             assert _contents(backend, name, name) == _everything(name)
             assert backend.namespaces(name) == [name]
-        assert sorted(row.thread_id for row in backend.threads("done", None, 99)) == sorted(_AWKWARD)
+        assert sorted(row.thread_id for row in backend.threads(ThreadQuery("done"), None, 99)) == sorted(
+            _AWKWARD
+        )
 
     def test_checkpoints_are_paged_both_ways_within_a_namespace(self, backend: Backend) -> None:
         _take(backend, 1)
@@ -172,8 +174,42 @@ class BackendTests:
         ]:
             _take(backend, 1, name)
             _commit(backend, 1, {"status": status, "changed_at": changed_at}, name)
-        assert [row.thread_id for row in backend.threads("interrupted", None, 2)] == ["c", "a"]
-        assert [row.thread_id for row in backend.threads("interrupted", (10.0, "a"), 2)] == ["b"]
+        assert [row.thread_id for row in backend.threads(ThreadQuery("interrupted"), None, 2)] == ["c", "a"]
+        assert [row.thread_id for row in backend.threads(ThreadQuery("interrupted"), (10.0, "a"), 2)] == ["b"]
+
+    def test_a_query_finds_and_counts_what_it_admits(self, backend: Backend) -> None:
+        for at, name in enumerate([*_AWKWARD, "\ud7ff", "\U0010ffff"], 1):
+            fields = {
+                "status": "done",
+                "changed_at": float(at),
+                "graph": name,
+                "metadata": f'{{"n": "{at}"}}',
+            }
+            _take(backend, 1, name)
+            _commit(backend, 1, fields | ({"wake_at": 20.0 - at, "expires_at": at} if at % 2 else {}), name)
+        rows = backend.threads(ThreadQuery("done"), None, 99)
+        choices: list[dict[str, Any]] = [{"since": 3.0, "until": 7.0}, {"due_by": 15.0}, {"expired_by": 5.0}]
+        choices += [{"mentions": ['"n": "1"']}, {"graph": "a\0b"}, *({"prefix": r.thread_id} for r in rows)]
+        for choice in choices:
+            query = ThreadQuery("done", **choice)
+            wanted = [row for row in rows if query.admits(row)]
+            assert wanted and backend.threads(query, None, 99) == wanted
+            assert backend.count_threads(query) == len(wanted)
+            query.newest_first = True
+            assert backend.threads(query, wanted[-1].position(), 2) == wanted[::-1][1:3]
+
+    def test_a_thread_can_be_written_afresh(self, backend: Backend) -> None:
+        _take(backend, 1)
+        _commit(backend, 1, **_everything("old") | {"pieces": [(1, 1, 0, b"old")]})
+        assert not _commit(backend, 2, afresh=True, **_everything("old"))
+        assert _commit(backend, 1, afresh=True, **_everything())
+        assert (_contents(backend), backend.tasks("t", "old", "a", "z")) == (_everything(), [])
+        assert (backend.namespaces("t"), backend.runs("t")) == ([""], {"": "a"})
+
+    def test_the_first_shape_under_a_digest_is_kept(self, backend: Backend) -> None:
+        backend.add_shape("d", b"first")
+        backend.add_shape("d", b"second")
+        assert (backend.shape("d"), backend.shape("e")) == (b"first", None)
 
     def test_deleting_removes_one_thread_whole(self, backend: Backend) -> None:
         for name in ("t", "other"):
@@ -184,4 +220,4 @@ class BackendTests:
         backend.delete("t")
         assert (backend.thread("t"), _contents(backend), _commit(backend, 1)) == (None, {}, False)
         assert _contents(backend, "other") == _everything()
-        assert [row.thread_id for row in backend.threads("done", None, 9)] == ["other"]
+        assert [row.thread_id for row in backend.threads(ThreadQuery("done"), None, 9)] == ["other"]

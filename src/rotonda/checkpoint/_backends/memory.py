@@ -7,7 +7,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, gt, lt
 
 from msgspec.structs import replace
 
@@ -17,13 +17,14 @@ from rotonda.checkpoint.backend import (
     Claim,
     Commit,
     PieceRow,
+    Position,
     Span,
     TaskRow,
+    ThreadQuery,
     ThreadRow,
 )
 
 _id = attrgetter("id")
-_position = attrgetter("changed_at", "thread_id")
 
 
 class _Thread:
@@ -33,6 +34,9 @@ class _Thread:
         now = time.time()
         self.row = ThreadRow(thread_id, now, now)
         self.held_until = 0.0
+        self.empty()
+
+    def empty(self) -> None:
         self.checkpoints: dict[str, list[CheckpointRow]] = {}  # by namespace, oldest first
         self.chains: dict[int, dict[int, PieceRow]] = {}
         self.tasks: dict[str, dict[str, dict[str, TaskRow]]] = {}  # by namespace, checkpoint and slot
@@ -55,6 +59,7 @@ class MemoryBackend(Backend):
     def __init__(self) -> None:
         self.identity = object()
         self._threads: dict[str, _Thread] = {}
+        self._shapes: dict[str, bytes] = {}
         self._lock = threading.RLock()  # re-entrant, as a finalizer may release a lease at any point
 
     def acquire(self, thread_id: str, claim: Claim) -> ThreadRow:
@@ -81,6 +86,8 @@ class MemoryBackend(Backend):
             thread = self._threads.get(commit.thread_id, _NOTHING)
             if thread.row.token != commit.token:
                 return False
+            if commit.afresh:
+                thread.empty()
             for piece in commit.pieces:
                 thread.chains.setdefault(piece[0], {})[piece[1]] = piece
             for checkpoint in commit.checkpoints:
@@ -95,8 +102,7 @@ class MemoryBackend(Backend):
                 )
             for namespace, checkpoint_id in commit.cleared:
                 thread.tasks.get(namespace, {}).pop(checkpoint_id, None)
-            if commit.run:
-                thread.runs[commit.run[0]] = commit.run[1]
+            thread.runs.update(commit.runs)
             for name, value in commit.fields.items():
                 setattr(thread.row, name, value)
             return True
@@ -111,13 +117,15 @@ class MemoryBackend(Backend):
             thread = self._threads.get(thread_id)
             return thread.snapshot() if thread else None
 
-    def threads(self, status: str, after: tuple[float, str] | None, limit: int) -> list[ThreadRow]:
+    def threads(self, query: ThreadQuery, after: Position | None, limit: int) -> list[ThreadRow]:
+        first, beyond = (heapq.nlargest, lt) if query.newest_first else (heapq.nsmallest, gt)
         with self._lock:
-            rows = [thread.row for thread in list(self._threads.values()) if thread.row.status == status]
-            later = (row for row in rows if after is None or _position(row) > after)
-            return [
-                self._threads[row.thread_id].snapshot() for row in heapq.nsmallest(limit, later, _position)
-            ]
+            rows = [thread.row for thread in list(self._threads.values()) if query.admits(thread.row)]
+            rows = [row for row in rows if after is None or beyond(row.position(), after)]
+            return [self._threads[row.thread_id].snapshot() for row in first(limit, rows, ThreadRow.position)]
+
+    def count_threads(self, query: ThreadQuery) -> int:
+        return sum(query.admits(thread.row) for thread in list(self._threads.values()))
 
     def namespaces(self, thread_id: str) -> list[str]:
         with self._lock:
@@ -147,3 +155,12 @@ class MemoryBackend(Backend):
 
     def head_of_run(self, thread_id: str, key: str) -> str | None:
         return self._threads.get(thread_id, _NOTHING).runs.get(key)
+
+    def runs(self, thread_id: str) -> dict[str, str]:
+        return self._threads.get(thread_id, _NOTHING).runs.copy()
+
+    def add_shape(self, digest: str, shape: bytes) -> None:
+        self._shapes.setdefault(digest, shape)
+
+    def shape(self, digest: str) -> bytes | None:
+        return self._shapes.get(digest)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import heapq
 import struct
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -17,8 +19,10 @@ from rotonda.checkpoint.backend import (
     Claim,
     Commit,
     PieceRow,
+    Position,
     Span,
     TaskRow,
+    ThreadQuery,
     ThreadRow,
 )
 from rotonda.errors import CorruptCheckpointError, StorageError
@@ -59,6 +63,7 @@ _WRITE = """
 
 _THREAD, _CHECKPOINTS, _VALUES, _TASKS, _RUNS = range(1, 6)  # as the scripts number their keys
 _FIELDS = (*ThreadRow.__struct_fields__[1:-1], "held_until")
+_WAKING = "+wake"  # threads with a wake time have a part of the index to themselves
 _PIECE = struct.Struct(">qqq")
 
 
@@ -104,9 +109,23 @@ def _entry(status: str, changed_at: float, thread_id: str) -> bytes:
     return _joined(status, struct.pack(">d", changed_at).hex(), thread_id)
 
 
+def _parts(query: ThreadQuery) -> list[str]:
+    return [query.status + _WAKING, *([query.status] if query.due_by is None else [])]
+
+
+def _bounds(part: str, query: ThreadQuery) -> tuple[bytes, bytes]:
+    start, end = _range(part)
+    return (
+        start if query.since is None else b"[" + _entry(part, query.since, ""),
+        end if query.until is None else b"(" + _entry(part, query.until, ""),
+    )
+
+
 def _commands(commit: Commit) -> Iterator[tuple[Any, ...]]:
     # Redis checks for free memory at a script's first write only, so that must be one that can be refused.
     yield "HSET", _THREAD, "token", commit.token
+    if commit.afresh:
+        yield from (("UNLINK", key) for key in range(_CHECKPOINTS, _RUNS + 1))
     for chain, piece, previous, body in commit.pieces:
         yield "ZADD", _VALUES, 0, _PIECE.pack(chain, piece, previous) + body
     for row in commit.checkpoints:
@@ -117,8 +136,8 @@ def _commands(commit: Commit) -> Iterator[tuple[Any, ...]]:
         yield "ZADD", _TASKS, 0, b"%b\0%b" % (_joined(*key), task.body)
     for namespace, checkpoint_id in commit.cleared:
         yield "ZREMRANGEBYLEX", _TASKS, *_range(namespace, checkpoint_id)
-    if commit.run:
-        yield "HSET", _RUNS, _joined(commit.run[0]), commit.run[1]
+    for run, head in commit.runs:
+        yield "HSET", _RUNS, _joined(run), head
     if gone := [name for name, value in commit.fields.items() if value is None]:
         yield "HDEL", _THREAD, *gone
     kept = [(name, value) for name, value in commit.fields.items() if value is not None]
@@ -174,14 +193,11 @@ class RedisBackend(Backend):
     def commit(self, commit: Commit) -> bool:
         commands, entry = list(_commands(commit)), b""
         if "status" in commit.fields:
-            entry = _entry(commit.fields["status"], commit.fields["changed_at"], commit.thread_id)
+            part = commit.fields["status"] + ("" if commit.fields.get("wake_at") is None else _WAKING)
+            entry = _entry(part, commit.fields["changed_at"], commit.thread_id)
             commands.append(("HSET", _THREAD, "entry", entry))
-        if self._write(commit.thread_id, commit.token, entry, commands):
-            return True
         # It may have been sent twice, and the thread taken by another run between the two.
-        return any(
-            self.newer(commit.thread_id, row.namespace, row.id, 1) == [row] for row in commit.checkpoints[-1:]
-        )
+        return self._write(commit.thread_id, commit.token, entry, commands) or self.has_applied(commit)
 
     def delete(self, thread_id: str, token: int | None = None) -> None:
         self._check_writable()
@@ -208,27 +224,44 @@ class RedisBackend(Backend):
             thread_id, values, self._client.now() if values[_FIELDS.index("holder")] else 0
         )
 
-    def threads(self, status: str, after: tuple[float, str] | None, limit: int) -> list[ThreadRow]:
+    def threads(self, query: ThreadQuery, after: Position | None, limit: int) -> list[ThreadRow]:
+        parts = [self._scan(part, query, after, limit) for part in _parts(query)]
+        return list(islice(heapq.merge(*parts, key=ThreadRow.position, reverse=query.newest_first), limit))
+
+    def count_threads(self, query: ThreadQuery) -> int:
+        if self._client.is_cluster or query != ThreadQuery(
+            query.status, since=query.since, until=query.until
+        ):
+            return super().count_threads(query)
         self.setup()
-        start, end = _range(status)
-        start = b"(" + _entry(status, *after) if after else start
-        found: list[ThreadRow] = []
-        while len(found) < limit:
-            entries = self._client.call(
-                "ZRANGEBYLEX", self._index, start, end, "LIMIT", 0, limit - len(found)
-            )
-            if not entries:
-                break
-            ids = [from_text(entry.split(b"\0")[2].decode()) for entry in entries]
+        return sum(
+            self._client.call("ZLEXCOUNT", self._index, *_bounds(part, query)) for part in _parts(query)
+        )
+
+    def _scan(self, part: str, query: ThreadQuery, after: Position | None, size: int) -> Iterator[ThreadRow]:
+        self.setup()
+        start, end = _bounds(part, query)
+        command, nearer = "ZRANGEBYLEX", max
+        if query.newest_first:
+            command, nearer, start, end = "ZREVRANGEBYLEX", min, end, start
+        if after:
+            start = nearer(b"(" + _entry(part, *after), start, key=lambda bound: bound[1:])
+        while entries := self._client.call(command, self._index, start, end, "LIMIT", 0, size):
+            ids = {entry: _split(entry, 2)[2].decode(errors="replace") for entry in entries}
+            ids = {entry: from_text(id) for entry, id in ids.items() if id.startswith(to_text(query.prefix))}
             rows = self._client.call_each(
-                [("HMGET", self._keys(each).thread, "entry", *_FIELDS) for each in ids]
+                [("HMGET", self._keys(each).thread, "entry", *_FIELDS) for each in ids.values()]
             )
             now = self._client.now()
-            for entry, thread_id, (current, *values) in zip(entries, ids, rows, strict=True):
-                if current == entry and (row := self._thread_row(thread_id, values, now)):
-                    found.append(row)
-            start = b"(" + entries[-1]
-        return found
+            for (entry, thread_id), (current, *values) in zip(ids.items(), rows, strict=True):
+                try:
+                    row = self._thread_row(thread_id, values, now) if current == entry else None
+                except CorruptCheckpointError:  # listed by its entry, with a blob that fails its checksum
+                    [at] = struct.unpack(">d", bytes.fromhex(_split(entry, 2)[1]))
+                    row = ThreadRow(thread_id, at, at, query.status, at, interrupts=b"")
+                if row and query.admits(row):
+                    yield row
+            start, size = b"(" + entries[-1], min(size * 4, 1024)
 
     def namespaces(self, thread_id: str) -> list[str]:
         key, start, found = self._keys(thread_id).checkpoints, b"-", []
@@ -274,6 +307,18 @@ class RedisBackend(Backend):
         head = self._client.call("HGET", self._keys(thread_id).runs, _joined(key))
         return head.decode() if head else None
 
+    def runs(self, thread_id: str) -> dict[str, str]:
+        heads = self._client.call("HGETALL", self._keys(thread_id).runs)
+        return {from_text(key.decode()): head.decode() for key, head in heads.items()}
+
+    def add_shape(self, digest: str, shape: bytes) -> None:
+        self._check_writable()
+        self._client.call("HSETNX", self._prefix + b":shapes", _joined(digest), shape)
+
+    def shape(self, digest: str) -> bytes | None:
+        shape: bytes | None = self._client.call("HGET", self._prefix + b":shapes", _joined(digest))
+        return shape
+
     def _keys(self, thread_id: str) -> _Keys:
         self.setup()
         # The tag in braces chooses the slot. It must be neither empty nor hold a brace.
@@ -302,7 +347,7 @@ class RedisBackend(Backend):
 
 
 def _field(name: str, value: bytes) -> Any:
-    if name.endswith(("_at", "_until")):
+    if name.endswith(("_at", "_until", "ttl")):
         return float(value)
     if name == "token":
         return int(value)

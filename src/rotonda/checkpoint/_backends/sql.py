@@ -15,8 +15,10 @@ from rotonda.checkpoint.backend import (
     Claim,
     Commit,
     PieceRow,
+    Position,
     Span,
     TaskRow,
+    ThreadQuery,
     ThreadRow,
 )
 
@@ -28,13 +30,13 @@ TABLES = Tables(
             thread_id TEXT NOT NULL PRIMARY KEY,
             created_at DOUBLE PRECISION NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
             status TEXT, changed_at DOUBLE PRECISION, head TEXT, graph TEXT, version TEXT,
-            input_digest TEXT, wake_at DOUBLE PRECISION, expires_at DOUBLE PRECISION,
+            input_digest TEXT, wake_at DOUBLE PRECISION, expires_at DOUBLE PRECISION, ttl DOUBLE PRECISION,
             token BIGINT NOT NULL, holder TEXT, owner TEXT, held_until DOUBLE PRECISION NOT NULL,
             spend TEXT, metadata TEXT, interrupts BYTEA)""",
         "CREATE INDEX rotonda_threads_by_status ON @threads (status, changed_at, thread_id)"
         " WHERE status IS NOT NULL",
-        "CREATE INDEX rotonda_threads_by_wake ON @threads (wake_at) WHERE wake_at IS NOT NULL",
-        "CREATE INDEX rotonda_threads_by_expiry ON @threads (expires_at) WHERE expires_at IS NOT NULL",
+        "CREATE INDEX rotonda_threads_by_wake ON @threads (status, wake_at) WHERE wake_at IS NOT NULL",
+        "CREATE INDEX rotonda_threads_by_expiry ON @threads (status, expires_at) WHERE expires_at IS NOT NULL",
         """CREATE TABLE @checkpoints (
             thread_id TEXT NOT NULL, namespace TEXT NOT NULL, id TEXT NOT NULL,
             parent_id TEXT, source TEXT NOT NULL, spans BYTEA NOT NULL, body BYTEA NOT NULL,
@@ -50,6 +52,7 @@ TABLES = Tables(
         """CREATE TABLE @runs (
             thread_id TEXT NOT NULL, idempotency_key TEXT NOT NULL, head TEXT NOT NULL,
             PRIMARY KEY (thread_id, idempotency_key)) WITHOUT ROWID""",
+        "CREATE TABLE @shapes (digest TEXT NOT NULL PRIMARY KEY, body BYTEA NOT NULL)",
     ],
 )
 
@@ -85,6 +88,18 @@ _TEXT_FIELDS = ("thread_id", "graph", "version", "input_digest", "owner")
 def _update(fields: tuple[str, ...]) -> str:
     changes = ", ".join(f"{name} = ?" for name in fields)
     return f"UPDATE @threads SET {changes} WHERE thread_id = ? AND token = ?"
+
+
+def _emptying(thread: str) -> list[Statement]:
+    tables = ("checkpoints", "values", "tasks", "runs")
+    return [(f"DELETE FROM @{table} WHERE thread_id = ?", [(thread,)]) for table in tables]
+
+
+def _after_all_with(prefix: str) -> str | None:
+    """The first text that sorts after everything with this prefix."""
+    if not (prefix := prefix.rstrip("\U0010ffff")):
+        return None
+    return prefix[:-1] + ("\ue000" if prefix[-1] == "\ud7ff" else chr(ord(prefix[-1]) + 1))
 
 
 def _thread_row(columns: Row) -> ThreadRow:
@@ -132,7 +147,7 @@ class SqlBackend(Backend):
 
     def commit(self, commit: Commit) -> bool:
         thread = to_text(commit.thread_id)
-        statements: list[Statement] = []
+        statements = _emptying(thread) if commit.afresh else []
         if commit.pieces:
             statements.append((_ADD_PIECE, [(thread, *piece) for piece in commit.pieces]))
         if commit.checkpoints:
@@ -149,19 +164,14 @@ class SqlBackend(Backend):
             statements.append((_PUT_TASK, tasks))
         if commit.cleared:
             statements.append((_CLEAR_TASKS, [(thread, to_text(space), at) for space, at in commit.cleared]))
-        if commit.run:
-            statements.append((_PUT_RUN, [(thread, to_text(commit.run[0]), commit.run[1])]))
+        if commit.runs:
+            statements.append((_PUT_RUN, [(thread, to_text(key), head) for key, head in commit.runs]))
         values = [to_text(value) if isinstance(value, str) else value for value in commit.fields.values()]
         return self.database.write(
             statements,
             guard=(_update(tuple(commit.fields)), (*values, thread, commit.token)),
             synced=commit.synced,
-            applied=lambda: self._has_checkpoints_of(commit),
-        )
-
-    def _has_checkpoints_of(self, commit: Commit) -> bool:
-        return any(
-            self.newer(commit.thread_id, row.namespace, row.id, 1) == [row] for row in commit.checkpoints[-1:]
+            applied=lambda: self.has_applied(commit),
         )
 
     def delete(self, thread_id: str, token: int | None = None) -> None:
@@ -169,24 +179,46 @@ class SqlBackend(Backend):
         thread = to_text(thread_id)
         # The row goes first: that waits for a commit under way, and stops any later one.
         sql = "DELETE FROM @threads WHERE thread_id = ? AND token = coalesce(?, token)"
-        tables = ("checkpoints", "values", "tasks", "runs")
-        self.database.write(
-            [(f"DELETE FROM @{table} WHERE thread_id = ?", [(thread,)]) for table in tables],
-            guard=(sql, (thread, token)),
-            synced=token is None,
-        )
+        self.database.write(_emptying(thread), guard=(sql, (thread, token)), synced=token is None)
 
     def thread(self, thread_id: str) -> ThreadRow | None:
         rows = self._query(f"{self._threads} WHERE thread_id = ?", to_text(thread_id))
         return _thread_row(rows[0]) if rows else None
 
-    def threads(self, status: str, after: tuple[float, str] | None, limit: int) -> list[ThreadRow]:
-        changed_at, thread_id = after or (-1.0, "")
-        sql = (
-            f"{self._threads} WHERE status = ? AND (changed_at, thread_id) > (?, ?)"
-            " ORDER BY changed_at, thread_id LIMIT ?"
-        )
-        return [_thread_row(row) for row in self._query(sql, status, changed_at, to_text(thread_id), limit)]
+    def threads(self, query: ThreadQuery, after: Position | None, limit: int) -> list[ThreadRow]:
+        changed_at, where, values = self._where(query)
+        beyond, order = ("<", "DESC") if query.newest_first else (">", "ASC")
+        if after:
+            where += f" AND ({changed_at}, thread_id) {beyond} (?, ?)"
+            values += after[0], to_text(after[1])
+        sql = f"{self._threads} WHERE {where} ORDER BY {changed_at} {order}, thread_id {order} LIMIT ?"
+        return [_thread_row(row) for row in self._query(sql, *values, limit)]
+
+    def count_threads(self, query: ThreadQuery) -> int:
+        _, where, values = self._where(query)
+        return sum(count for (count,) in self._query(f"SELECT count(*) FROM @threads WHERE {where}", *values))
+
+    def _where(self, query: ThreadQuery) -> tuple[str, str, list[Any]]:
+        """How to name `changed_at`, a condition, and its values."""
+        on_sqlite = self.database.dialect == "sqlite"
+        timed = query.due_by is not None or query.expired_by is not None
+        # A plus hides a column's index. Without statistics, SQLite would walk the one that gives the order.
+        changed_at = "+changed_at" if timed or (on_sqlite and query.prefix) else "changed_at"
+        status = "+status" if on_sqlite and query.prefix else "status"
+        prefix = to_text(query.prefix) or None
+        conditions = [
+            (f"{status} = ?", query.status),
+            ("graph = ?", query.graph and to_text(query.graph)),
+            ("thread_id >= ?", prefix),
+            ("thread_id < ?", prefix and _after_all_with(prefix)),
+            (f"{changed_at} >= ?", query.since),
+            (f"{changed_at} < ?", query.until),
+            ("wake_at <= ?", query.due_by),
+            ("expires_at <= ?", query.expired_by),
+            *((f"{'instr' if on_sqlite else 'strpos'}(metadata, ?) > 0", text) for text in query.mentions),
+        ]
+        given = [pair for pair in conditions if pair[1] is not None]
+        return changed_at, " AND ".join(sql for sql, _ in given), [value for _, value in given]
 
     def namespaces(self, thread_id: str) -> list[str]:
         sql = "SELECT DISTINCT namespace FROM @checkpoints WHERE thread_id = ?"
@@ -229,6 +261,22 @@ class SqlBackend(Backend):
         sql = "SELECT head FROM @runs WHERE thread_id = ? AND idempotency_key = ?"
         rows = self._query(sql, to_text(thread_id), to_text(key))
         return rows[0][0] if rows else None
+
+    def runs(self, thread_id: str) -> dict[str, str]:
+        rows = self._query("SELECT idempotency_key, head FROM @runs WHERE thread_id = ?", to_text(thread_id))
+        return {from_text(key): head for key, head in rows}
+
+    def add_shape(self, digest: str, shape: bytes) -> None:
+        self.setup()
+        sql = "INSERT INTO @shapes VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self.database.write([(sql, [(to_text(digest), shape)])], synced=False)  # the next step syncs it
+
+    def shape(self, digest: str) -> bytes | None:
+        rows = self._query("SELECT body FROM @shapes WHERE digest = ?", to_text(digest))
+        return rows[0][0] if rows else None
+
+    def scrub(self) -> None:
+        self.database.scrub()
 
     def is_foreign(self, thread_id: str) -> bool:
         if not self._shared_with_langgraph:
