@@ -17,6 +17,7 @@ from rotonda.channels.base import MISSING
 from rotonda.constants import ROOT
 from rotonda.engine._state import View
 from rotonda.managed.is_last_step import Managed
+from rotonda.types import Secret
 
 
 @dataclass(slots=True)
@@ -24,11 +25,16 @@ class Schema:
     kind: Any
     channels: dict[str, BaseChannel] = field(default_factory=dict)
     managed: dict[str, Managed] = field(default_factory=dict)
+    secret: set[str] = field(default_factory=set)
     defaults: dict[str, Callable[[], Any]] = field(default_factory=dict)  # of reducer keys, as declared
 
     @property
     def is_bare(self) -> bool:
         return ROOT in self.channels
+
+    def __contains__(self, key: str) -> bool:
+        """Programs ask `key in builder.schemas[builder.state_schema]`."""
+        return key in self.channels
 
     def view(self) -> View:
         is_record = isinstance(self.kind, type) and not issubclass(self.kind, dict) and not self.is_bare
@@ -50,7 +56,10 @@ def read_schema(kind: Any) -> Schema:
         schema.kind = get_origin(kind) or kind
         hints = _hints(schema.kind)
     for key, hint in hints.items():
-        marker = _marker(key, hint)
+        bare, extras = _unwrapped(hint)
+        if any(map(_is_secret, extras)):
+            schema.secret.add(key)
+        marker = _marker(key, bare, [extra for extra in extras if not _is_secret(extra)])
         if isinstance(marker, Managed):
             schema.managed[key] = marker
             continue
@@ -97,14 +106,23 @@ def _in_calling_frames(name: str) -> Any:
     return MISSING
 
 
-def _marker(key: str, hint: Any) -> BaseChannel | Managed:
-    """What a key's annotation asks for. Of several reducers or channels, the last counts."""
+def _unwrapped(hint: Any) -> tuple[Any, list[Any]]:
+    """A key's type, and what `Annotated` adds to it."""
     extras: list[Any] = []
     while (origin := get_origin(hint)) in (Annotated, Required, NotRequired, ReadOnly) or hasattr(
         hint, "__value__"
     ):
         hint, *more = get_args(hint) if origin else [hint.__value__]  # the latter is a `type` alias
         extras[:0] = more
+    return hint, extras
+
+
+def _is_secret(extra: Any) -> bool:
+    return extra is Secret or isinstance(extra, Secret)
+
+
+def _marker(key: str, hint: Any, extras: list[Any]) -> BaseChannel | Managed:
+    """What a key's annotation asks for. Of several reducers or channels, the last counts."""
     for extra in reversed(extras):
         if isinstance(extra, Managed):
             return extra

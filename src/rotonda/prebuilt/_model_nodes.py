@@ -14,7 +14,7 @@ from rotonda._diagnostics import brief, listed
 from rotonda.engine._jobs import Action, Job
 from rotonda.graph._callee import Callee, is_async, is_runnable
 from rotonda.prebuilt._injection import read
-from rotonda.prebuilt._runnable import JobRunnable, invoke
+from rotonda.prebuilt._runnable import JobRunnable, invoke, is_traced
 from rotonda.runtime import get_runtime
 
 OUT_OF_STEPS = "Sorry, need more steps to process this request."
@@ -124,9 +124,7 @@ class CallModel(JobRunnable):
     def _job(self, input: Any, config: RunnableConfig, **_: Any) -> Job[Any]:
         state = _for_the_model(input)
         model = yield from self._model.pick(input)
-        if config.get(
-            "callbacks"
-        ):  # tracers are shown the two as one chain, which costs as much as a model call
+        if is_traced(config):  # tracers are shown the two as one chain, which is slower
             reply = yield invoke(self._prompt | model, state, config)
         else:
             reply = yield invoke(model, (yield invoke(self._prompt, state, config)), config)
