@@ -12,22 +12,30 @@ if TYPE_CHECKING:
 __all__ = [
     "CorruptCheckpointError",
     "DecryptionError",
+    "DeadlinePassedError",
     "EmptyChannelError",
     "EmptyInputError",
     "GraphBubbleUp",
+    "GraphCheckError",
     "GraphDrained",
     "GraphInterrupt",
     "GraphRecursionError",
+    "GraphVersionError",
     "InvalidUpdateError",
+    "LateAnswerError",
     "LeaseLostError",
+    "MaxVisitsError",
     "MissingExtraError",
     "NodeCancelledError",
     "NodeError",
     "NodeTimeoutError",
+    "NotInHistoryError",
     "ParentCommand",
     "RotondaWarning",
     "SerializationError",
+    "StateTypeError",
     "StorageError",
+    "StrictError",
     "ThreadBusyError",
     "UnknownInterruptError",
     "UnknownNodeError",
@@ -50,8 +58,32 @@ class GraphRecursionError(RecursionError):
     """A run used up its `recursion_limit`."""
 
 
+class MaxVisitsError(GraphRecursionError):
+    """A node is due again after its `max_visits`, and there is nowhere to go instead."""
+
+    def __init__(self, message: str, node: str = "") -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class GraphCheckError(ValueError):
+    """`compile(strict=True)` refuses a graph. `findings` holds what `check()` gives."""
+
+    def __init__(self, message: str, findings: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
+
+
 class InvalidUpdateError(Exception):
     """A node's result, or a step's writes together, cannot be applied to the state."""
+
+
+class StrictError(InvalidUpdateError):
+    """A node of a strict graph did what would otherwise be a warning. Its update was not applied."""
+
+
+class StateTypeError(InvalidUpdateError, TypeError):
+    """An input or update does not have the type that the state's schema declares."""
 
 
 class UnknownNodeError(InvalidUpdateError, KeyError, ValueError):
@@ -93,6 +125,18 @@ class UnknownInterruptError(Exception):
 
 class AmbiguousResumeError(UnknownInterruptError, RuntimeError):
     """One bare answer was given for several pending pauses."""
+
+
+class LateAnswerError(UnknownInterruptError):
+    """An answer arrived after its question's deadline."""
+
+
+class DeadlinePassedError(TimeoutError):
+    """Raised by `interrupt()`, inside the node, when its deadline has passed and it has no default."""
+
+
+class GraphVersionError(RuntimeError):
+    """A thread was written by a newer version of the graph, or its migration gave no state."""
 
 
 # Failures of a node
@@ -174,6 +218,10 @@ class GraphDrained(GraphBubbleUp):
 
 class ThreadBusyError(RuntimeError):
     """Another run holds the thread."""
+
+
+class NotInHistoryError(LookupError):
+    """A thread, checkpoint or step that was asked about is not stored."""
 
 
 class LeaseLostError(ThreadBusyError):

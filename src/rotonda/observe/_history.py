@@ -1,0 +1,150 @@
+"""Finding one's way in a thread: its head, a named checkpoint, the subgraphs of a task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import dropwhile, takewhile
+from typing import Any, NamedTuple, TypeAlias
+
+from rotonda.checkpoint._ids import task_id
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._reader import Stored
+from rotonda.checkpoint._records import TaskRecord
+from rotonda.engine._attach import lasting
+from rotonda.errors import NotInHistoryError
+from rotonda.observe._rows import Rows, scheduled
+from rotonda.observe._secrets import hide
+
+At: TypeAlias = str | int | None  # a checkpoint's id, a step's number, or the latest
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """A thread at one checkpoint."""
+
+    thread_id: str
+    namespace: str
+    checkpoint_id: str
+    step: int
+    values: Mapping[str, Any]
+    next: tuple[str, ...]
+
+
+def state_at(
+    source: Any, thread_id: str, at: At = None, *, namespace: str = "", reveal: bool = False
+) -> State:
+    """The stored state at a checkpoint's id or a step's number; by default the latest."""
+    history = History(source, thread_id, reveal)
+    return history.state(*history.find(at, namespace))
+
+
+class Call(NamedTuple):
+    """One call of a subgraph."""
+
+    rows: Rows
+    last: Stored
+    caller: str | None  # tells its checkpoints from those of other calls, if they share the namespace
+
+    def lineage(self) -> Iterator[Stored]:
+        walk = self.rows.lineage(self.last)
+        return takewhile(lambda s: s.marks.get("caller") == self.caller, walk) if self.caller else walk
+
+
+class History:
+    def __init__(self, source: Any, thread_id: str, reveal: bool = False) -> None:
+        saver = getattr(source, "checkpointer", source)
+        if saver is None or isinstance(saver, bool):
+            raise ValueError(
+                "No checkpointer set, so there is no history. Compile the graph with "
+                "checkpointer=InMemorySaver() or a SqliteSaver, or pass the saver itself."
+            )
+        if isinstance(thread_id, Mapping):
+            raise TypeError("Pass the thread's id, config['configurable']['thread_id'], and not the config.")
+        self.ledger, self.thread_id, self._reveal = ledger_of(saver), str(thread_id), reveal
+        thread = self.ledger.thread(self.thread_id)
+        if thread is None or thread.head is None:
+            raise NotInHistoryError(f"{self.ledger.backend.name} has no thread {self.thread_id!r}.")
+        self.thread = thread
+        self.root = self.rows("")
+        self._head = self.root.get(thread.head)
+
+    def rows(self, namespace: str) -> Rows:
+        return Rows(self.ledger, self.thread_id, namespace)
+
+    def find(self, at: At, namespace: str = "") -> tuple[Rows, Stored]:
+        """An id is found in whichever namespace has it. A number counts along the latest branch."""
+        rows = self.rows(namespace) if namespace else self.root
+        if isinstance(at, str):
+            if stored := rows.get(at):
+                return rows, stored
+            for other in map(self.rows, () if namespace else filter(None, self._namespaces)):
+                if stored := other.get(at):
+                    return other, stored
+            raise self._lacks(f"checkpoint {at!r}")
+        tip = next(rows.newest_first(), None) if namespace else self._head
+        if tip is None:
+            raise self._lacks(f"namespace {namespace!r}")
+        if at is None:
+            return rows, tip
+        stored = next(dropwhile(lambda each: each.number > at, rows.lineage(tip)), None)
+        if stored is None or stored.number != at:
+            raise self._lacks(f"step {at} on its latest branch, which ends at step {tip.number}")
+        return rows, stored
+
+    def state(self, rows: Rows, stored: Stored, *, masked: bool = True) -> State:
+        saved = rows.load(stored)
+        if saved is None:
+            raise self._lacks(f"checkpoint {stored.row.id!r}")
+        values = hide(saved.step.values, self.secret(stored)) if masked else saved.step.values
+        upcoming = tuple(node for _, node in scheduled(stored))
+        return State(self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming)
+
+    def secret(self, stored: Stored) -> frozenset[str]:
+        """A key that the graph calls secret today is hidden in older steps and in subgraphs too."""
+        if self._reveal:
+            return frozenset()
+        return frozenset(
+            [*stored.marks.get("secret", ()), *(self._head.marks.get("secret", ()) if self._head else ())]
+        )
+
+    def calls(self, namespace: str, start: Stored, end: Stored | None, task: TaskRecord) -> Iterator[Call]:
+        """The subgraphs that a task ran between two checkpoints."""
+        if len(self._namespaces) == 1:
+            return
+        ids = (id_of(start, task.slot), id_of(start, task.slot + "|error"))
+        before = end and end.row.id
+        for name in (name for each in ids for name in self._by_caller.get(each, ())):
+            rows = self.rows(name)
+            if last := next(rows.newest_first(before), None):
+                yield Call(rows, last, None)
+        for name in self._by_caller.get(f"{lasting(namespace)}|{task.node}".removeprefix("|"), ()):
+            rows = self.rows(name)
+            during = takewhile(lambda each: each.row.id > start.row.id, rows.newest_first(before))
+            if last := next((each for each in during if each.marks.get("caller", "").startswith(ids)), None):
+                yield Call(rows, last, last.marks["caller"])
+
+    @cached_property
+    def _namespaces(self) -> list[str]:
+        return self.ledger.backend.namespaces(self.thread_id)
+
+    @cached_property
+    def _by_caller(self) -> dict[str, list[str]]:
+        """Namespaces by their task's id or, for a subgraph that keeps its state, by its node's path."""
+        found: dict[str, list[str]] = {}
+        for name in sorted(filter(None, self._namespaces), key=lambda name: (len(name), name)):
+            rest, _, last = name.rpartition("|")
+            is_numbered = rest and last.replace(".", "").replace("/", "").isdigit()
+            caller = rest if is_numbered else name
+            found.setdefault(caller.rpartition(":")[2], []).append(name)
+        return found
+
+    def _lacks(self, what: str) -> NotInHistoryError:
+        return NotInHistoryError(f"Thread {self.thread_id!r} has no {what}.")
+
+
+def id_of(start: Stored, slot: str) -> str:
+    """The id of the task in this slot of a checkpoint."""
+    kept: str | None = start.marks.get("task_ids", {}).get(slot)
+    return kept or task_id(start.row.id, slot)

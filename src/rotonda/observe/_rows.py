@@ -1,0 +1,116 @@
+"""Stored checkpoints, walked from child to parent without decoding their state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rotonda.checkpoint._frames import task_label, unpack
+from rotonda.checkpoint._ledger import Ledger
+from rotonda.checkpoint._reader import LINK, Stored
+from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda.checkpoint._tasks import decode_task
+from rotonda.checkpoint.backend import CheckpointRow, TaskRow
+
+_FIRST_PAGE, _LARGEST_PAGE = 8, 512
+
+
+class Rows:
+    """One namespace of one thread. It holds one page of rows, so a walk costs what it passes."""
+
+    def __init__(self, ledger: Ledger, thread_id: str, namespace: str) -> None:
+        self.namespace = namespace
+        self._ledger = ledger
+        self._at = thread_id, namespace
+        self._frames = ledger.frames(thread_id)
+        self._page: dict[str, CheckpointRow] = {}
+        self._tasks: dict[str, list[TaskRow]] | None = None  # of the page, once somebody asks
+        self._size = _FIRST_PAGE
+
+    def get(self, checkpoint_id: str | None) -> Stored | None:
+        if checkpoint_id is None:
+            return None
+        if checkpoint_id not in self._page:
+            self._turn_to(checkpoint_id + "!")  # sorts just after the id
+        row = self._page.get(checkpoint_id)
+        return row and Stored(row, self._frames)
+
+    def newest_first(self, before: str | None = None) -> Iterator[Stored]:
+        """Every checkpoint, on whatever branch."""
+        while rows := self._turn_to(before):
+            yield from (Stored(row, self._frames) for row in rows)
+            before = rows[-1].id
+
+    def lineage(self, stored: Stored | None) -> Iterator[Stored]:
+        """A checkpoint and its ancestors, as far as they have been kept."""
+        while stored:
+            yield stored
+            stored = self.get(stored.row.parent_id)
+
+    def _turn_to(self, before: str | None) -> list[CheckpointRow]:
+        rows = self._ledger.backend.older(*self._at, before, self._size)
+        # Pages grow while a walk goes straight on, and start small again after a jump over a fork.
+        is_straight = not (rows and self._page) or any(r.parent_id == rows[0].id for r in self._page.values())
+        self._size = min(self._size * 4, _LARGEST_PAGE) if is_straight else _FIRST_PAGE
+        self._page, self._tasks = {row.id: row for row in rows}, None
+        return rows
+
+    def ran(self, stored: Stored) -> list[TaskRecord]:
+        """The tasks that led to a checkpoint. Their writes have keys, and None for values."""
+        return [self._outline(fields) for fields in stored.ran]
+
+    def started_from(self, stored: Stored) -> tuple[list[TaskRecord], bool]:
+        """Like `ran`, for the step after it if that was never committed; and whether a step did follow."""
+        checkpoint_id, backend = stored.row.id, self._ledger.backend
+        if checkpoint_id not in self._page:
+            self.get(checkpoint_id)
+        if self._tasks is None:
+            self._tasks = {}
+            for row in (
+                backend.tasks(*self._at, min(self._page), max(self._page) + LINK) if self._page else ()
+            ):
+                self._tasks.setdefault(row.checkpoint_id, []).append(row)
+        records = [
+            self._outline(
+                unpack(self._frames.open(row.body, task_label(row.namespace, checkpoint_id, row.slot)))
+            )
+            for row in self._tasks.get(checkpoint_id, ())
+        ]
+        return sorted(records, key=lambda record: record.slot), checkpoint_id + LINK in self._tasks
+
+    def is_closed(self, stored: Stored) -> bool:
+        """Whether the tasks that a checkpoint scheduled were committed as a step, on any branch."""
+        after = self._ledger.backend.newer(*self._at, stored.row.id + "!", 1)
+        is_followed = any(row.parent_id == stored.row.id and row.source == "loop" for row in after)
+        return is_followed or self.started_from(stored)[1]
+
+    def load(self, stored: Stored, *, lenient: bool = True) -> Saved | None:
+        """With its values. None if it was deleted meanwhile."""
+        return next(self._ledger.read(*self._at, checkpoint_id=stored.row.id, lenient=lenient), None)
+
+    def _outline(self, fields: list[Any]) -> TaskRecord:
+        slot, node, writes, *rest = fields
+        record = decode_task([slot, node, None, *rest], self._frames, True, lambda key, at: None)
+        record.writes = writes and [(key, None) for key, _ in writes]
+        return record
+
+
+def changed_keys(stored: Stored, parent: Stored | None) -> tuple[str, ...]:
+    """A value that did not change is stored as the same bytes, or as the same place."""
+    if parent is None:
+        return tuple(stored.inline)
+    changed = [
+        key for key in stored.inline if key not in parent.inline or stored.place(key) != parent.place(key)
+    ]
+    return (*changed, *(key for key in parent.inline if key not in stored.inline))
+
+
+def scheduled(stored: Stored) -> list[tuple[str, str]]:
+    """The slot and node of each task that a checkpoint runs next."""
+    entry = stored.row.source == "input"
+    return [
+        (to, to)
+        if type(to) is str
+        else (to[0] if len(to) == 2 or (entry and not index) else f":{index}", to[0])
+        for index, to in enumerate(stored.schedule[0])
+    ]

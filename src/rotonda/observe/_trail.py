@@ -1,0 +1,223 @@
+"""What a thread did, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Literal
+
+from rotonda.checkpoint._reader import Stored
+from rotonda.checkpoint._records import Source, TaskRecord
+from rotonda.constants import START
+from rotonda.observe._history import At, History, id_of
+from rotonda.observe._rows import Rows, changed_keys, scheduled
+from rotonda.observe._secrets import hide
+
+Outcome = Literal["done", "failed", "paused", "scheduled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """A question that a task asked, and what became of it."""
+
+    id: str
+    question: Any
+    answered: bool
+    answer: Any
+    answered_by: str | None
+    answered_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """One task: a node's turn, a call of a `@task`, or an update that a caller gave."""
+
+    id: str
+    node: str
+    kind: Literal["node", "task", "input", "update"]
+    status: Outcome
+    started: float | None  # Unix time
+    seconds: float
+    attempts: int
+    wrote: tuple[str, ...]
+    goto: tuple[str, ...]  # what its routers and Commands chose; plain edges are not listed
+    error: str | None  # its latest, even if it later succeeded
+    pauses: tuple[Pause, ...]
+    usage: Mapping[str, float]
+    warnings: tuple[str, ...]
+    lost: Mapping[str, int]  # how many items of a list it dropped, by key
+    subgraphs: tuple[Trail, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TrailStep:
+    """A superstep. One that has not been committed has no `checkpoint_id`."""
+
+    step: int
+    checkpoint_id: str | None
+    parent_id: str | None
+    source: Source
+    created: float | None  # Unix time
+    visits: tuple[Visit, ...]
+    changed: tuple[str, ...]
+    next: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """Steps, oldest first. If older ones were left out, `before=earlier` gives the next page."""
+
+    thread_id: str
+    namespace: str
+    steps: tuple[TrailStep, ...]
+    earlier: str | None
+
+    @property
+    def path(self) -> list[str]:
+        """The nodes that finished, in order."""
+        return [
+            visit.node
+            for step in self.steps
+            for visit in step.visits
+            if visit.kind == "node" and visit.status == "done"
+        ]
+
+
+def trail(
+    source: Any,
+    thread_id: str,
+    at: At = None,
+    *,
+    namespace: str = "",
+    limit: int | None = None,
+    before: str | None = None,
+    forks: bool = False,
+    subgraphs: bool = True,
+    reveal: bool = False,
+) -> Trail:
+    """The steps that led to a checkpoint, by default the latest. No state is decoded.
+
+    Args:
+        limit: at most this many checkpoints, the newest; and as many of each subgraph's.
+        before: the `earlier` of the page before.
+        forks: every branch, in order of time. `parent_id` makes a tree of them.
+    """
+    if limit is not None and limit < 1:
+        raise ValueError(f"limit must be 1 or more, got {limit!r}.")
+    if at is not None and (before is not None or forks):
+        raise ValueError("at= names the end of one branch, so it goes with neither before= nor forks=.")
+    history = History(source, thread_id, reveal)
+    rows, first = history.find(before or at, namespace)
+    tracer = _Tracer(history, limit, subgraphs)
+    if forks:
+        return tracer.follow(rows, rows.newest_first(before), None)
+    if before:
+        return tracer.follow(rows, islice(rows.lineage(first), 1, None), first)
+    return tracer.follow(rows, rows.lineage(first), None)
+
+
+@dataclass
+class _Tracer:
+    history: History
+    limit: int | None
+    subgraphs: bool
+
+    def follow(self, rows: Rows, walk: Iterator[Stored], child: Stored | None) -> Trail:
+        steps: list[TrailStep] = []
+        earlier = None
+        for count, stored in enumerate(walk):
+            if child and count == self.limit:
+                earlier = child.row.id
+                break
+            child = child if child and child.row.parent_id == stored.row.id else None
+            if unfinished := self._unfinished(rows, stored, child):
+                steps.append(unfinished)
+            steps.append(self._committed(rows, stored))
+            child = stored
+        return Trail(self.history.thread_id, rows.namespace, tuple(reversed(steps)), earlier)
+
+    def _committed(self, rows: Rows, stored: Stored) -> TrailStep:
+        row, parent = stored.row, rows.get(stored.row.parent_id)
+        return TrailStep(
+            stored.number,
+            row.id,
+            row.parent_id,
+            row.source,  # type: ignore[arg-type]
+            stored.created,
+            self._visits(rows, parent or stored, stored, rows.ran(stored)),
+            changed_keys(stored, parent),
+            tuple(node for _, node in scheduled(stored)),
+        )
+
+    def _unfinished(self, rows: Rows, stored: Stored, child: Stored | None) -> TrailStep | None:
+        """The step that waits at a branch's end, or one that was dropped for new input or an update."""
+        if child and child.row.source == "loop":
+            return None
+        records, _ = rows.started_from(stored)
+        if child and child.row.source == "update":  # it took over those that finished
+            records = [record for record in records if not record.done or record.pauses or record.error]
+            for record in records:
+                record.done = False
+        elif child is None and stored.schedule[0] and not rows.is_closed(stored):
+            known = {record.slot: record for record in records}
+            waiting = [known.pop(slot, None) or TaskRecord(slot, node) for slot, node in scheduled(stored)]
+            records = [*waiting, *known.values()]
+        if not records:
+            return None
+        visits = self._visits(rows, stored, None, records)
+        return TrailStep(stored.number + 1, None, stored.row.id, "loop", None, visits, (), ())
+
+    def _visits(
+        self, rows: Rows, start: Stored, end: Stored | None, records: Iterable[TaskRecord]
+    ) -> tuple[Visit, ...]:
+        secret, visits = self.history.secret(end or start), []
+        for record in records:
+            calls = self.history.calls(rows.namespace, start, end, record) if self.subgraphs else ()
+            inner = tuple(self.follow(call.rows, call.lineage(), None) for call in calls)
+            visits.append(_visit(record, id_of(start, record.slot), inner, secret))
+        return tuple(visits)
+
+
+def _visit(record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], secret: frozenset[str]) -> Visit:
+    notes = record.notes or {}
+    return Visit(
+        task_id,
+        record.node,
+        kind_of(record),
+        _outcome(record),
+        record.started or None,
+        record.seconds,
+        record.attempts,
+        tuple(dict.fromkeys(key for key, _ in record.writes or ())),
+        tuple(to if isinstance(to, str) else to.node for to in record.goto),
+        record.error and repr(record.error),
+        tuple(_pauses(record, secret)) if record.pauses else (),
+        notes.get("usage", {}),
+        tuple(notes.get("warnings", ())),
+        notes.get("lost", {}),
+        subgraphs,
+    )
+
+
+def kind_of(record: TaskRecord) -> Literal["node", "task", "input", "update"]:
+    if record.slot.startswith((":update", ":command")):
+        return "update"
+    return "input" if record.node == START else "task" if "|" in record.slot else "node"
+
+
+def _outcome(record: TaskRecord) -> Outcome:
+    if record.done:
+        return "done"
+    return "paused" if record.waiting else "failed" if record.error else "scheduled"
+
+
+def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
+    """Only a task's latest questions are stored, so an earlier one has its answer and no text."""
+    answers, signed = record.answers or {}, (record.notes or {}).get("answers", {})
+    questions = {pause.id: pause.value for pause in record.pauses}
+    earlier = (name for name in answers if name not in questions and name and name[0] != ":")
+    for name in chain(earlier, questions):
+        question, answer = hide(questions.get(name), secret), hide(answers.get(name), secret)
+        signature = signed.get(name, {})
+        yield Pause(name, question, name in answers, answer, signature.get("by"), signature.get("at"))
