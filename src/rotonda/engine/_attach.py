@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine._jobs import Job
-from rotonda.engine._schedule import Schedule, with_more
+from rotonda.engine._schedule import Schedule, rejoined, with_more
 from rotonda.engine._state import Values
+from rotonda.engine._versions import upgrade
 from rotonda.errors import MissingThreadError
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import Plan
+    from rotonda.engine._lease import Hold
+    from rotonda.engine._plan import Plan, Program
     from rotonda.engine._recorder import Recorder
     from rotonda.engine._run import Run
     from rotonda.engine._task import Task
@@ -85,6 +88,8 @@ def attach(run: Run) -> Job[Recorder]:
     if hold.owned:
         hold.lease.parked = run.outbox
         recorder.sets_status = not run.namespace
+    if hold.ledger.blocking and not run.namespace:  # viewers in other processes have no code to draw from
+        recorder.marks["shape"] = yield from _stored_shape(run.graph, hold)
     if run.parent and run.graph.checkpointer is True:
         recorder.marks["caller"] = run.parent.id + run.parent.scope
     if run.parent and (outer := run.parent.run.recorder) and "rewind" in outer.marks:
@@ -92,12 +97,27 @@ def attach(run: Run) -> Job[Recorder]:
     return recorder
 
 
+def _stored_shape(graph: Program, hold: Hold) -> Job[str]:
+    if (known := graph.plan.shapes.get((graph.name, hold.ledger.identity))) is None:
+
+        def store() -> str:
+            shape = graph._describe()
+            hold.ledger.remember_shape(name := digest(shape.decode())[:16], shape)
+            return name
+
+        known = graph.plan.shapes[graph.name, hold.ledger.identity] = yield from hold.call(store)
+    return known
+
+
 def stand_at(run: Run, saved: Saved | None) -> None:
     if saved is None:
         run.values = run.plan.keys.restore({})
         return
+    stored, saved = saved, upgrade(run.plan, saved)
     step = run.step = saved.step
-    run.number = step.number
+    if saved is not stored:
+        run.upgraded = step
+    run.number, run.visits = step.number, step.marks.get("visits", {})
     run.values, run.schedule = as_commanded(run.plan, saved)
     run.records = {} if saved.closed else saved.tasks
     if run.recorder and not run.parent:
@@ -113,7 +133,7 @@ def as_commanded(plan: Plan, saved: Saved) -> tuple[Values, Schedule]:
     for command in commands_in(saved.tasks):
         values = plan.keys.apply(values, [command], is_step=False)
         scheduled = with_more(scheduled, command.goto)
-    return values, Schedule(scheduled, step.joins, step.deferred)
+    return values, Schedule(scheduled, step.joins and rejoined(plan, step.joins), step.deferred)
 
 
 def commands_in(records: Mapping[str, TaskRecord]) -> list[TaskRecord]:

@@ -12,6 +12,7 @@ from rotonda.constants import END, START
 from rotonda.engine import _payloads
 from rotonda.engine._attach import attach, stand_at
 from rotonda.engine._jobs import Job
+from rotonda.engine._loops import diverted
 from rotonda.engine._perform import perform
 from rotonda.engine._recorder import Recorder
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
@@ -45,7 +46,9 @@ def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) ->
         editor = _Editor(run, recorder, saved, is_latest=place.checkpoint_id is None)
         for updates in supersteps:
             yield from editor.superstep([StateUpdate(*update) for update in updates])
-        recorder.opening = ThreadChange("done", graph=run.graph.name)
+        recorder.opening = ThreadChange("done", graph=run.graph.name, version=recorder.marks.get("version"))
+        if run.schedule.next and (thread := recorder.hold.lease.thread):
+            recorder.opening.wake_at = thread.wake_at  # so that a question with a deadline is asked again
         yield from recorder.close("interrupted" if run.schedule.next else "done")
     finally:
         run.ended = True
@@ -59,7 +62,7 @@ class _Editor:
     def __init__(self, run: Run, recorder: Recorder, saved: Saved | None, is_latest: bool) -> None:
         self._run = run
         self._recorder = recorder
-        self._stored = saved and saved.step
+        self._stored = run.step
         self._is_open = not (saved and saved.closed)
         self._is_latest = is_latest
         thread = recorder.hold.lease.thread
@@ -139,6 +142,7 @@ class _Editor:
             due = [name for name in self._scheduled() if name in run.plan.nodes and name not in past]
             due = [name for name in due if run.plan.nodes[name].defer]
             schedule = schedule._replace(next=with_more(schedule.next, due))
+        schedule = diverted(run.plan, run.visits, schedule)
         run.move_to(
             "update",
             values,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from rotonda._places import Place
 from rotonda.constants import START
 from rotonda.engine._jobs import Action
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
@@ -13,6 +14,7 @@ from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 if TYPE_CHECKING:
     from rotonda.checkpoint._records import Target, Write
     from rotonda.engine._state import Keys, View
+    from rotonda.engine._versions import Versions
 
 # Turns what a node returned into its writes and the targets of its Commands.
 Parser = Callable[[Any, "NodePlan"], "tuple[list[Write], Sequence[Target]]"]
@@ -28,6 +30,8 @@ class Router:
     labels: Mapping[Hashable, str] | None  # None: it returns node names, and any node may follow
     sees_result: bool  # it declares no schema, so it also sees the other keys that its node returned
     source: Any  # the user's function or Runnable
+    promised: Sequence[Hashable] = ()  # the values of its `Literal` return annotation
+    place: Place | None = None
 
 
 @dataclass(slots=True)
@@ -37,6 +41,7 @@ class Join:
     name: str
     sources: frozenset[str]
     target: str
+    place: Place | None = None
 
 
 @dataclass(slots=True)
@@ -60,6 +65,9 @@ class NodePlan:
     handler: NodePlan | None = None  # takes the task over when the node fails
     is_handler: bool = False
     metadata: Mapping[str, Any] | None = None
+    max_visits: int | None = None
+    on_max_visits: str | None = None  # a node or END
+    place: Place | None = None  # where the user added it
 
 
 @dataclass(slots=True)
@@ -71,7 +79,11 @@ class Plan:
     parse_input: Callable[[Any], tuple[list[Write], Sequence[Target]]]  # also reads a caller's Command
     joins: dict[str, Join] = field(default_factory=dict)
     entry: str = START  # the node that is handed the input
+    versions: Versions | None = None
+    shapes: dict[Any, str] = field(default_factory=dict)  # its description's digest, by name and database
     waits: bool = False  # it has joins or deferred nodes
+    has_caps: bool = False  # a node has `max_visits`
+    strict: bool = False
     has_child_tasks: bool = False  # its nodes start tasks, whose results are streamed as they come
 
 
@@ -87,5 +99,10 @@ class Program(Protocol):
     step_timeout: float | None
     interrupt_before_nodes: Collection[str]
     interrupt_after_nodes: Collection[str]
+
+    @property
+    def secret_keys(self) -> frozenset[str]: ...
+
+    def _describe(self) -> bytes: ...
 
     def _subgraph(self, node: str) -> Program | None: ...

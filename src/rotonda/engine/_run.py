@@ -12,6 +12,7 @@ from rotonda._optional import langchain_config_var
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Source, Status, Step, TaskRecord
 from rotonda.constants import START
+from rotonda.engine import _loops
 from rotonda.engine._answers import is_refused_answer, waiting
 from rotonda.engine._jobs import FLUSH, Abandoned, Job
 from rotonda.engine._perform import perform
@@ -23,7 +24,6 @@ from rotonda.errors import (
     GraphBubbleUp,
     GraphDrained,
     GraphInterrupt,
-    GraphRecursionError,
     LeaseLostError,
     SerializationError,
     StorageError,
@@ -33,6 +33,7 @@ from rotonda.runtime import RunControl
 from rotonda.types import Durability, Interrupt
 
 if TYPE_CHECKING:
+    from rotonda.checkpoint.base import Thread
     from rotonda.engine._observer import Observer
     from rotonda.engine._plan import Program
     from rotonda.engine._recorder import Recorder
@@ -55,6 +56,8 @@ class Run:
     idempotency_key: str | None = None
     busy_timeout: float | None = None
     lease_owner: str | None = None
+    answered_by: str | None = None
+    only_if: Callable[[Thread], bool] | None = None  # else the run leaves the thread alone
     callbacks_for: Callable[[Task], Any] | None = None  # makes LangChain's callbacks for a task's config
 
     # Where it stands
@@ -62,10 +65,12 @@ class Run:
     parents: Mapping[str, str] = _NOTHING
     recorder: Recorder | None = None
     step: Step | None = None  # the current checkpoint, if there is a checkpointer
+    upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
     number = -2  # of the current checkpoint
     last_step = 0  # the highest number that the recursion limit allows
     values: Values
     schedule = Schedule()
+    visits: _loops.Visits = _NOTHING
     tasks: Sequence[Task] = ()
     input: Any = None  # until the step that applies it is committed
     command: TaskRecord | None = None  # what the caller's Command added to the current step
@@ -108,6 +113,12 @@ class Run:
         given = self.configurable.get("thread_id")
         return None if given is None else str(given)
 
+    @property
+    def secret_keys(self) -> frozenset[str]:
+        """A subgraph is handed its parent's keys, so it masks them too."""
+        own = self.plan.keys.secret
+        return own | self.parent.run.secret_keys if self.parent else own
+
     @cached_property
     def metadata(self) -> dict[str, Any]:
         """What every task's metadata starts from."""
@@ -119,11 +130,13 @@ class Run:
         """Take the input, as `opening` does, and run the steps."""
         try:
             yield from opening
+            recent: list[Schedule] = []
+            watched_from = self.last_step - _loops.WATCHED_STEPS
             while self.pauses is None:
                 if self.outbox and self.outbox.events and self.input is None:
                     yield FLUSH
-                if self.number >= self.last_step:
-                    raise self._out_of_steps()
+                if self.number >= watched_from:
+                    self._near_the_limit(recent)
                 if not self.schedule.next:
                     break
                 yield from self._superstep()
@@ -146,6 +159,8 @@ class Run:
             raise GraphInterrupt(tuple(self.pauses))
 
     def _superstep(self) -> Job[None]:
+        if self.visits:
+            _loops.check_visits(self.plan, self.visits, self.schedule)
         tasks = self.tasks = self._make_tasks()
         is_input = tasks[0].name == START
         if self.control.drain_reason is not None and not is_input:
@@ -198,6 +213,9 @@ class Run:
         if values is None:
             values = self._apply(tasks)
         schedule = advance(self.plan, self.schedule, tasks)
+        if self.plan.has_caps:
+            self.visits = _loops.counted(self.plan, self.visits, tasks)
+            schedule = _loops.diverted(self.plan, self.visits, schedule)
         if not schedule.next and self.plan.keys.channels:
             self.plan.keys.finish(values)
         at_breakpoint = (self.break_before or self.break_after) and self.is_breakpoint(tasks, schedule)
@@ -233,6 +251,9 @@ class Run:
         marks: Mapping[str, Any] | None = None,
     ) -> None:
         """Make the next checkpoint the current one. If it cannot be stored, nothing changes."""
+        if self.visits:
+            self.visits = _NOTHING if source == "input" else self.visits
+            marks = {**(marks or {}), "visits": self.visits}
         if self.recorder:
             self.step = self.recorder.checkpoint(
                 self.step, self.number + 1, source, values, schedule, ran, marks
@@ -317,14 +338,10 @@ class Run:
         if self.command and self.recorder and self.step:
             self.recorder.note(self.step, [TaskRecord(self.command.slot, self.command.node, (), done=True)])
 
-    def _out_of_steps(self) -> GraphRecursionError:
-        limit = self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
-        coming = self.schedule.next_names
-        return GraphRecursionError(
-            f"Recursion limit of {limit} reached without hitting a stop condition"
-            + (f", with {listed(dict.fromkeys(coming))} still to run" if coming else "")
-            + '. Give the loop a way to END or, if it needs more steps, pass {"recursion_limit": ...} as config.'
-        )
+    def _near_the_limit(self, recent: list[Schedule]) -> None:
+        recent.append(self.schedule)
+        if self.number >= self.last_step:
+            raise _loops.out_of_steps(self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT), recent)
 
     def check_nodes_exist(self) -> None:
         """A stored thread may have been scheduled by an earlier version of the graph."""
@@ -333,7 +350,7 @@ class Run:
         if missing := [name for name in dict.fromkeys(wanted) if name not in self.plan.nodes]:
             raise UnknownNodeError(
                 f"Thread {self.thread_id!r} is to go on at {listed(missing)}, and this graph has no such node. "
-                "Add it back, or move the thread on with update_state(config, values, as_node=...)."
+                "Add it back, rename it with compile(migrations=...), or move the thread on with update_state()."
             )
 
     def check_wanted(self) -> None:

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any, Generic
 from typing_extensions import Self
 
 from rotonda._diagnostics import brief, did_you_mean, warn
+from rotonda._places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, INTERRUPT, START
+from rotonda.engine._versions import Migrations, Versions
 from rotonda.graph._callee import Callee, is_runnable, name_of
+from rotonda.graph._checks import Finding, broken_references, enforce
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
 from rotonda.graph._schema import Schema, read_schema
@@ -66,6 +69,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self.schemas: dict[Any, Schema] = {}
         self.compiled = False
         self._defaults = NodeDefaults()
+        self._places: dict[tuple[Any, str], Place] = {}  # of edges and joins
         for schema in (state_schema, self.input_schema, self.output_schema):
             self._add_schema(schema)
 
@@ -83,9 +87,14 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         destinations: Mapping[str, str] | Sequence[str] | None = None,
         timeout: Timeout = None,
         trace_policy: TracePolicy | None = None,
+        max_visits: int | None = None,
+        on_max_visits: str | None = None,
         **former_names: Any,
     ) -> Self:
-        """Add a node, as `add_node(function)` or `add_node("name", function)`."""
+        """Add a node, as `add_node(function)` or `add_node("name", function)`.
+
+        After `max_visits` steps in one run, what leads to the node leads to `on_max_visits` instead.
+        """
         self._note_change("a node")
         if former_names:
             renamed = renamed_arguments("add_node", former_names, retry="retry_policy", input="input_schema")
@@ -98,6 +107,8 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             raise RuntimeError(
                 f"Node {name!r} has nothing to run. Give its function too: add_node({name!r}, function)."
             )
+        if max_visits is not None or on_max_visits is not None:
+            _check_cap(name, max_visits, on_max_visits)
         callee = Callee(action, name)
         declared = None if is_runnable(action) else callee.input_schema()  # a Runnable gets the whole state
         schema = self._add_schema(input_schema or declared or self.state_schema)
@@ -113,9 +124,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             None if timeout is None else TimeoutPolicy.coerce(timeout),
             trace_policy,
         )
+        spec.place = callers_place()
+        spec.max_visits, spec.on_max_visits = max_visits, on_max_visits and _plain(on_max_visits)
         if error_handler is not None:
             handler = spec.error_handler_node = self._new_name(f"__error_handler__{name}")
-            self.nodes[handler] = NodeSpec(Callee(error_handler, handler), schema, is_error_handler=True)
+            self.nodes[handler] = NodeSpec(
+                Callee(error_handler, handler), schema, is_error_handler=True, place=spec.place
+            )
         return self
 
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
@@ -134,14 +149,16 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         if end_key == START:
             raise ValueError("START cannot be an end node. To loop back, name the graph's first node.")
         if isinstance(start_key, str):
-            self.edges.add((_plain(start_key), _plain(end_key)))
+            self.edges.add(edge := (_plain(start_key), _plain(end_key)))
+            self._places[edge] = callers_place()
             return self
         for name in (*starts, end_key):
             if name != END and name not in self.nodes:
                 raise ValueError(
                     f"Need to add_node `{name}` first, before a join names it.{did_you_mean(name, self.nodes)}"
                 )
-        self.waiting_edges.add((tuple(map(_plain, starts)), _plain(end_key)))
+        self.waiting_edges.add(join := (tuple(map(_plain, starts)), _plain(end_key)))
+        self._places[join] = callers_place()
         return self
 
     def add_conditional_edges(self, source: str, path: Any, path_map: PathMap = None) -> Self:
@@ -154,12 +171,15 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 "Use one router that returns a list, or give the routers different names."
             )
         callee = Callee(path, name)
-        labels = callee.returned_labels() if path_map is None else path_map
+        promised = callee.returned_labels()
+        labels = promised if path_map is None else path_map
         ends: dict[Hashable, str] | None = None
         if labels is not None:
             ends = dict(labels) if isinstance(labels, Mapping) else {label: label for label in labels}
         schema = callee.input_schema()
-        self.branches[_plain(source)][name] = BranchSpec(callee, ends, schema and self._add_schema(schema))
+        self.branches[_plain(source)][name] = BranchSpec(
+            callee, ends, schema and self._add_schema(schema), promised or (), callers_place()
+        )
         return self
 
     def add_sequence(self, nodes: Sequence[Callable[..., Any] | tuple[str, Any]]) -> Self:
@@ -207,6 +227,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self.compiled = True
         return self
 
+    def check(self) -> list[Finding]:
+        """The mistakes that show without running the graph, here and in its subgraphs."""
+        if broken := [*broken_references(self)]:
+            return broken
+        plan, nodes = compile_plan(self)
+        return CompiledStateGraph(plan, builder=self, nodes=nodes).check()
+
     def compile(
         self,
         checkpointer: Checkpointer = None,
@@ -219,8 +246,14 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         name: str | None = None,
         transformers: Sequence[Any] | None = None,
         checkpoint: Checkpointer = None,
+        strict: bool = False,
+        version: int | str | None = None,
+        migrations: Migrations | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
-        """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`."""
+        """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`.
+
+        `strict` makes an error of all that `check()` finds and of each warning about a node's update.
+        """
         if checkpoint is not None and checkpointer is not None:
             raise TypeError(
                 "compile() got both checkpointer= and checkpoint=, which mean the same. Give one."
@@ -238,6 +271,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         ]
         self.validate(stops)
         plan, nodes = compile_plan(self)
+        plan.strict = strict
+        enforce(plan, "*" if "*" in (interrupt_before, interrupt_after) else stops)
+        plan.versions = Versions.of(version, migrations)
         return CompiledStateGraph(
             plan,
             builder=self,
@@ -285,6 +321,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             warn(
                 f"Adding {what} to a graph that has already been compiled. It will show only if you compile() again."
             )
+
+
+def _check_cap(name: str, max_visits: Any, instead: Any) -> None:
+    if type(max_visits) is not int or max_visits < 1:
+        raise ValueError(f"The max_visits of {name!r} must be a whole number, 1 or more, and is {max_visits!r}.")
+    if instead is not None and (not isinstance(instead, str) or instead in ("", name, START)):
+        raise ValueError(f"The on_max_visits of {name!r} must name another node or END, and is {instead!r}.")
 
 
 def _same_behaviour(one: BaseChannel, other: BaseChannel) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import did_you_mean
+from rotonda._diagnostics import add_note
 from rotonda.channels import BinaryOperatorAggregate, LastValue, UntrackedValue
 from rotonda.channels._single import empty_value
 from rotonda.channels.base import MISSING
@@ -18,6 +18,7 @@ from rotonda.engine._plan import Join, NodePlan, Plan, Router
 from rotonda.engine._policies import sync_timeout_error
 from rotonda.engine._state import Keys, View
 from rotonda.graph._callee import Callee
+from rotonda.graph._checks import broken_references, remedy
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph.message import add_messages
@@ -33,35 +34,14 @@ _PURE_REDUCERS = (operator.add, operator.or_, add_messages)
 
 
 def validate(builder: Builder, breakpoints: Iterable[str]) -> None:
-    nodes = builder.nodes
-    sources = {start for start, _ in builder.edges}.union(builder.branches)
-    for source in sources:
-        if source != START and source not in nodes:
-            raise ValueError(f"Found edge starting at unknown node '{source}'.{_remedy(source, nodes)}")
-    if START not in sources:
-        first = next(iter(nodes), "first_node")
-        raise ValueError(
-            f"Graph must have an entrypoint. Say where it starts, as in add_edge(START, {first!r})."
-        )
-    for source, target in _targets(builder):
-        if target != END and target not in nodes:
-            raise ValueError(
-                f"Found edge ending at unknown node `{target}`, from {source!r}.{_remedy(target, nodes)}"
-            )
+    if first := next(broken_references(builder), None):
+        error = ValueError(first.message)
+        if first.file:
+            add_note(error, f"Added at {first.file}:{first.line}")
+        raise error
     for name in breakpoints:
-        if name not in nodes:
-            raise ValueError(f"Interrupt node `{name}` not found.{_remedy(name, nodes)}")
-
-
-def _targets(builder: Builder) -> Iterator[tuple[str, str]]:
-    yield from builder.edges
-    for source, branches in builder.branches.items():
-        yield from ((source, end) for branch in branches.values() for end in (branch.ends or {}).values())
-    yield from ((name, end) for name, spec in builder.nodes.items() if spec.ends for end in spec.ends)
-
-
-def _remedy(name: str, nodes: Iterable[str]) -> str:
-    return f"{did_you_mean(name, nodes)} Add it with add_node(), or correct the name."
+        if name not in builder.nodes:
+            raise ValueError(f"Interrupt node `{name}` not found.{remedy(name, builder.nodes)}")
 
 
 def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
@@ -83,6 +63,9 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
         )
         node.defer, node.is_handler, node.metadata = spec.defer, spec.is_error_handler, spec.metadata
         node.cache, node.timeout, node.trace = spec.cache_policy, spec.timeout, spec.trace_policy
+        node.place = spec.place
+        if spec.max_visits:
+            node.max_visits, node.on_max_visits, plan.has_caps = spec.max_visits, spec.on_max_visits, True
         if spec.retry_policy:
             node.retry = retry_policies(spec.retry_policy)
         if spec.ends:
@@ -120,6 +103,7 @@ def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
     keys.untracked = frozenset(
         key for key, channel in keys.channels.items() if isinstance(channel, UntrackedValue)
     )
+    keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
     keys.pure = frozenset(key for key, reducer in keys.reducers.items() if reducer in _PURE_REDUCERS)
     return keys
 
@@ -162,7 +146,7 @@ def _connect(builder: Builder, plan: Plan, views: Mapping[Any, View]) -> None:
                 plan.nodes[start].ends = True
             continue
         name = f"join:{'+'.join(starts)}:{end}"
-        join = plan.joins[name] = Join(name, frozenset(starts), end)
+        join = plan.joins[name] = Join(name, frozenset(starts), end, builder._places.get((starts, end)))
         plan.nodes[end].awaits += (join,)
         plan.waits = True
         for start in join.sources:
@@ -178,6 +162,8 @@ def _connect(builder: Builder, plan: Plan, views: Mapping[Any, View]) -> None:
                 branch.ends and dict(branch.ends),
                 not branch.input_schema,
                 branch.path.source,
+                branch.promised,
+                branch.place,
             )
             for name, branch in branches.items()
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -17,10 +18,11 @@ from rotonda.engine._policies import cache_namespace
 from rotonda.engine._run import Run
 from rotonda.graph import _calls, _config
 from rotonda.graph._calls import Modes, Options, Version
+from rotonda.graph._checks import Finding, check
 from rotonda.graph._runnable import RunnableGraph
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._subgraphs import find_subgraph
-from rotonda.types import Checkpointer, Command, StateSnapshot, StateUpdate
+from rotonda.types import Checkpointer, Command, StateSnapshot, StateUpdate, ThreadProblem
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
@@ -219,6 +221,42 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         run.store = self.store
         return edit(run, place, supersteps)
 
+    # All of its threads
+
+    def wake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
+        """Continue each thread whose deadline or timer is due. Returns its result, or exception, by thread id."""
+        return _sync_driver.drive(_upkeep().wake_due(self, config, False, options))  # type: ignore[no-any-return]
+
+    async def awake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
+        return await _drive_async(_upkeep().wake_due(self, config, True, options))  # type: ignore[no-any-return]
+
+    def recover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
+        """Continue each run that was killed, cancelled or drained. Returns what `wake_due` does."""
+        return _sync_driver.drive(_upkeep().recover(self, config, False, options))  # type: ignore[no-any-return]
+
+    async def arecover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
+        return await _drive_async(_upkeep().recover(self, config, True, options))  # type: ignore[no-any-return]
+
+    def check_threads(self, checkpointer: Checkpointer = None) -> list[ThreadProblem]:
+        """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing."""
+        return list(_upkeep().check_threads(self, checkpointer or self.checkpointer))
+
+    @property
+    def version(self) -> str | None:
+        return self.plan.versions.current if self.plan.versions else None
+
+    @property
+    def secret_keys(self) -> frozenset[str]:
+        """The keys marked `Secret`, here and in subgraphs."""
+        return self.plan.keys.secret.union(*(inner.plan.keys.secret for _, inner in self.get_subgraphs(recurse=True)))
+
+    def _describe(self) -> bytes:
+        import json
+
+        drawing = self.get_graph(xray=True).to_json()
+        shape = {"name": self.name, "version": self.version, "secret": sorted(self.secret_keys), "graph": drawing}
+        return json.dumps(shape, default=str).encode()
+
     # The node cache
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
@@ -260,13 +298,25 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     def _subgraph(self, node: str) -> CompiledGraph[Any, Any, Any, Any] | None:
         if node not in self._subgraphs:
-            source = self.plan.nodes[node].source if node in self.plan.nodes else None
+            known = self.plan.nodes.get(node)
+            if known is None and self.plan.versions:  # a namespace keeps the name that a node had
+                known = self.plan.nodes.get(self.plan.versions.current_name(node))
+            source = known and known.source
             self._subgraphs[node] = find_subgraph(source, self._is_other_graph)
         return self._subgraphs[node]
 
     def _is_other_graph(self, value: Any) -> bool:
         is_graph = issubclass(type(value), CompiledGraph)
         return is_graph and value.plan is not self.plan and value.checkpointer is not False
+
+    def check(self) -> list[Finding]:
+        """The mistakes that show without running the graph. A subgraph's nodes are named `outer|inner`."""
+        found = []
+        for name, graph in [("", self), *self.get_subgraphs(recurse=True)]:
+            stops = graph.interrupt_before_nodes, graph.interrupt_after_nodes
+            for each in check(graph.plan, "*" if "*" in stops else [*stops[0], *stops[1]]):
+                found.append(replace(each, node=f"{name}|{each.node}") if name else each)
+        return found
 
     def get_graph(self, config: Config | None = None, *, xray: int | bool = False) -> Graph:
         """The nodes and edges, for drawing. `xray` opens subgraphs, to that depth if it is a number."""
@@ -309,6 +359,12 @@ class CompiledStateGraph(CompiledGraph[StateT, ContextT, InputT, OutputT]):
         super().__init__(plan, **settings)
         self.builder = builder
         self.channels = dict(builder.channels)
+
+
+def _upkeep() -> Any:
+    from rotonda.graph import _upkeep  # it imports the savers
+
+    return _upkeep
 
 
 async def _drive_async(job: Job[T]) -> T:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rotonda._places import Place
 from rotonda.graph._callee import Callee
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -23,6 +24,9 @@ class NodeSpec:
     trace_policy: TracePolicy | None = None
     error_handler_node: str | None = None
     is_error_handler: bool = False
+    max_visits: int | None = None
+    on_max_visits: str | None = None
+    place: Place | None = None
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         """Call the node's code by itself."""
@@ -42,6 +46,8 @@ class BranchSpec:
     path: Callee
     ends: dict[Hashable, str] | None
     input_schema: Any
+    promised: Sequence[Hashable] = ()
+    place: Place | None = None
 
 
 @dataclass(slots=True)

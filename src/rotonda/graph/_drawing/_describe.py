@@ -94,6 +94,8 @@ def _leaving(node: NodePlan, reached: set[str]) -> Iterator[Edge]:
     for join in node.feeds:
         if join.target != END and join.sources <= reached:
             yield Edge(node.name, join.target)
+    if node.on_max_visits:
+        yield Edge(node.name, node.on_max_visits, f"max_visits={node.max_visits}", conditional=True)
 
 
 def _expand(drawing: Graph, name: str, inner: Graph) -> None:

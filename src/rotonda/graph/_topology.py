@@ -1,0 +1,124 @@
+"""Questions about where a plan's edges lead. Each takes time in proportion to the graph."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from rotonda.constants import END, START
+from rotonda.engine._plan import NodePlan, Plan, Router
+
+
+def choices(node: NodePlan) -> list[str]:
+    """The declared targets that may follow `node`, besides its plain edges."""
+    found = [target for router in node.routers for target in (router.labels or {}).values()]
+    found += node.destinations or ()
+    if node.handler:
+        found.append(node.handler.name)
+    if node.on_max_visits:
+        found.append(node.on_max_visits)
+    return found
+
+
+def reached_from(plan: Plan, starts: Iterable[str]) -> set[str]:
+    """A join's target counts as reached from any of its sources."""
+    reached, todo = {END}, [*starts]
+    for name in todo:
+        if name not in reached:
+            reached.add(name)
+            node = plan.nodes[name]
+            todo += node.edges
+            if node.routers or node.feeds or node.destinations or node.handler or node.on_max_visits:
+                todo += successors(node)
+    return reached - {END}
+
+
+def successors(node: NodePlan) -> list[str]:
+    return [*node.edges, *choices(node), *(join.target for join in node.feeds)]
+
+
+def trapped(plan: Plan, exits: Collection[str] = ()) -> dict[str, str]:
+    """The nodes after which a run can never end, each with a node that follows it and is trapped too.
+
+    A node lets the run end if all of its plain edges do, and one choice of each router.
+    """
+    open_ways: dict[str, int] = {}
+    waiting: defaultdict[str, list[tuple[str, Router | None]]] = defaultdict(list)
+    free = [END]
+    for name, node in plan.nodes.items():
+        ways = 0
+        if name not in exits and not node.max_visits:
+            ways = len(node.edges)
+            for target in node.edges:
+                waiting[target].append((name, None))
+            for router in node.routers:
+                ways += bool(router.labels)
+                for target in (router.labels or {}).values():
+                    waiting[target].append((name, router))
+        if ways:
+            open_ways[name] = ways
+        else:
+            free.append(name)
+    settled: set[int] = set()
+    for target in free:
+        for name, way in waiting.pop(target, ()):
+            if way:
+                if id(way) in settled:
+                    continue
+                settled.add(id(way))
+            open_ways[name] -= 1
+            if not open_ways[name]:
+                free.append(name)
+    return {name: target for target, ways in waiting.items() for name, way in ways if id(way) not in settled}
+
+
+def cycles(following: dict[str, str], starts: Iterable[str]) -> Iterator[list[str]]:
+    """The cycles that `following` leads into, each once."""
+    seen: set[str] = set()
+    for name in starts:
+        path = []
+        while name in following and name not in seen:
+            seen.add(name)
+            path.append(name)
+            name = following[name]
+        if name in path:
+            yield path[path.index(name) :]
+
+
+def side_by_side(plan: Plan) -> Iterator[Sequence[str]]:
+    """Groups of nodes that plain edges put into one step."""
+    seen: set[str] = set()
+    for node in plan.nodes.values():
+        step: Sequence[str] = node.edges
+        while len(step) > 1:
+            step = [name for name in step if not plan.nodes[name].defer]
+            yield step
+            following = {target for name in step for target in plan.nodes[name].edges} - seen
+            seen |= following
+            step = sorted(following)
+
+
+class Forks:
+    """For a node that only one path leads to: the router's choice where that path begins."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._ways_in: defaultdict[str, list[tuple[NodePlan, Router | None]]] = defaultdict(list)
+        self._found: dict[str, tuple[NodePlan, Router, str] | None] = {START: None}
+        for node in plan.nodes.values():
+            routers = {target: router for router in node.routers for target in (router.labels or {}).values()}
+            for target in dict.fromkeys(successors(node)):
+                self._ways_in[target].append((node, None if target in node.edges else routers.get(target)))
+
+    def behind(self, name: str) -> tuple[NodePlan, Router, str] | None:
+        path = []
+        while name not in self._found:
+            self._found[name] = None
+            path.append(name)
+            if len(self._ways_in[name]) == 1:
+                node, router = self._ways_in[name][0]
+                if router:
+                    self._found[name] = node, router, name
+                else:
+                    name = node.name
+        self._found.update(dict.fromkeys(path, self._found[name]))
+        return self._found[name]
