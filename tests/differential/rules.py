@@ -188,7 +188,8 @@ def an_answer_is_used_once(turn):
     if not turn.step_was_answered or turn.same("result", "ran", "events"):
         return False
     got_further = len(turn.theirs.program.ran) > len(turn.ours.program.ran) and turn.due_with("subgraph")
-    return (turn.do in ("none", "command") or got_further) and turn.part_ways(*ALL)
+    calls_again = turn.due_with("'calls': 2")  # the second call's question gets the first call's answer
+    return (turn.do in ("none", "command") or got_further or calls_again) and turn.part_ways(*ALL)
 
 
 @rule
@@ -311,7 +312,9 @@ def a_subgraph_with_state_runs_for_each_call(turn):
     if turn.do in ("input", *EDITS):
         return False
     is_sent_to = any(KEEPS_STATE in repr(turn.node(name.lstrip(">"))) for name in turn.call.get("goto", ()))
-    return (is_sent_to or not all(map(_has_run, turn.due_with(KEEPS_STATE)))) and turn.part_ways(*ALL)
+    due = turn.due_with(KEEPS_STATE)
+    is_skipped = due and len(turn.theirs.program.ran) < len(turn.ours.program.ran)
+    return (is_sent_to or is_skipped or not all(map(_has_run, due))) and turn.part_ways(*ALL)
 
 
 @rule

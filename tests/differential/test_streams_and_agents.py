@@ -1,7 +1,7 @@
 """Stream shapes, chat models, conversations and the prebuilt agent."""
 
-from differential.guides import THREAD, asks, chain, same, saved, says
 import pytest
+from differential.guides import THREAD, asks, chain, same, saved, says
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.runnables import RunnableLambda

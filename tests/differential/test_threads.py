@@ -59,6 +59,15 @@ def test_an_edit_may_be_a_command_or_an_overwrite(lib):
 
 
 @same
+def test_editing_a_copy(lib):
+    graph = saved(lib, chain(lib, a=says("a"), b=says("b")), interrupt_before=["b"])
+    graph.invoke({}, THREAD)
+    graph.update_state(THREAD, None, as_node="__copy__")
+    graph.update_state(THREAD, {"log": ["edit"]})
+    yield history(graph), graph.invoke(None, THREAD)
+
+
+@same
 def test_any_value_is_an_answer(lib):
     for answer in (False, 0, "", [], {"action": "edit"}, ["a", "b"]):
         graph = saved(lib, chain(lib, ask=asks(lib, {"question": "?"})))

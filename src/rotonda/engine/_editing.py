@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rotonda._diagnostics import did_you_mean, listed
@@ -188,8 +189,9 @@ class _Editor:
             raise InvalidUpdateError(
                 f"Cannot copy a non-existent checkpoint: thread {run.thread_id!r} has none."
             )
+        marks = {"copy_of": run.step.id}
         run.step = replace(run.step, id=run.step.parent_id) if run.step.parent_id else None  # a sibling
-        run.move_to("fork", run.values, run.schedule)
+        run.move_to("fork", run.values, run.schedule, marks=marks)
         self._is_open = True
         if isinstance(updates, list) and updates:
             yield from self._as_nodes([StateUpdate(*update) for update in updates])
@@ -221,7 +223,8 @@ class _Editor:
                 )
             if names:
                 return names[0]
-            step = step.parent_id and (yield from hold.call(lambda at=step.parent_id: self._read(at)))  # type: ignore[assignment, misc]
+            earlier = step.marks.get("copy_of") or step.parent_id
+            step = (yield from hold.call(partial(self._read, earlier))) if earlier else None
         return run.plan.entry
 
     def _read(self, checkpoint: str) -> Step | None:
