@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
+from rotonda.engine._deadlines import wake_time
 from rotonda.engine._jobs import Job, blocking
 from rotonda.engine._lease import Hold
 from rotonda.engine._pool import in_thread
@@ -36,6 +37,10 @@ class Recorder:
         # the moment that subgraphs with state of their own go back to, and a name for this going back.
         # "caller": the task that such a subgraph ran in.
         self.marks: dict[str, Any] = {}
+        if run.plan.versions:
+            self.marks["version"] = run.plan.versions.current
+        if secret := run.secret_keys:
+            self.marks["secret"] = sorted(secret)
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
         self.digest_input: Callable[[], str | None] | None = None
         self.touched = False  # the run has something to answer for, so its end sets the thread's status
@@ -142,6 +147,7 @@ class Recorder:
     def _change(self, status: Status, pauses: Sequence[Interrupt]) -> ThreadChange:
         change, self.opening = self.opening or ThreadChange(status), None
         change.status, change.interrupts = status, pauses
+        change.wake_at = wake_time(pauses) or change.wake_at
         # A reducer may have changed the caller's own objects, as add_messages does when it gives ids.
         if change.input_digest and self.digest_input and (now := self.digest_input()) != change.input_digest:
             change.input_digest += f" {now}"
@@ -182,7 +188,7 @@ def storable_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in given.items()
-        if type(value) in (str, int, float, bool) and _is_storable(key) and not _looks_secret(value)
+        if type(value) in (str, int, float, bool) and _is_storable(key) and not looks_secret(value)
     }
 
 
@@ -197,8 +203,12 @@ _CREDENTIAL = re.compile(
 def _is_storable(key: Any) -> bool:
     if not isinstance(key, str) or key in _RESERVED or key.startswith(("__", "langgraph_")):
         return False
-    return not _CREDENTIAL.search(re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]", "_", key).lower())
+    return not names_credential(key)
 
 
-def _looks_secret(value: Any) -> bool:
+def names_credential(key: str) -> bool:
+    return bool(_CREDENTIAL.search(re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]", "_", key).lower()))
+
+
+def looks_secret(value: Any) -> bool:
     return isinstance(value, str) and bool(re.match(r"Bearer |sk-\S{16}|[\w+]+://[^/\s:]*:[^/\s]+@", value))

@@ -1,0 +1,172 @@
+"""`rotonda serve` and `rotonda keys`."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rotonda._optional import require
+from rotonda.errors import MissingExtraError, StorageError
+
+if TYPE_CHECKING:
+    from rotonda._sql import Database
+
+db_option = click.option(
+    "--db",
+    default="rotonda.db",
+    envvar="ROTONDA_DB",
+    show_default=True,
+    show_envvar=True,
+    metavar="PATH_OR_URL",
+    help="A SQLite file or a postgresql:// URL.",
+)
+
+
+@contextmanager
+def explained(*kinds: type[Exception]) -> Iterator[None]:
+    """These are mistakes of set-up, so a message serves better than a traceback."""
+    try:
+        yield
+    except (MissingExtraError, StorageError, *kinds) as error:
+        raise click.ClickException(str(error)) from None
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[[ID=]MODULE:GRAPH]...")
+@click.option(
+    "--config", type=click.Path(dir_okay=False), help="A langgraph.json. With no graph named, this folder's."
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but a loopback address needs keys.")
+@click.option("--port", default=2024, show_default=True, type=click.IntRange(0, 65535))
+@db_option
+@click.option("--reload", is_flag=True, help="Restart when a file changes. For development.")
+@click.option("--auth", metavar="MODULE:FUNCTION", help="Your own authentication: request -> Caller or None.")
+@click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host to answer to.")
+@click.option(
+    "--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="A site whose pages may call."
+)
+@click.option(
+    "--webhook-host", "webhook_hosts", multiple=True, metavar="HOST[:PORT]", help="Where webhooks may go."
+)
+@click.option("--max-concurrent-runs", type=click.IntRange(1), help="Further runs wait.  [default: 1000]")
+@click.option("--max-queued-runs", type=click.IntRange(1), help="Further runs get 429.  [default: 10000]")
+@click.option("--max-body-bytes", type=click.IntRange(1), help="Larger requests get 413.  [default: 10 MiB]")
+@click.option("--drain-seconds", type=float, help="How long a stop waits for running nodes.  [default: 25]")
+@click.option("--access-log", is_flag=True, help="Log every request.")
+def serve(
+    targets: tuple[str, ...],
+    config: str | None,
+    host: str,
+    port: int,
+    db: str,
+    reload: bool,
+    auth: str | None,
+    access_log: bool,
+    **settings: Any,
+) -> None:
+    """Serve graphs over HTTP, to the LangGraph clients and anything else.
+
+    Secrets come from the environment: ROTONDA_ADMIN_KEY, ROTONDA_ENCRYPTION_KEY and ROTONDA_WEBHOOK_SECRET.
+    """
+    with explained():
+        if reload:
+            return _restart_on_change(Path(config or "langgraph.json").resolve().parent)
+        from rotonda.server import Settings, _project, _serve, create_app
+
+    with explained(_project.ProjectError):
+        project = _project.load_project(targets, config)
+        settings["authenticate"] = auth and _project.load_object(auth, Path.cwd())
+    for key in project.unsupported:
+        click.echo(f"Warning: {key!r} in the config file is not supported, and has no effect.", err=True)
+    with explained(ValueError, TypeError):
+        chosen = Settings(
+            **{**project.settings, **{name: value for name, value in settings.items() if value}}
+        )
+        app = create_app(project.graphs, db=db, settings=chosen)
+        _serve.check_address(app.state.services, host)
+    click.echo(f"Serving {', '.join(project.graphs)}. {app.state.services.db.name} keeps the runs.", err=True)
+    with suppress(KeyboardInterrupt):
+        _serve.serve(app, host, port, access_log=access_log)
+    return None
+
+
+def _restart_on_change(folder: Path) -> None:
+    watchfiles = require("watchfiles", "server", "--reload")
+    arguments = [sys.executable, "-m", "rotonda", *(each for each in sys.argv[1:] if each != "--reload")]
+    watchfiles.run_process(
+        *{folder, Path.cwd()},
+        target=subprocess.list2cmdline(arguments) if sys.platform == "win32" else shlex.join(arguments),
+        target_type="command",
+        watch_filter=watchfiles.PythonFilter(extra_extensions=("langgraph.json", ".env")),
+    )
+
+
+@click.group()
+def keys() -> None:
+    """Manage the API keys of a server. Once a database has one, every request needs one."""
+
+
+@contextmanager
+def _database(db: str) -> Iterator[Database]:
+    with explained(ValueError):
+        from rotonda.server._data.schema import TABLES
+        from rotonda.server._services import database_of, open_saver
+
+        with open_saver(db) as saver:
+            database = database_of(saver)
+            database.ensure(TABLES)
+            yield database
+
+
+@keys.command()
+@click.argument("identity")
+@click.option(
+    "--role",
+    type=click.Choice(["viewer", "approver", "runner", "admin"]),
+    default="runner",
+    show_default=True,
+)
+@db_option
+def create(identity: str, role: Any, db: str) -> None:
+    """Print a new key for IDENTITY. It cannot be shown again."""
+    with _database(db) as database:
+        from rotonda.server import Caller
+        from rotonda.server._keys import create_key
+
+        if not identity.isprintable():
+            raise ValueError("An identity has only printable characters.")
+        click.echo(create_key(database, Caller(identity, role)))
+
+
+@keys.command("list")
+@db_option
+def list_keys(db: str) -> None:
+    """Show each key's id, role, date and identity."""
+    with _database(db) as database:
+        from rotonda.server._data import schema, table
+
+        for key in schema.keys.select(database.query, table.Where(), "created_at"):
+            made = datetime.fromtimestamp(key.created_at, timezone.utc)
+            click.echo(
+                f"{key.key_id}  {'revoked' if key.revoked_at else key.role:8}  {made:%Y-%m-%d}  {key.identity}"
+            )
+
+
+@keys.command()
+@click.argument("key_id")
+@db_option
+def revoke(key_id: str, db: str) -> None:
+    """Make a key useless. A running server notices within a second."""
+    with _database(db) as database:
+        from rotonda.server._keys import revoke_key
+
+        if not revoke_key(database, key_id):
+            raise ValueError(f"There is no key with the id {key_id!r}. `rotonda keys list` shows the ids.")

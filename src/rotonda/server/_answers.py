@@ -1,0 +1,67 @@
+"""Each pause takes one answer. The first run to claim it wins, and a later one is refused before it is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rotonda import _sql
+from rotonda._diagnostics import listed
+from rotonda.engine._answers import is_by_id
+from rotonda.server._data.schema import Answer, Run, answers
+from rotonda.server._data.table import Where
+from rotonda.server._json import timestamp
+from rotonda.server._problems import Refusal
+from rotonda.server._services import Services
+
+
+def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str]:
+    """Tie the request's answer to the pauses that wait now, so that it can never meet a later one."""
+    command = request.get("command") or {}
+    if (resume := command.get("resume")) is None:
+        return []
+    thread = services.ledger.thread(thread_id)
+    if thread and request.get("checkpoint", {}).get("checkpoint_id") not in (None, thread.head):
+        return []  # an answer at an older checkpoint is for the engine to judge
+    pending = [pause.id for pause in thread.interrupts if not pause.is_timer] if thread else []
+    unasked = thread.status if thread and not thread.interrupts else None
+    if unasked == "failed" or (unasked == "interrupted" and not is_by_id(resume)):
+        return []  # a breakpoint, or a new answer in place of one that made the run fail
+    if is_by_id(resume):
+        if stale := [each for each in resume if each not in pending]:
+            raise _too_late(services.query, thread_id, stale[:100])
+        return list(resume)
+    if not pending:
+        raise _too_late(services.query, thread_id, None)
+    if len(pending) > 1:
+        raise Refusal(
+            422,
+            f"Thread {thread_id!r} has multiple pending interrupts. Answer by id, with {listed(pending)}.",
+        )
+    request["command"] = {**command, "resume": {pending[0]: resume}}
+    return pending
+
+
+def claim(sql: _sql.Run, run: Run, pause_ids: Sequence[str]) -> None:
+    for pause_id in pause_ids:
+        # A pause that still waited after its answer's run had ended is being asked anew.
+        this = Where(thread_id=run.thread_id, interrupt_id=pause_id)
+        answers.delete(sql, this.add("settled_at < ?", run.created_at))
+        if not answers.insert(
+            sql, Answer(run.thread_id, pause_id, run.run_id, run.started_by, run.created_at)
+        ):
+            raise _too_late(sql, run.thread_id, [pause_id])
+
+
+def _too_late(sql: _sql.Run, thread_id: str, pause_ids: Sequence[str] | None) -> Refusal:
+    where = Where(thread_id=thread_id)
+    for first in answers.select(
+        sql, where.among("interrupt_id", pause_ids) if pause_ids else where, "answered_at DESC", 1
+    ):
+        return Refusal(
+            409,
+            f"This pause was already answered by {first.answered_by!r}. Nothing was changed.",
+            answered_by=first.answered_by,
+            answered_at=timestamp(first.answered_at),
+        )
+    return Refusal(409, f"Thread {thread_id!r} is not waiting for this answer. Nothing was changed.")

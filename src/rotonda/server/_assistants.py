@@ -1,0 +1,54 @@
+"""Finding the assistant that a request names."""
+
+from __future__ import annotations
+
+import time
+import uuid
+
+from rotonda import _sql
+from rotonda.server._access import Reach
+from rotonda.server._data.schema import Assistant, assistant_versions, assistants
+from rotonda.server._problems import not_found
+from rotonda.server._services import Services
+
+_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "assistants.rotonda")
+_NO_SETTINGS = '{"config": {}, "context": {}}'
+
+
+def default_id(graph_id: str) -> str:
+    return str(uuid.uuid5(_NAMESPACE, graph_id))
+
+
+def default_assistant(graph_id: str) -> Assistant:
+    now = time.time()
+    return Assistant(
+        default_id(graph_id),
+        1,
+        graph_id,
+        graph_id,
+        None,
+        None,
+        {"created_by": "system"},
+        _NO_SETTINGS,
+        now,
+        now,
+    )
+
+
+def add(sql: _sql.Run, assistant: Assistant) -> bool:
+    return assistants.insert(sql, assistant) and assistant_versions.insert(sql, assistant)
+
+
+def vault_name(assistant: Assistant) -> str:
+    return f"assistant {assistant.assistant_id} {assistant.version}"
+
+
+def find(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistant:
+    """`name` is an assistant's id, or a graph's for its default assistant."""
+    is_graph = name in services.graphs
+    found = assistants.get(sql, default_id(name) if is_graph else name)
+    if found and (found.owner is None or reach.covers(found.owner)):
+        return found
+    if is_graph:
+        return default_assistant(name)
+    raise not_found("assistant", name)

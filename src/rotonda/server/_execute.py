@@ -1,0 +1,185 @@
+"""The life of a stored run: `begin`, `attempt`, `settle`, `tidy`. Each may be repeated after a crash."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rotonda import _sql
+from rotonda.errors import GraphDrained, StorageError
+from rotonda.runtime import RunControl
+from rotonda.server import _json, _views, _webhooks
+from rotonda.server._data import threads
+from rotonda.server._data.schema import ACTIVE, Run, answers, runs, thread_entries
+from rotonda.server._data.table import Where
+from rotonda.server._services import Services, log
+from rotonda.server._stream_modes import Translator
+from rotonda.server._vault import require_credentials
+from rotonda.types import Command, Send
+
+Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not block
+
+_PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
+_BEGIN = f"""
+    UPDATE @server_runs SET status = 'running', attempt = attempt + 1, updated_at = ?,
+        head_before = CASE WHEN attempt > 0 THEN head_before
+            ELSE (SELECT head FROM @threads t WHERE t.thread_id = @server_runs.thread_id) END
+    WHERE run_id = ? AND cancel IS NULL AND {ACTIVE} RETURNING 1"""
+
+
+@dataclass
+class Outcome:
+    values: Any = None
+    error: dict[str, str] | None = None
+
+
+async def begin(services: Services, run_id: str) -> Run | None:
+    """Mark a run as running. None if it was cancelled or has ended."""
+    return await services.write(
+        lambda sql: runs.get(sql, run_id) if sql(_BEGIN, (time.time(), run_id)) else None, synced=False
+    )
+
+
+async def attempt(
+    services: Services, run: Run, publish: Publish, control: RunControl, **options: Any
+) -> Outcome:
+    """Run the graph, or go on where this run was cut off. Cancel the task to cancel the run.
+
+    Raises `GraphDrained` or `StorageError` if the run should be attempted again.
+    """
+
+    def emit(name: str, data: Any) -> None:
+        publish(name, _json.encode(data, services.graphs.secret_keys))
+
+    emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
+    most = services.settings.max_run_attempts
+    try:
+        if run.attempt > most:
+            raise RuntimeError(
+                f"This run was cut off {most} times, and may be why. Its finished steps are saved."
+            )
+        request = services.vault.open(run.run_id, run.request)
+        require_credentials(request)
+        config, input = _config(run, request), input_of(request)
+        options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
+        if isinstance(input, Command) and input.resume is not None and run.started_by:
+            options["answered_by"] = run.started_by
+        translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
+        async with services.graphs.open(run.graph_id, config) as graph:
+            await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)
+    except GraphDrained:
+        raise
+    except (Exception, SystemExit) as error:
+        if type(error) is StorageError and run.attempt < most:
+            raise
+        log.error(
+            "Run %s of %r on thread %r failed.", run.run_id, run.graph_id, run.thread_id, exc_info=error
+        )
+        return Outcome(error=_json.describe_error(error))
+    return Outcome(translator.result)
+
+
+def input_of(request: dict[str, Any]) -> Any:
+    if not (command := request.get("command")):
+        return request.get("input")
+    goto, update = command.get("goto") or [], command.get("update")
+    targets = goto if isinstance(goto, list) else [goto]
+    return Command(
+        update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
+        resume=command.get("resume"),
+        goto=[each if isinstance(each, str) else Send(each["node"], each.get("input")) for each in targets],
+    )
+
+
+def _config(run: Run, request: dict[str, Any]) -> dict[str, Any]:
+    given = request.get("config") or {}
+    ids = {"run_id": run.run_id, "graph_id": run.graph_id, "assistant_id": run.assistant_id}
+    user = run.started_by and {"langgraph_auth_user_id": run.started_by}
+    configurable = {**given.get("configurable", {}), **request.get("checkpoint", {}), **ids, **(user or {})}
+    return {
+        **given,
+        "run_id": uuid.UUID(run.run_id),
+        "configurable": {**configurable, "thread_id": run.thread_id},
+        "metadata": {**given.get("metadata", {}), **run.metadata, **ids, "thread_id": run.thread_id},
+    }
+
+
+async def settle(services: Services, run: Run, outcome: Outcome | None, publish: Publish) -> bytes | None:
+    """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result."""
+    status = "interrupted" if outcome is None else "error" if outcome.error else "success"
+    run = await services.read(runs.get, run.run_id) or run
+    if run.cancel == "rollback" and run.is_active:
+        await _roll_back(services, run)
+        status, outcome = "interrupted", None
+    result = outcome and _json.encode(
+        {"__error__": outcome.error} if outcome.error else outcome.values, services.graphs.secret_keys
+    )
+    now = run.updated_at = time.time()
+    run.status = status
+    if outcome and result and (outcome.error or run.temporary):
+        run.outcome = services.vault.close("", {"result": result.decode()})
+    delivery = _webhooks.delivery_for(services, run, result)
+
+    def store(sql: _sql.Run) -> bool:
+        this = Where(run_id=run.run_id).add(ACTIVE)
+        if not runs.update(sql, this, status=status, updated_at=now, outcome=run.outcome):
+            return False
+        claims = Where(thread_id=run.thread_id, run_id=run.run_id)
+        if status == "success":
+            answers.update(sql, claims, settled_at=now)
+        else:
+            answers.delete(sql, claims)
+        if run.cancel == "rollback":
+            runs.delete(sql, Where(run_id=run.run_id))
+        if run.temporary:  # so that the sweeper removes it, if `tidy` does not get to
+            thread_entries.update(
+                sql, Where(thread_id=run.thread_id), expires_at=now + 60, ttl_strategy="delete"
+            )
+        if delivery:
+            _webhooks.enqueue(sql, delivery)
+        return True
+
+    # The checkpoints are on disk. Should a power cut undo this, they give the same result again.
+    if await services.write(store, synced=status != "success" or delivery is not None):
+        services.metrics.runs.labels(run.graph_id, status).inc()
+        services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
+    if outcome and outcome.error:
+        publish("error", _json.encode(outcome.error))
+    return result or None
+
+
+async def _roll_back(services: Services, run: Run) -> None:
+    """History is never rewritten: a thread that had one goes on from a copy of where it stood."""
+    thread = await services.call(services.ledger.thread, run.thread_id)
+    if not run.attempt or thread is None or thread.head == run.head_before:
+        return
+    if run.head_before is None:
+        await services.call(services.saver.delete_thread, run.thread_id)
+        return
+    config = _views.config_of(run.thread_id, {"checkpoint_id": run.head_before})
+    async with services.graphs.open(run.graph_id, config) as graph:
+        await graph.aupdate_state(config, None, as_node="__copy__")
+
+
+async def tidy(services: Services, run: Run) -> None:
+    """What can wait until the caller has its result."""
+    vault, held_for_thread = services.vault, f"thread {run.thread_id}"
+    if vault.holds(run.run_id) or vault.holds(held_for_thread):
+        thread = await services.call(services.ledger.thread, run.thread_id)
+        vault.rename(run.run_id, held_for_thread)  # for the run that an answer or a timer starts
+        if run.temporary or not thread or thread.status != "interrupted":
+            vault.forget(held_for_thread)
+    if run.temporary:
+        await erase_thread(services, run.thread_id)
+
+
+async def erase_thread(services: Services, thread_id: str) -> None:
+    def erase() -> None:
+        services.saver.delete_thread(thread_id)
+        services.db.transact(lambda sql: threads.forget(sql, thread_id), synced=False)
+
+    await services.call(erase)
+    services.vault.forget(f"thread {thread_id}")

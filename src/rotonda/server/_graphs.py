@@ -1,0 +1,71 @@
+"""The graphs that a server runs, each with the server's checkpointer and store."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeAlias
+
+from rotonda._diagnostics import did_you_mean, listed
+from rotonda.graph._builder import StateGraph
+from rotonda.graph._compiled import CompiledGraph
+from rotonda.server._problems import Refusal
+
+Graph: TypeAlias = CompiledGraph[Any, Any, Any, Any]
+
+
+class Graphs:
+    """Each source is a graph, a builder, or a factory that is called with the config of every use."""
+
+    def __init__(self, sources: Mapping[str, Any], saver: Any, store: Any) -> None:
+        self.ids = list(sources)
+        self.secret_keys: frozenset[str] = frozenset()  # of all graphs, since any may run on any thread
+        self._services = {"checkpointer": saver, "store": store}
+        self._factories = {name: made for name, made in sources.items() if _is_factory(made)}
+        self._ready = {
+            name: self._attach(name, made) for name, made in sources.items() if name not in self._factories
+        }
+
+    def __contains__(self, graph_id: object) -> bool:
+        return graph_id in self._ready or graph_id in self._factories
+
+    def check(self, graph_id: str, status: int = 404) -> None:
+        if graph_id not in self:
+            known = f"It has {listed(self.ids)}." if self.ids else "It was started without graphs."
+            raise Refusal(
+                status, f"This server has no graph {graph_id!r}.{did_you_mean(graph_id, self.ids)} {known}"
+            )
+
+    @asynccontextmanager
+    async def open(self, graph_id: str, config: Mapping[str, Any] | None = None) -> AsyncIterator[Graph]:
+        if graph_id in self._ready:
+            yield self._ready[graph_id]
+            return
+        self.check(graph_id)
+        factory = self._factories[graph_id]
+        arguments = [{"configurable": {}, **(config or {})}] if inspect.signature(factory).parameters else []
+        async with AsyncExitStack() as stack:
+            made = factory(*arguments)
+            if inspect.isawaitable(made):
+                made = await made
+            if hasattr(made, "__aenter__"):
+                made = await stack.enter_async_context(made)
+            elif hasattr(made, "__enter__"):
+                made = stack.enter_context(made)
+            yield self._attach(graph_id, made)
+
+    def _attach(self, graph_id: str, made: Any) -> Graph:
+        graph = made.compile() if isinstance(made, StateGraph) else made
+        if not isinstance(graph, CompiledGraph):
+            kind = type(graph)
+            raise TypeError(
+                f"{graph_id!r} is a {kind.__module__}.{kind.__name__}, not a Rotonda graph. Serve a compiled "
+                "graph, a StateGraph, or a function that returns one."
+            )
+        self.secret_keys |= graph.secret_keys
+        return graph.copy({**self._services, "name": graph_id})
+
+
+def _is_factory(source: Any) -> bool:
+    return callable(source) and not isinstance(source, CompiledGraph | StateGraph)

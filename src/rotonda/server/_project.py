@@ -1,0 +1,170 @@
+"""Finding a project's graphs and settings: from `module:graph` targets, or from its langgraph.json."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rotonda._diagnostics import did_you_mean
+from rotonda._optional import require
+
+CONFIG_FILE = "langgraph.json"
+
+_EVERYTHING = None
+_SUPPORTED: dict[str, Any] = {
+    **dict.fromkeys(("$schema", "graphs", "dependencies", "env"), _EVERYTHING),
+    "store": {"index": _EVERYTHING, "ttl": dict.fromkeys(("default_ttl", "refresh_on_read"))},
+    "checkpointer": {"ttl": dict.fromkeys(("default_ttl", "strategy"))},
+    "http": {"cors": {"allow_origins": _EVERYTHING}},
+}
+
+
+class ProjectError(ValueError):
+    """The project cannot be served as it is described."""
+
+
+@dataclass
+class Project:
+    graphs: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # for `Settings`
+    unsupported: list[str] = field(default_factory=list)  # keys of the config file that have no effect
+
+
+def load_project(targets: Sequence[str] = (), config: str | os.PathLike[str] | None = None) -> Project:
+    """A target is `[id=]module:name` or `[id=]file.py:name`. With neither argument, the folder's config is read."""
+    from rotonda import compat
+
+    compat.install()
+    project = _from_config(Path(config or CONFIG_FILE).resolve()) if config or not targets else Project()
+    for target in targets:
+        graph_id, _, source = target.rpartition("=")
+        graph_id = graph_id or source.rpartition(":")[2]
+        if graph_id in project.graphs:
+            raise ProjectError(f"Two graphs are called {graph_id!r}. Name one, as in other={source}.")
+        project.graphs[graph_id] = load_object(source, Path.cwd())
+    for graph_id in project.graphs:
+        if not graph_id or "/" in graph_id:
+            raise ProjectError(f"A graph's id is part of URLs, so it cannot be {graph_id!r}.")
+    project.settings.update(_from_environment())
+    return project
+
+
+def _from_environment() -> dict[str, Any]:
+    """Secrets come only from here, never from a flag, which any user of the machine can see."""
+    keys = os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(",") + [os.environ.get("LANGGRAPH_AES_KEY", "")]
+    found = {
+        "admin_key": os.environ.get("ROTONDA_ADMIN_KEY"),
+        "webhook_secret": os.environ.get("ROTONDA_WEBHOOK_SECRET"),
+        "encryption_keys": [key for key in keys if key],
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _from_config(path: Path) -> Project:
+    try:
+        config = json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise ProjectError(f"There is no {path}. Name a graph, as in `rotonda serve app:graph`.") from None
+    except (OSError, ValueError) as error:
+        raise ProjectError(f"{path} cannot be read: {error}") from None
+    if not isinstance(config, dict) or not isinstance(config.get("graphs"), dict):
+        raise ProjectError(f'{path} needs "graphs", as in {{"graphs": {{"agent": "./app.py:graph"}}}}.')
+    project, folder = Project(unsupported=[*_unsupported(config, _SUPPORTED)]), path.parent
+    if "auth" in config or "encryption" in config:
+        raise ProjectError(
+            f"{path} has {'auth' if 'auth' in config else 'encryption'!r}, which Rotonda does not apply, so the "
+            "server would be less protected than you expect. Remove it, and use `rotonda keys`, --auth or "
+            "ROTONDA_ENCRYPTION_KEY instead."
+        )
+    _load_environment(config.get("env"), folder)
+    for dependency in config.get("dependencies", ()):
+        for place in (folder / dependency / "src", folder / dependency):
+            if place.is_dir():
+                _add_to_path(place)
+    for graph_id, source in config["graphs"].items():
+        project.graphs[graph_id] = load_object(
+            source.get("path") if isinstance(source, dict) else source, folder
+        )
+    store = config.get("store", {})
+    if index := store.get("index"):
+        is_code = ".py:" in str(index.get("embed"))
+        project.settings["store_index"] = (
+            {**index, "embed": load_object(index["embed"], folder)} if is_code else index
+        )
+    project.settings["store_ttl"] = store.get("ttl")
+    project.settings["thread_ttl"] = config.get("checkpointer", {}).get("ttl")
+    project.settings["allowed_origins"] = config.get("http", {}).get("cors", {}).get("allow_origins", ())
+    return project
+
+
+def _unsupported(config: Any, supported: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    if not isinstance(config, dict):
+        raise ProjectError(f"{prefix[:-1]!r} in the config file must be an object.")
+    for key, value in config.items():
+        if key not in supported:
+            yield prefix + key
+        elif supported[key] is not _EVERYTHING:
+            yield from _unsupported(value, supported[key], f"{prefix}{key}.")
+
+
+def _load_environment(env: Any, folder: Path) -> None:
+    """What is set already wins, so that a deployment can override the file."""
+    if isinstance(env, str):
+        env = require("dotenv", "server", "An env file").dotenv_values(folder / env)
+    for name, value in (env or {}).items():
+        if value is not None:
+            os.environ.setdefault(name, str(value))
+
+
+def _add_to_path(folder: Path) -> None:
+    if str(folder := folder.resolve()) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def load_object(source: Any, folder: Path) -> Any:
+    place, _, name = str(source).rpartition(":")
+    if not (place and name):
+        raise ProjectError(f"{source!r} should look like package.module:name or ./file.py:name.")
+    _add_to_path(folder)
+    try:
+        module = (
+            _import_file((folder / place).resolve())
+            if place.endswith(".py")
+            else importlib.import_module(place)
+        )
+    except ModuleNotFoundError as error:
+        if not f"{place}.".startswith(f"{error.name}."):
+            raise
+        raise ProjectError(f"There is no module {place!r} in {folder}, and none is installed.") from None
+    if not hasattr(module, name):
+        raise ProjectError(f"{place} has no {name!r}.{did_you_mean(name, dir(module))}")
+    return getattr(module, name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under the name that `import` would give it, since stored values name their classes' modules."""
+    if not path.is_file():
+        raise ProjectError(f"There is no file {path}.")
+    root = path.parent
+    while (root / "__init__.py").exists():
+        root = root.parent
+    _add_to_path(root)
+    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    module = importlib.import_module(name) if "." not in path.stem else None
+    if module and module.__file__ and Path(module.__file__).resolve() == path:
+        return module
+    name = "_".join([*path.parts[-3:-1], path.stem]).replace(".", "_")  # its own name is another module's
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]

@@ -1,0 +1,77 @@
+"""What routes share. A route takes one of `Reader`, `Writer`, ... and so says what it needs of its caller."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.security import APIKeyHeader
+
+from rotonda.server import _json, _views
+from rotonda.server._accept import find_thread
+from rotonda.server._access import Action, Caller, Reach, reach_of
+from rotonda.server._data.schema import Run, runs
+from rotonda.server._data.threads import ThreadView
+from rotonda.server._gate import unauthenticated
+from rotonda.server._problems import Refusal, not_found, stopping
+from rotonda.server._routes.bodies import Page, Problem
+from rotonda.server._services import Services
+
+_KEY = APIKeyHeader(name="X-Api-Key", auto_error=False)  # for the OpenAPI document; the gate reads it
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], responses={"4XX": {"model": Problem, "description": "Refused"}})
+
+
+@dataclass
+class Call:
+    """One request, by a caller who may do what its route needs."""
+
+    request: Request
+    services: Services
+    caller: Caller
+    reach: Reach
+
+    def reply(self, value: Any, headers: Mapping[str, str] | None = None, status: int = 200) -> Response:
+        """JSON, with secret keys masked."""
+        body = _json.encode(value, self.services.graphs.secret_keys)
+        return Response(body, status, headers, "application/json")
+
+    def page(self, views: Sequence[_views.View], asked: Page) -> Response:
+        """`views` may have one more than was asked for, to show that another page follows."""
+        more = {"X-Pagination-Next": str(asked.offset + asked.limit)} if len(views) > asked.limit else None
+        return self.reply([_views.selected(view, asked.select) for view in views[: asked.limit]], more)
+
+    async def thread(self, thread_id: str) -> ThreadView:
+        return await self.services.read(find_thread, self.services, self.reach, thread_id)
+
+    async def run(self, thread_id: str, run_id: str) -> Run:
+        run = await self.services.read(runs.get, run_id)
+        if run is None or run.thread_id != thread_id or not self.reach.covers(run.owner):
+            raise not_found("run", run_id)
+        return run
+
+
+def _needs(action: Action, *, changes: bool = False) -> Callable[..., Awaitable[Call]]:
+    async def allowed(request: Request, _: Annotated[str | None, Depends(_KEY)]) -> Call:
+        if (caller := request.scope.get("rotonda.caller")) is None:
+            raise unauthenticated()
+        state, reach = request.app.state, reach_of(caller, action)
+        if changes and state.services.read_only:
+            raise Refusal(403, "This server has opened its database read-only.")
+        if changes and state.life.stopping:
+            raise stopping()
+        return Call(request, state.services, caller, reach)
+
+    return allowed
+
+
+def done() -> Response:
+    return Response(status_code=204)
+
+
+Reader = Annotated[Call, Depends(_needs("read"))]
+Writer = Annotated[Call, Depends(_needs("write", changes=True))]
+ApprovalReader = Annotated[Call, Depends(_needs("see approvals"))]
+Approver = Annotated[Call, Depends(_needs("answer approvals", changes=True))]

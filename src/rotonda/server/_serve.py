@@ -1,0 +1,57 @@
+"""Running the app under uvicorn."""
+
+from __future__ import annotations
+
+import logging
+import socket
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI
+
+from rotonda._optional import require
+from rotonda.server._data.schema import keys
+from rotonda.server._data.table import Where
+from rotonda.server._gate import is_loopback
+from rotonda.server._services import Services
+
+if TYPE_CHECKING:
+    import uvicorn
+else:
+    uvicorn = require("uvicorn", "server", "rotonda serve")
+
+
+def check_address(services: Services, host: str) -> None:
+    settings = services.settings
+    if is_loopback(host) or settings.admin_key or settings.authenticate:
+        return
+    if not keys.count(services.query, Where().add("revoked_at IS NULL")):
+        raise ValueError(
+            f"Listening on {host} would let others in, and there are no keys. Make one with "
+            "`rotonda keys create NAME --role admin`, or set ROTONDA_ADMIN_KEY, or give --auth."
+        )
+
+
+def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> None:
+    """Until SIGTERM or Ctrl-C."""
+
+    class DrainingServer(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            # Runs drain first: uvicorn would wait for their streams, which wait for them.
+            await app.state.life.stop()
+            await super().shutdown(sockets)
+
+    check_address(app.state.services, host)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    for name in ("rotonda.server", "uvicorn"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    config = uvicorn.Config(
+        app,
+        host=host,
+        port=port,
+        log_config=None,
+        access_log=access_log,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that none is closed under them
+        timeout_graceful_shutdown=3,
+    )
+    DrainingServer(config).run()

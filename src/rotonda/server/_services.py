@@ -1,0 +1,120 @@
+"""What routes, dispatchers and workers share: the database, the graphs and the settings."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rotonda import _sql
+from rotonda.checkpoint._backends.sql import SqlBackend
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint.base import BaseCheckpointSaver
+from rotonda.server._data.schema import TABLES
+from rotonda.server._data.threads import all_threads, library_threads
+from rotonda.server._graphs import Graphs
+from rotonda.server._metrics import Metrics
+from rotonda.server._settings import Settings
+from rotonda.server._vault import Vault
+
+if TYPE_CHECKING:
+    from rotonda.server._dispatch import Dispatcher
+
+T = TypeVar("T")
+Location = str | os.PathLike[str] | BaseCheckpointSaver[Any]
+
+log = logging.getLogger("rotonda.server")
+
+
+class Services:
+    """`db` is a SQLite path, a PostgreSQL URL, or a saver for either."""
+
+    dispatcher: Dispatcher  # set by whoever puts the process together
+
+    def __init__(
+        self, graphs: Mapping[str, Any], db: Location, settings: Settings, store: Any = None
+    ) -> None:
+        self.settings = settings
+        self.vault = Vault(settings.encryption_keys)
+        self.saver = db if isinstance(db, BaseCheckpointSaver) else open_saver(db, self.vault.serde)
+        self.ledger = ledger_of(self.saver)
+        self.db = database_of(self.saver)
+        self.read_only = self.db.read_only
+        self._closers = [] if self.saver is db else [self.saver.close]
+        if store is None and not self.read_only:
+            store = self._open_store()
+            self._closers.append(store.close)
+        self.store = store
+        self.graphs = Graphs(graphs, self.saver, store)
+        self.metrics = Metrics()
+        self.saver.setup()
+        self._has_tables = self.db.ensure(TABLES)
+        self.threads = all_threads if self._has_tables else library_threads
+        # A pool of its own, so that nodes that block can never use it up.
+        self._pool = ThreadPoolExecutor(16, "rotonda-server")
+
+    def query(self, text: str, values: Sequence[Any]) -> list[_sql.Row]:
+        """One statement that reads. Server tables that a read-only database lacks count as empty."""
+        if self._has_tables or "@server_" not in text:
+            return self.db.query(text, values)
+        return [(0,)] if text.startswith("SELECT count") else []
+
+    async def call(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Something that blocks."""
+        return await asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)
+
+    async def read(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work(sql, *arguments)`, where `sql` runs statements that change nothing."""
+        return await self.call(work, self.query, *arguments)
+
+    async def write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
+        """Call `work(sql)` in one transaction."""
+        return await self.call(lambda: self.db.transact(work, synced=synced))
+
+    def close(self) -> None:
+        for close in self._closers:
+            close()
+
+    def _open_store(self) -> Any:
+        options: dict[str, Any] = {
+            "index": self.settings.store_index,
+            "ttl": self.settings.store_ttl,
+            "serde": self.vault.serde,
+        }
+        database: Any = self.db
+        if database.dialect == "postgres":
+            from rotonda.store.postgres import PostgresStore
+
+            return PostgresStore(getattr(self.saver, "conn"), schema=database.schema, **options)  # noqa: B009
+        from rotonda.store.sqlite import SqliteStore
+
+        return SqliteStore(database.path or ":memory:", **options)
+
+
+def open_saver(db: str | os.PathLike[str], serde: Any = None) -> BaseCheckpointSaver[Any]:
+    location = os.fspath(db)
+    if location.startswith(("postgres://", "postgresql://")):
+        from rotonda.checkpoint.postgres import PostgresSaver
+
+        return PostgresSaver(location, serde=serde)
+    if "://" in location:
+        scheme = location.partition(":")[0]
+        raise ValueError(
+            f"The server's database is a SQLite path or a postgresql:// URL, not a {scheme}:// one."
+        )
+    from rotonda.checkpoint.sqlite import SqliteSaver
+
+    return SqliteSaver(location, serde=serde)
+
+
+def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:
+    backend = ledger_of(saver).backend
+    if not isinstance(backend, SqlBackend):
+        raise TypeError(
+            f"The server keeps its tables beside the checkpoints, which a {type(saver).__name__} cannot do. "
+            "Use SQLite (':memory:' will do for a test) or PostgreSQL."
+        )
+    return backend.database

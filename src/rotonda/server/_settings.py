@@ -1,0 +1,54 @@
+"""What an operator can decide about a server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Every limit and switch of a server. docs/server.md explains each."""
+
+    # Who may call
+    authenticate: Callable[[Any], Any] | None = None  # request -> Caller or None; may be async
+    admin_key: str | None = field(default=None, repr=False)
+    allowed_hosts: Sequence[str] = ()
+    allowed_origins: Sequence[str] = ()
+
+    # What is stored and sent
+    encryption_keys: Sequence[str | bytes] = field(default=(), repr=False)  # the first writes, all read
+    webhook_hosts: Sequence[str] = ()
+    webhook_secret: str | None = field(default=None, repr=False)
+    webhook_retry_seconds: Sequence[float] = (1, 5, 30, 120, 600, 1800, 3600, 7200, 21600, 43200)
+    store_index: Mapping[str, Any] | None = None
+    store_ttl: Mapping[str, Any] | None = None
+    thread_ttl: Mapping[str, Any] | None = None  # default_ttl in minutes, and strategy
+
+    # Limits
+    max_body_bytes: int = 10 * 2**20
+    max_json_depth: int = 64
+    max_queued_runs: int = 10_000
+    max_concurrent_runs: int = 1_000
+    max_run_attempts: int = 20
+    stream_buffer_bytes: int = 4 * 2**20
+
+    # Timing
+    heartbeat_seconds: float = 5.0
+    drain_seconds: float = 25.0
+    poll_seconds: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys")):
+                raise TypeError(f"{name} takes a list, not one string.")
+            if isinstance(value, int | float) and not value > 0:
+                raise ValueError(f"{name} must be more than 0, not {value!r}.")
+        if self.admin_key is not None and len(self.admin_key) < 20:
+            raise ValueError("The admin key must have at least 20 characters. Try: openssl rand -hex 24")
+        if self.webhook_hosts and not self.webhook_secret:
+            raise ValueError(
+                "Webhooks are signed, so allowing a host needs a secret. "
+                "Set ROTONDA_WEBHOOK_SECRET, or Settings(webhook_secret=...)."
+            )

@@ -1,0 +1,99 @@
+"""Stores requests without ever writing their credentials in the clear."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rotonda.engine._recorder import looks_secret, names_credential
+from rotonda.errors import DecryptionError
+
+HIDDEN = "<credential>"
+
+_PARTS = ("config", "context")
+
+Document = dict[str, Any]
+
+
+class MissingCredentialsError(RuntimeError):
+    """Credentials were held in memory only, by a process that has ended."""
+
+
+class Vault:
+    """With a key, a whole document is encrypted. With none, its credentials stay in this process."""
+
+    def __init__(self, keys: Sequence[str | bytes]) -> None:
+        self.serde: Any = None
+        if keys:
+            from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
+
+            self.serde = EncryptedSerializer.from_keys(*keys)
+        self._held: dict[str, Document] = {}
+
+    def close(self, name: str, document: Document) -> str:
+        """The text to store for `document`."""
+        if self.serde:
+            cipher, sealed = self.serde.cipher.encrypt(json.dumps(document).encode())
+            return f"{cipher}:{base64.b64encode(sealed).decode()}"
+        public = without_credentials(document)
+        if public != document:
+            self._held[name] = {part: document[part] for part in _PARTS if part in document}
+        return json.dumps(public)
+
+    def open(self, name: str, text: str) -> Document:
+        """The document, with the credentials that are still known."""
+        if text.startswith("{"):
+            return {**json.loads(text), **self._held.get(name, {})}
+        if not self.serde:
+            raise DecryptionError(
+                "This record is encrypted. Start the server with ROTONDA_ENCRYPTION_KEY set."
+            )
+        cipher, _, sealed = text.rpartition(":")
+        return dict(json.loads(self.serde.cipher.decrypt(cipher, base64.b64decode(sealed))))
+
+    def show(self, text: str) -> Document:
+        return without_credentials(self.open("", text))
+
+    def holds(self, name: str) -> bool:
+        return name in self._held
+
+    def forget(self, name: str) -> None:
+        self._held.pop(name, None)
+
+    def rename(self, name: str, new_name: str) -> None:
+        self.forget(new_name)
+        if held := self._held.pop(name, None):
+            self._held[new_name] = held
+
+
+def without_credentials(document: Document) -> Document:
+    return {key: _hide(value) if key in _PARTS else value for key, value in document.items()}
+
+
+def _hide(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: HIDDEN if isinstance(item, str | dict | list) and names_credential(key) else _hide(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_hide(item) for item in value]
+    return HIDDEN if looks_secret(value) else value
+
+
+def require_credentials(document: Document) -> None:
+    if missing := [path for part in _PARTS for path in _hidden_in(document.get(part), part)]:
+        raise MissingCredentialsError(
+            f"This run needs {', '.join(missing)}, which the server held only in memory and lost when it "
+            "restarted. Start the run again with them. Set ROTONDA_ENCRYPTION_KEY to have them stored."
+        )
+
+
+def _hidden_in(value: Any, path: str) -> Iterator[str]:
+    if value == HIDDEN:
+        yield path
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _hidden_in(item, f"{path}.{key}")
