@@ -1,6 +1,7 @@
 """How handlers are switched on, and what they may rely on."""
 
 import asyncio
+import importlib
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,9 @@ from langchain_core.callbacks import (
     get_usage_metadata_callback,
 )
 from langchain_core.globals import set_debug
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langchain_core.tracers import LangChainTracer, context
 from support.langchain_scenarios import (
     EMPTY,
@@ -255,3 +258,29 @@ def test_a_node_can_read_its_subgraphs_tokens_itself(subgraphs):
         return list(chain(lib, node).stream(EMPTY, stream_mode=["messages", "updates"], subgraphs=subgraphs))
 
     assert on_both(program)[-1][-1] == {"a": {"log": ["hello ", "there", ""]}}
+
+
+def test_a_long_answer_arrives_whole_and_in_order():
+    text = " ".join(map(str, range(2000)))
+    graph = chat(rotonda, lambda state: {"messages": [Parrot(text=text).invoke("count")]})
+    assert "".join(chunk.content for chunk, _ in graph.stream(hello(), stream_mode="messages")) == text
+
+
+def test_a_tool_streams_its_output_between_its_start_and_its_end():
+    def program(lib):
+        prebuilt = importlib.import_module(lib.__name__.partition(".")[0] + ".prebuilt")
+
+        @tool
+        def count(runtime: prebuilt.ToolRuntime) -> str:
+            """Counts aloud."""
+            runtime.emit_output_delta("one")
+            return "done"
+
+        asked = AIMessage("", tool_calls=[{"name": "count", "args": {}, "id": "call-1"}])
+        return list(chat(lib, prebuilt.ToolNode([count])).stream({"messages": [asked]}, stream_mode="tools"))
+
+    assert [event["event"] for event in on_both(program)] == [
+        "tool-started",
+        "tool-output-delta",
+        "tool-finished",
+    ]

@@ -56,6 +56,8 @@ def plain(value):
         return [type(value).__name__, value.content, plain(value.id)]
     if isinstance(value, BaseException):
         return type(value).__name__
+    if type(value).__name__ == "Interrupt":
+        return ["Interrupt", plain(value.value)]
     if is_dataclass(value):
         return [type(value).__name__, plain({f.name: getattr(value, f.name) for f in fields(value)})]
     if isinstance(value, BaseModel):

@@ -17,6 +17,7 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
 from rotonda._langchain._runnables import FIRST_STEP, steps_of, takes_chunks
+from rotonda._masking import mask
 from rotonda.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from rotonda.constants import START, TAG_HIDDEN
 from rotonda.engine._jobs import FLUSH, Action, Job, Request
@@ -49,12 +50,13 @@ class _Span:
     """One chain run. Its events share the context of the code inside, so a handler can set variables for it."""
 
     def __init__(
-        self, manager: BaseCallbackManager, name: str, context: Context, run_id: UUID | None = None
+        self, run: Run, manager: BaseCallbackManager, name: str, context: Context, run_id: UUID | None = None
     ) -> None:
         self.id = run_id or uuid7()
         self.manager = manager
         self._name = name
         self._context = context
+        self._secret = run.secret_keys | run.graph.secret_keys
         self._place = {"run_id": self.id, "parent_run_id": manager.parent_run_id, "tags": manager.tags}
 
     def inside(self, *tags: str) -> CallbackManager:
@@ -98,7 +100,16 @@ class _Span:
             list(handler.tap_output_iter(self.id, iter([chunk])))  # type: ignore[attr-defined]
 
     def _audiences(self, payload: Any, processor: Processor) -> list[tuple[list[Any], Any]]:
-        """A `TracePolicy` rewrites what tracers record. Other handlers get the payload itself."""
+        """A `TracePolicy` rewrites what tracers record. Secret keys reach only the caller's own event stream."""
+        if not self._secret:
+            return self._by_policy(payload, processor)
+        return [
+            ([handler], shown if takes_chunks(handler) else mask(shown, self._secret))
+            for handlers, shown in self._by_policy(payload, processor)
+            for handler in handlers
+        ]
+
+    def _by_policy(self, payload: Any, processor: Processor) -> list[tuple[list[Any], Any]]:
         handlers = self.manager.handlers
         tracers = [handler for handler in handlers if _records(handler)] if processor else []
         if not processor or not tracers:
@@ -121,7 +132,7 @@ class Tracing(Observer):
     def __init__(self, run: Run, input: Any, manager: BaseCallbackManager) -> None:
         manager.add_metadata({**INTEGRATION, **run.metadata})
         name = run.config.get("run_name") or run.graph.name
-        self._root = _Span(manager, name, run.context, run.config.get("run_id"))
+        self._root = _Span(run, manager, name, run.context, run.config.get("run_id"))
         self._input = input
         self._spans: dict[Task, _Span] = {}
         self._listeners = [each for each in manager.handlers if isinstance(each, GraphCallbackHandler)]
@@ -177,7 +188,7 @@ class Tracing(Observer):
 
     def _traced_attempt(self, task: Task, job: Job[T]) -> Job[T]:
         policy = task.node.trace
-        span = _Span(self._manager_of(task), task.node.name, task.context)
+        span = _Span(task.run, self._manager_of(task), task.node.name, task.context)
         input = _named_arguments(task) if task.parent else task.result if task.name == START else task.input
         yield from span.start(input, policy.process_inputs if policy else None)
         self._spans[task] = span
@@ -219,7 +230,7 @@ class Tracing(Observer):
         manager = node.inside(f"seq:step:{before + place + 1}")
         if isinstance(router.source, Runnable):  # it reports itself
             return (yield from _under(task, manager, job))
-        span = _Span(manager, router.name, task.context)
+        span = _Span(task.run, manager, router.name, task.context)
         yield from span.start(state)
         choice = yield from span.guard(_under(task, span.inside(), job))
         yield from span.end(choice)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FLUSHING: Any = object()
+_PROMPT_EVENTS = 50  # past this many in one step, events are collected in batches
+_BATCH_SECONDS = 0.001
 
 
 def drive(job: Job[T], interruption: BaseException | None = None) -> T:
@@ -65,6 +68,7 @@ class ThreadCrew:
         self._lanes = Lanes(width)
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self.post: Callable[[Any], None] = self._inbox.put
+        self._events = 0
 
     def start(self, job: Job[None], report: Any, *, cancellable: bool) -> None:
         def work() -> None:
@@ -85,8 +89,11 @@ class ThreadCrew:
         return Action(self._collect), timeout, None
 
     def _collect(self, timeout: float | None) -> list[Any]:
+        if self._events > _PROMPT_EVENTS:  # waking for each token would cost more than making it
+            time.sleep(_BATCH_SECONDS)
         items = []
         with suppress(Empty):
             items.append(self._inbox.get(timeout=timeout))
             items += [self._inbox.get() for _ in range(self._inbox.qsize())]
+        self._events += items.count(None)
         return items

@@ -1,0 +1,58 @@
+"""Counting the calls of LangChain's models, with nothing for the user to set up."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+
+if TYPE_CHECKING:
+    from rotonda.engine._task import Task
+
+
+class UsageTap(BaseCallbackHandler):
+    counts_usage = True  # lets a subgraph see that this handler alone is no reason to trace
+    run_inline = raise_error = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+    ignore_llm = False  # the inherited property would be called for each token
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._asked: dict[UUID, Any] = {}  # each running call's metadata
+
+    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
+        self._asked[run_id] = details.get("metadata")
+
+    on_chat_model_start = on_llm_start  # type: ignore[assignment]
+
+    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        self._count(response, self._asked.pop(run_id, None), finished=True)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, response: Any = None, **_: Any) -> None:
+        """A refused request is not billed. A stream that broke off is, for an amount that it may not have told."""
+        metadata = self._asked.pop(run_id, None)
+        message = _message_in(response)
+        if message and (message.content or message.usage_metadata or message.tool_calls):
+            self._count(response, metadata, finished=False)
+
+    def _count(self, response: Any, metadata: Any, finished: bool) -> None:
+        from rotonda.usage._calls import Call, read_call
+        from rotonda.usage._reporting import record
+
+        message, output = _message_in(response), response.llm_output or {}
+        if (usage := getattr(message, "usage_metadata", None)) and usage.get("total_cost") == 0:
+            return  # LangChain's cache answered
+        call = read_call(message if usage else output.get("token_usage") or output.get("usage")) or Call()
+        metadata = metadata or {}
+        call.model = call.model or output.get("model_name") or metadata.get("ls_model_name")
+        call.provider = call.provider or metadata.get("ls_provider")
+        task = self._task.trunk or self._task
+        if message and message.id:
+            vars(task).setdefault("counted_replies", set()).add(message.id)
+        record(task, call, finished)
+
+
+def _message_in(response: Any) -> Any:
+    generations = response and response.generations
+    return getattr(generations[0][0], "message", None) if generations and generations[0] else None
