@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CorruptCheckpointError",
-    "DecryptionError",
     "DeadlinePassedError",
+    "DecryptionError",
     "EmptyChannelError",
     "EmptyInputError",
     "GraphBubbleUp",

@@ -14,8 +14,11 @@ from typing import TYPE_CHECKING, Any
 from rotonda._diagnostics import listed, warn
 from rotonda._optional import require
 from rotonda.checkpoint._records import TaskRecord
-from rotonda.errors import AmbiguousResumeError, GraphInterrupt, UnknownInterruptError
+from rotonda.engine import _deadlines
+from rotonda.engine._schedule import checked
+from rotonda.errors import AmbiguousResumeError, DeadlinePassedError, GraphInterrupt, UnknownInterruptError
 from rotonda.types import Interrupt
+from rotonda.types._control import NO_DEFAULT, Question
 
 if TYPE_CHECKING:
     from rotonda.engine._task import Task
@@ -25,13 +28,22 @@ UNASKED = ""  # the key of an answer that was given at a breakpoint, before any 
 _CLAIMING = threading.Lock()
 
 
-def answer_to(task: Task, pause_id: str, question: Any, schema: Any) -> Any:
+def answer_to(task: Task, pause_id: str, question: Question) -> Any:
     """The stored answer to this question. Raises `GraphInterrupt` if there is none yet."""
+    schema = question.response_schema
     adapter = None if schema is None or isinstance(schema, dict) else _adapter(schema)
-    holder = _holder(task.trunk or task, pause_id)
+    if question.escalate_to is not None:
+        checked(task.run.plan, [question.escalate_to], f"The escalate_to= of {task.name!r}")
+    holder = _holder(task, pause_id, question.is_timer)
     if holder is None or holder.answers is None:
-        shown = adapter.json_schema() if adapter else schema
-        raise GraphInterrupt((Interrupt(question, pause_id, response_schema=shown),))
+        pause = Interrupt(
+            question.value, pause_id, response_schema=adapter.json_schema() if adapter else schema
+        )
+        if question.deadline is not None:
+            _set_deadline(task, pause, question)
+        raise GraphInterrupt((pause,))
+    if _deadlines.has_expired(holder.notes, pause_id):
+        return _without_an_answer(task, question)
     if adapter is None:
         return holder.answers[pause_id]
     try:
@@ -40,6 +52,26 @@ def answer_to(task: Task, pause_id: str, question: Any, schema: Any) -> Any:
         del holder.answers[pause_id]
         holder.refused_answer = error
         raise
+
+
+def _set_deadline(task: Task, pause: Interrupt, question: Question) -> None:
+    """Asking again, as a node does each time that its thread is continued, does not move the deadline."""
+    assert question.deadline is not None
+    earlier = [old.deadline for around in _around(task) for old in around.pauses if old.id == pause.id]
+    pause.deadline = next(filter(None, earlier), None) or _deadlines.moment(question.deadline)
+    if question.is_timer:
+        pause.value, pause.is_timer = {"sleep_until": _deadlines.spelled(pause.deadline)}, True
+
+
+def _without_an_answer(task: Task, question: Question) -> Any:
+    if question.escalate_to is not None:
+        raise _deadlines.Escalation(question.escalate_to)
+    if question.default is NO_DEFAULT:
+        raise DeadlinePassedError(
+            f"Nobody answered the question of {task.name!r} before its deadline. Catch this error in the node, "
+            "or give interrupt() a default= or escalate_to=."
+        )
+    return question.default
 
 
 def is_refused_answer(task: Task | None, error: BaseException) -> bool:
@@ -63,14 +95,20 @@ def _cached_adapter(schema: Any) -> Any:
     return require("pydantic", "langchain", "interrupt(response_schema=<a type>)").TypeAdapter(schema)
 
 
-def _holder(task: Task, pause_id: str) -> Task | None:
-    around = [task]
+def _around(task: Task) -> list[Task]:
+    """The task, and those that it runs inside of, from the inside out."""
+    around = [task.trunk or task]
     while caller := around[-1].caller:
         around.append(caller.trunk or caller)
+    return around
+
+
+def _holder(task: Task, pause_id: str, is_timer: bool) -> Task | None:
+    around = _around(task)
     for holder in reversed(around):
         if holder.answers and pause_id in holder.answers:
             return holder
-    for holder in around:
+    for holder in () if is_timer else around:
         with _CLAIMING:
             if holder.parent is None and holder.run.unasked:
                 (slot, answer), holder.run.unasked = holder.run.unasked, None
@@ -116,7 +154,12 @@ def match(resume: Any, open_ids: list[str], thread: str | None) -> dict[str, Any
     pending = set(open_ids)
     stale = [pause_id for pause_id in resume if pause_id not in pending]
     if len(stale) == len(resume):
-        raise not_pending(thread, f"has no pending interrupt with the id {listed(stale)}", open_ids, stale)
+        raise not_pending(
+            thread,
+            f"has no pending interrupt with the id {listed(stale)}: it was answered already, or its deadline passed",
+            open_ids,
+            stale,
+        )
     if stale:
         warn(f"Thread {thread!r} is not waiting for {listed(stale)}, so only the other answers were taken.")
     return {pause_id: answer for pause_id, answer in resume.items() if pause_id in pending}

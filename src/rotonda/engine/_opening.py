@@ -12,11 +12,12 @@ from rotonda._diagnostics import listed, warn
 from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord, ThreadChange
 from rotonda.constants import START
-from rotonda.engine import _answers
+from rotonda.engine import _answers, _deadlines
 from rotonda.engine._attach import attach, commands_in, stand_at
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
 from rotonda.engine._schedule import Schedule, consume, slots, with_more
+from rotonda.engine._versions import carried_marks
 from rotonda.errors import EmptyInputError, SerializationError
 from rotonda.types import Command, Send
 
@@ -55,6 +56,8 @@ def begin(run: Run, input: Any) -> Job[None]:
 
 def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
     thread = recorder.hold.lease.thread if recorder.sets_status else None
+    if run.only_if and not (thread and run.only_if(thread)):
+        return
     run.replay = _named_checkpoints(run.configurable)
     named = run.replay.get("")
     digest_input = partial(_fingerprint, run, recorder, input, [*run.replay.values()])
@@ -62,6 +65,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     recorder.opening = ThreadChange(
         "running",
         graph=run.graph.name,
+        version=recorder.marks.get("version"),
         input_digest=fingerprint,
         metadata=recorder.metadata or None,
         idempotency_key=run.idempotency_key,
@@ -99,7 +103,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     if named and saved:
         made_for_it = saved.step.source in ("update", "fork")
         moment = (made_for_it and saved.step.parent_id) or named
-        recorder.marks = {"origin": named, "rewind": [moment, run.id]}
+        recorder.marks.update(origin=named, rewind=[moment, run.id])
     if saved is None or (input is not None and command is None):
         if not named:
             recorder.marks.pop("origin", None)
@@ -188,13 +192,27 @@ def _take_input(run: Run, input: Any) -> None:
         run.stop_at_breakpoint()
 
 
-def _continue(run: Run, recorder: Recorder) -> None:
+def _continue(run: Run, recorder: Recorder, answers: Mapping[str, Any] | None = None) -> None:
     run.check_nodes_exist()
+    _store_upgrade(run, recorder)
+    # Deadlines close where answers are kept: on the outermost run, unless a node itself resumes a subgraph.
+    records = run.records.values() if answers or not run.parent else ()
+    if run.step and (settled := _deadlines.settle(records, answers or {}, run.answered_by)):
+        recorder.note(run.step, settled)
     run.continuing, run.shown = True, run.values
     run.unasked = _answers.unclaimed(run.records)
     recorder.touched |= bool(run.schedule.next)
     for observer in run.observers:
         observer.resumed(run)
+
+
+def _store_upgrade(run: Run, recorder: Recorder) -> None:
+    """A migrated step goes on from a checkpoint of its own, so that the old one stays as it was written."""
+    if run.step and run.step is run.upgraded and run.schedule.next:
+        records = {slot: record for slot, record in run.records.items() if not slot.startswith(":command")}
+        run.move_to("update", run.values, run.schedule, marks=carried_marks(run.step))
+        run.records = records
+        recorder.note(run.step, [*records.values()])
 
 
 def _fork(run: Run, saved: Saved, is_latest: bool = True) -> None:
@@ -226,25 +244,21 @@ def _resume(
     run.replay = {}
     by_id = _answers.is_by_id(command.resume)
     status = thread.status if thread and thread.head == saved.step.id else "interrupted"
-    open_ids = [*_answers.waiting(run.records.values())]
+    waiting = _answers.waiting(run.records.values())
+    questions = {pause.id: pause for pause in waiting.values() if not pause.is_timer}
     if not by_id:
-        _check_bare_answer(run, recorder, saved, status, open_ids)
-    if status == "failed" and not open_ids:  # the answer may be why it failed, so a new one replaces it
-        open_ids = [pause.id for record in run.records.values() if not record.done for pause in record.pauses]
-    answers = _answers.match(command.resume, open_ids, run.thread_id)
-
-    answered = [
-        record for record in run.records.values() if any(pause.id in answers for pause in record.pauses)
-    ]
-    for record in answered:
-        given = {pause.id: answers[pause.id] for pause in record.pauses if pause.id in answers}
-        record.answers = {**(record.answers or {}), **given}
+        _check_bare_answer(run, recorder, saved, status, [*waiting])
+    if waiting and not questions:
+        until = _deadlines.spelled(_deadlines.wake_time(waiting.values()) or 0)
+        raise _answers.not_pending(run.thread_id, f"asks nothing: it sleeps until {until}")
+    if status == "failed" and not questions:  # the answer may be why it failed, so a new one replaces it
+        questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}
+    answers = _answers.match(command.resume, [*questions], run.thread_id)
+    _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers))
     unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None
     if unasked or command.update is not None or command.goto:
-        _add_command(run, recorder, command, unasked, answered)
-    elif answered:
-        recorder.note(saved.step, answered)
-    _continue(run, recorder)
+        _add_command(run, recorder, command, unasked)
+    _continue(run, recorder, answers)
 
 
 def _check_bare_answer(run: Run, recorder: Recorder, saved: Saved, status: str, open_ids: list[str]) -> None:
@@ -273,11 +287,11 @@ def _add_command(
     recorder: Recorder,
     command: Command[Any],
     answers: Mapping[str, Any] | None = None,
-    answered: list[TaskRecord] | None = None,
 ) -> None:
     """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
-    assert run.step is not None
     writes, goto = run.plan.parse_input(command)
+    _store_upgrade(run, recorder)
+    assert run.step is not None
     record = TaskRecord(
         f":command{len(commands_in(run.records))}",
         START,
@@ -289,7 +303,7 @@ def _add_command(
     )
     run.values = run.plan.keys.apply(run.values, [record], is_step=False)
     run.schedule = run.schedule._replace(next=with_more(run.schedule.next, goto))
-    recorder.note(run.step, [record, *(answered or ())])
+    recorder.note(run.step, [record])
     run.records, run.command = {**run.records, record.slot: record}, record
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from rotonda._diagnostics import add_note
 from rotonda.engine import _policies
 from rotonda.engine._answers import is_refused_answer
+from rotonda.engine._deadlines import Escalation
 from rotonda.engine._jobs import Job, SelfCancelled
-from rotonda.engine._schedule import routed
+from rotonda.engine._schedule import checked, routed
 from rotonda.errors import GraphBubbleUp, GraphInterrupt, NodeCancelledError, ParentCommand
 from rotonda.types import Command
 
@@ -37,6 +38,16 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             if node.cache:
                 yield from _policies.remember(task)
             task.done = True
+        except Escalation as escalation:
+            if task.parent:  # the node that started it escalates
+                task.failure = escalation
+            else:
+                task.leave_edges()
+                task.writes, task.goto, task.done = (
+                    [],
+                    checked(task.run.plan, escalation.args, task.name),
+                    True,
+                )
         except GraphInterrupt as pause:
             task.writes, task.goto = None, ()
             task.paused, task.pauses = True, tuple(pause.args[0])

@@ -71,6 +71,16 @@ def consume(plan: Plan, joins: Joins, ran: Collection[str]) -> dict[str, Sequenc
     }
 
 
+def rejoined(plan: Plan, joins: Joins) -> Joins:
+    """Stored progress of joins. If one has changed since, those with its target keep who has arrived."""
+    current = {name: arrived for name, arrived in joins.items() if name in plan.joins}
+    for name in joins.keys() - current.keys():
+        target = plan.nodes.get(name.rpartition(":")[2])
+        for join in target.awaits if target else ():
+            current.setdefault(join.name, sorted(join.sources.intersection(joins[name])))
+    return current
+
+
 def _complete(plan: Plan, joins: Joins, name: str) -> bool:
     return name in plan.joins and plan.joins[name].sources.issubset(joins[name])
 

@@ -13,6 +13,8 @@ from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine import _payloads
 from rotonda.engine._attach import as_commanded, lasting, thread_id_in, without_ids
 from rotonda.engine._schedule import path_of, slots
+from rotonda.engine._versions import upgrade
+from rotonda.errors import GraphVersionError
 from rotonda.types import PregelTask, StateSnapshot
 
 if TYPE_CHECKING:
@@ -45,15 +47,20 @@ def locate(graph: Program, config: Mapping[str, Any]) -> Place:
                     f"Subgraph {without_ids(namespace)} not found. The nodes with one are: {listed(known)}."
                 )
             graph = inner
+    require_saver(saver)
+    checkpoint = configurable.get("checkpoint_id")
+    return Place(
+        graph, saver, thread_id_in(configurable), _own(graph, namespace), checkpoint and str(checkpoint)
+    )
+
+
+def require_saver(saver: Any) -> Any:
     if not saver or saver is True:
         raise ValueError(
             "No checkpointer set, so there is no stored state. "
             "Compile the graph with checkpointer=InMemorySaver() or a SqliteSaver."
         )
-    checkpoint = configurable.get("checkpoint_id")
-    return Place(
-        graph, saver, thread_id_in(configurable), _own(graph, namespace), checkpoint and str(checkpoint)
-    )
+    return saver
 
 
 def _own(graph: Program, namespace: str) -> str:
@@ -86,7 +93,11 @@ def history(
 
 def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -> StateSnapshot:
     """The latest state also shows what the finished tasks of an unfinished step wrote."""
-    plan, step = place.graph.plan, saved.step
+    plan = place.graph.plan
+    if is_latest:
+        with suppress(GraphVersionError):  # an older program may still look
+            saved = upgrade(plan, saved)
+    step = saved.step
     values, schedule = as_commanded(plan, saved)
     order = {name: index for index, name in enumerate(plan.nodes)} if len(schedule.next) > 1 else {}
     scheduled = sorted(slots(plan, schedule.next), key=lambda task: -1 if task[2] else order.get(task[1], 0))
@@ -117,7 +128,9 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
 def _task(place: Place, saved: Saved, slot: str, name: str, is_latest: bool, subgraphs: bool) -> PregelTask:
     graph, task_id = place.graph, saved.step.task_id(slot)
     record = saved.tasks.get(slot) or TaskRecord(slot, name)
-    inner: Any = _payloads.subgraph_config(graph, place.thread_id, place.namespace, name, task_id)
+    inner: Any = _payloads.subgraph_config(
+        graph, place.thread_id, place.namespace, saved.step.known_as(slot, name), task_id
+    )
     if inner and subgraphs and (subgraph := graph._subgraph(name)):
         namespace = _own(subgraph, inner["configurable"]["checkpoint_ns"])
         inner["configurable"]["checkpoint_ns"] = namespace

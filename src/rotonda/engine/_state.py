@@ -63,6 +63,7 @@ class Keys:
     starts: dict[str, Callable[[], Any]] = field(default_factory=dict)
     channels: dict[str, BaseChannel] = field(default_factory=dict)
     untracked: frozenset[str] = frozenset()
+    secret: frozenset[str] = frozenset()
     pure: frozenset[str] = frozenset()  # keys whose reducer is known to leave its arguments alone
 
     def restore(self, stored: Mapping[str, Any]) -> Values:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import Context
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._context import CURRENT_TASK, TASK_KEY
@@ -18,6 +19,7 @@ from rotonda.engine._schedule import path_of
 from rotonda.errors import NodeError
 from rotonda.runtime import ExecutionInfo, Runtime
 from rotonda.types import Interrupt, Send
+from rotonda.types._control import Question
 
 if TYPE_CHECKING:
     from rotonda.engine._children import Children
@@ -102,7 +104,8 @@ class Task:
     @property
     def namespace(self) -> str:
         outer = self.parent.namespace if self.parent else self.run.namespace
-        own = f"{self.node.name}:{self.id}"
+        name = self.step.known_as(self.slot, self.name) if self.step and not self.handling else self.node.name
+        own = f"{name}:{self.id}"
         return f"{outer}|{own}" if outer else own
 
     @property
@@ -230,10 +233,10 @@ class Task:
 
     # What the node calls
 
-    def ask(self, question: Any, schema: Any) -> Any:
+    def ask(self, question: Question) -> Any:
         pause_id = interrupt_id(self.id + self.scope, self.count("asks"))
         imported = self.step.marks.get("pause_ids", {}) if self.step else {}
-        return answer_to(self, imported.get(pause_id, pause_id), question, schema)
+        return answer_to(self, imported.get(pause_id, pause_id), question)
 
     def heartbeat(self) -> None:
         (self.trunk or self).last_progress = time.monotonic()
@@ -284,6 +287,11 @@ class Task:
         self.failure = self._id = None
         self.attempts = 0
 
+    def leave_edges(self) -> None:
+        """An escalation: what follows the node must not run as if its question had been answered."""
+        self.node = replace(self.node, edges=(), routers=(), feeds=(), cache=None)
+        self.notes = {**(self.notes or {}), "escalated": True}
+
     def reject(self, error: BaseException) -> None:
         """Its result cannot be kept, so it has to run again."""
         self.writes, self.goto, self.done = None, (), False
@@ -313,6 +321,8 @@ class Task:
         self.done = self.cached = record.done
         self.pauses, self.answers = record.pauses, dict(record.answers or {}) or None
         self.notes = record.notes
+        if record.done and self.notes and self.notes.get("escalated"):
+            self.leave_edges()
         if record.done:
             self.started, self.seconds, self.attempts = record.started, record.seconds, record.attempts
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import is_dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from typing_extensions import TypedDict
 
 from rotonda._diagnostics import did_you_mean, listed, warn
 from rotonda._langchain import observe
+from rotonda._masking import mask
 from rotonda._optional import is_model_class
 from rotonda.constants import INTERRUPT
 from rotonda.engine._attach import nest
@@ -45,6 +47,7 @@ class Options(TypedDict, total=False):
     subgraphs: bool
     idempotency_key: str | None
     busy_timeout: float | None
+    answered_by: str | None
 
 
 def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Options) -> Run:
@@ -60,7 +63,10 @@ def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Op
         modes = _checked_modes(options.get("print_mode") or ()) | (
             {"values", "updates"} if is_debugging else set()
         )
-        run.observers = [*run.observers, Streamer(run, modes, _print, options.get("subgraphs", False))]
+        run.observers = [
+            *run.observers,
+            Streamer(run, modes, partial(_print, run), options.get("subgraphs", False)),
+        ]
     return run
 
 
@@ -88,6 +94,7 @@ def _apply(
     control: RunControl | None = None,
     idempotency_key: str | None = None,
     busy_timeout: float | None = None,
+    answered_by: str | None = None,
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
@@ -117,6 +124,7 @@ def _apply(
         raise ValueError(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
+    run.answered_by = answered_by
     run.control = control or run.control
     run.idempotency_key, run.busy_timeout = idempotency_key, busy_timeout
 
@@ -135,8 +143,10 @@ def _checked_modes(modes: Modes) -> set[str]:
     return named
 
 
-def _print(namespace: Namespace, mode: str, data: Any) -> None:
-    print(f"[{mode}]" + (f"[graph={namespace}]" if namespace else ""), repr(data))
+def _print(run: Run, namespace: Namespace, mode: str, data: Any) -> None:
+    print(
+        f"[{mode}]" + (f"[graph={namespace}]" if namespace else ""), repr(mask(data, run.graph.secret_keys))
+    )
 
 
 def result_of(run: Run, version: Version) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HISTORY_PAGE = 20
+_DRAWN_DEPTH = 5  # of the subgraphs in the description that is stored for viewers
 
 
 class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
@@ -245,16 +247,23 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     def version(self) -> str | None:
         return self.plan.versions.current if self.plan.versions else None
 
-    @property
+    @cached_property
     def secret_keys(self) -> frozenset[str]:
         """The keys marked `Secret`, here and in subgraphs."""
-        return self.plan.keys.secret.union(*(inner.plan.keys.secret for _, inner in self.get_subgraphs(recurse=True)))
+        return self.plan.keys.secret.union(
+            *(inner.plan.keys.secret for _, inner in self.get_subgraphs(recurse=True))
+        )
 
     def _describe(self) -> bytes:
         import json
 
-        drawing = self.get_graph(xray=True).to_json()
-        shape = {"name": self.name, "version": self.version, "secret": sorted(self.secret_keys), "graph": drawing}
+        drawing = self.get_graph(xray=_DRAWN_DEPTH).to_json()
+        shape = {
+            "name": self.name,
+            "version": self.version,
+            "secret": sorted(self.secret_keys),
+            "graph": drawing,
+        }
         return json.dumps(shape, default=str).encode()
 
     # The node cache
@@ -281,14 +290,17 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, CompiledGraph[Any, Any, Any, Any]]]:
         """The graphs that its nodes are or call, by node name. Deeper ones are named `outer|inner`."""
+        return (found for found in self._walk(recurse, ()) if namespace in (None, found[0]))
+
+    def _walk(
+        self, recurse: bool, around: tuple[int, ...]
+    ) -> Iterator[tuple[str, CompiledGraph[Any, Any, Any, Any]]]:
         for name in self.plan.nodes:
             if graph := self._subgraph(name):
-                if namespace in (None, name):
-                    yield name, graph
-                deeper = graph.get_subgraphs(recurse=True) if recurse else ()
-                for inner, found in deeper:
-                    if namespace in (None, f"{name}|{inner}"):
-                        yield f"{name}|{inner}", found
+                yield name, graph
+                if recurse and id(graph.plan) not in around:  # two graphs may call each other
+                    deeper = graph._walk(True, (*around, id(self.plan)))
+                    yield from ((f"{name}|{inner}", found) for inner, found in deeper)
 
     async def aget_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False

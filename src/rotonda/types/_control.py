@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
-from typing import Any, ClassVar, Generic, Literal
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Generic, Literal, NamedTuple
 
 from typing_extensions import TypeVar
 
@@ -78,6 +78,8 @@ class Interrupt(Generic[Answer]):
     value: Any
     id: str = "placeholder-id"
     response_schema: dict[str, Any] | None = field(default=None, kw_only=True)
+    deadline: float | None = field(default=None, kw_only=True, repr=False)  # Unix time
+    is_timer: bool = field(default=False, kw_only=True, repr=False)  # from `sleep()`: nobody can answer it
 
     @property
     def interrupt_id(self) -> str:
@@ -92,10 +94,47 @@ class Overwrite:
     type: Literal["__overwrite__"] = "__overwrite__"
 
 
-def interrupt(value: Any, *, response_schema: Any = None) -> Any:
+NO_DEFAULT: Any = ...
+
+
+class Question(NamedTuple):
+    """The arguments of one `interrupt()` call."""
+
+    value: Any
+    response_schema: Any = None
+    deadline: datetime | timedelta | float | None = None
+    default: Any = NO_DEFAULT
+    escalate_to: str | None = None
+    is_timer: bool = False
+
+
+def interrupt(
+    value: Any,
+    *,
+    response_schema: Any = None,
+    deadline: datetime | timedelta | float | None = None,
+    default: Any = NO_DEFAULT,
+    escalate_to: str | None = None,
+) -> Any:
     """Pause the run and show `value` to the caller, who answers with `Command(resume=...)`.
 
     On resume the node starts again from its top, and this call returns the answer. With a type as
     `response_schema` the answer is validated and converted; a dict is shown to the caller as JSON schema.
+
+    Once a `deadline` has passed, counted from the first asking, this call returns `default`, or the run
+    goes to the node `escalate_to` instead of along this node's edges, or else it raises `DeadlinePassedError`.
     """
-    return current_task("interrupt()").ask(value, response_schema)
+    fallbacks = (default is not NO_DEFAULT) + (escalate_to is not None)
+    if fallbacks > (deadline is not None):
+        raise TypeError(
+            "interrupt() takes either default= or escalate_to=, and only together with deadline=."
+        )
+    return current_task("interrupt()").ask(Question(value, response_schema, deadline, default, escalate_to))
+
+
+def sleep(until: datetime | timedelta | float) -> None:
+    """Pause the run until a date, or for a span or a number of seconds, with no process waiting.
+
+    `graph.wake_due()` continues it. As after `interrupt()`, the node then starts again from its top.
+    """
+    current_task("sleep()").ask(Question(None, deadline=until, default=None, is_timer=True))

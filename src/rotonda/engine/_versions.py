@@ -1,0 +1,158 @@
+"""Upgrading a checkpoint that an earlier version of the graph wrote."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from rotonda._diagnostics import add_note, brief
+from rotonda.checkpoint._records import Saved, Step, Target, TaskRecord
+from rotonda.constants import START
+from rotonda.engine._schedule import path_of, slots, with_more
+from rotonda.errors import GraphVersionError
+from rotonda.types import Migration, Send
+
+if TYPE_CHECKING:
+    from rotonda.engine._plan import Plan
+
+Version = int | str
+Migrations = Mapping[Any, Migration | Callable[[dict[str, Any]], Mapping[str, Any]]]
+
+
+def rank(version: Version | None) -> tuple[int, ...]:
+    """Versions are ordered, so that a worker can tell a thread that is too new for it. None is the oldest."""
+    if version is None:
+        return ()
+    if not re.fullmatch(r"v?[0-9]+([.-][0-9]+)*", str(version)):
+        raise ValueError(
+            f"A graph's version must be numbers that grow, such as 3, '1.4' or '2026-03-01', not {version!r}."
+        )
+    return tuple(map(int, re.findall("[0-9]+", str(version))))
+
+
+@dataclass(frozen=True, slots=True)
+class Versions:
+    current: str
+    migrations: Sequence[tuple[tuple[int, ...], Migration]]  # oldest first
+
+    @classmethod
+    def of(cls, version: Version | None, migrations: Migrations | None) -> Versions | None:
+        ranked = [
+            (rank(target), given if isinstance(given, Migration) else Migration(state=given))
+            for target, given in (migrations or {}).items()
+        ]
+        if any(target > rank(version) for target, _ in ranked):
+            raise ValueError(
+                f"The graph's version is {version!r}, and it has a migration to a later one. Each key of "
+                "migrations= is the version that it upgrades to; give the latest as version=."
+            )
+        rank(version)
+        return None if version is None else cls(str(version), sorted(ranked, key=lambda entry: entry[0]))
+
+    def current_name(self, node: str) -> str:
+        for _, migration in self.migrations:
+            node = migration.nodes.get(node, node)
+        return node
+
+
+def upgrade(plan: Plan, saved: Saved) -> Saved:
+    """`saved` as this version of the graph needs it, or itself if nothing changes. Nothing is written."""
+    stored, versions = saved.step.marks.get("version"), plan.versions
+    current = versions.current if versions else None
+    if stored == current:
+        return saved
+    if rank(stored) > rank(current):
+        raise GraphVersionError(
+            f"Thread {saved.thread_id!r} was last run by version {stored} of the graph, and this is "
+            f"{f'version {current}' if current else 'one with no version'}. Run it with the newer code, "
+            "or compile this graph with a version= that is at least as high."
+        )
+    for target, migration in versions.migrations if versions else ():
+        if target > rank(stored):
+            saved = _renamed(plan, saved, migration.nodes) if migration.nodes else saved
+            saved = _restated(plan, saved, migration.state, target) if migration.state else saved
+    return saved
+
+
+def _renamed(plan: Plan, saved: Saved, names: Mapping[str, str]) -> Saved:
+    """A renamed task keeps its id and its subgraph's namespace, and so its pause and its progress."""
+
+    def name(old: str) -> str:
+        before, handler, node = old.rpartition("__error_handler__")
+        return before + handler + names.get(node, node)
+
+    def target(old: Target) -> Target:
+        return name(old) if isinstance(old, str) else Send(name(old.node), old.arg, timeout=old.timeout)
+
+    def slot(old: str) -> str:
+        return re.sub(r"^[^|/:]+", lambda node: name(node[0]), old)
+
+    def record(old: TaskRecord) -> TaskRecord:
+        return replace(old, slot=slot(old.slot), node=name(old.node), goto=[*map(target, old.goto)])
+
+    step = saved.step
+    known_as = {slot(old): step.known_as(old, node) for old, node, _ in slots(plan, step.next)}
+    joins = {}
+    for join, arrived in step.joins.items():
+        sources, _, end = join.rpartition(":")
+        joins[f"{sources}:{name(end)}"] = [*map(name, arrived)]
+    step = replace(
+        step,
+        next=with_more([], [*map(target, step.next)]),
+        joins=joins,
+        deferred=[*map(name, step.deferred)],
+        ran=[*map(record, step.ran)],
+        marks={
+            **step.marks,
+            "task_ids": {slot(old): task for old, task in _task_ids(plan, saved).items()},
+            "known_as": known_as,
+        },
+    )
+    return saved._replace(step=step, tasks={slot(old): record(task) for old, task in saved.tasks.items()})
+
+
+def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: tuple[int, ...]) -> Saved:
+    """Writes that wait for their step have the old shape, so they join the state before it is migrated."""
+    step, tasks = saved.step, dict(saved.tasks)
+    waiting = [
+        record
+        for record in tasks.values()
+        if record.writes
+        and "|" not in record.slot
+        and (not saved.closed or record.slot.startswith(":command"))
+    ]
+    scheduled = list(step.next)
+    if scheduled and isinstance(first := scheduled[0], Send) and first.node == START:
+        written = [write for write in first.arg if not write[0].startswith(":")]
+        waiting = [*(record for record in waiting if record.slot != START), TaskRecord(START, START, written)]
+        scheduled[0] = Send(START, [write for write in first.arg if write[0].startswith(":")])
+    values = plan.keys.restore(step.values)
+    for record in sorted(waiting, key=lambda record: (record.node != START, path_of(record.slot))):
+        values = plan.keys.apply(values, [record], trial=True, is_step=False)
+        if record.slot in tasks:
+            tasks[record.slot] = replace(tasks[record.slot], writes=[])
+    where = f"the migration of thread {saved.thread_id!r} to version {'.'.join(map(str, target))}"
+    try:
+        migrated = migrate(dict(plan.keys.stored(values)))
+    except Exception as error:
+        add_note(error, f"During {where}. The thread is unchanged.")
+        raise
+    if not isinstance(migrated, Mapping):
+        raise GraphVersionError(
+            f"Expected the whole state as a dict from {where}, and got {brief(migrated)}."
+        )
+    marks = {**step.marks, "task_ids": _task_ids(plan, saved)}
+    return saved._replace(step=replace(step, values=dict(migrated), next=scheduled, marks=marks), tasks=tasks)
+
+
+def _task_ids(plan: Plan, saved: Saved) -> dict[str, str]:
+    scheduled = [slot for slot, _, _ in slots(plan, saved.step.next)]
+    handlers = [f"{slot}|error" for slot, record in saved.tasks.items() if record.error]
+    return {slot: saved.step.task_id(slot) for slot in (*scheduled, *saved.tasks, *handlers)}
+
+
+def carried_marks(step: Step) -> dict[str, Any]:
+    """What the checkpoint that stores an upgrade keeps of the one before it."""
+    return {name: mark for name, mark in step.marks.items() if name not in ("version", "shape", "secret")}

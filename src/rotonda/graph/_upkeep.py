@@ -1,0 +1,87 @@
+"""Work on all of a graph's threads: waking those that are due, recovering, and checking before a deploy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from rotonda import _clock
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint.base import Thread
+from rotonda.engine._attach import lasting, stand_at
+from rotonda.engine._jobs import Job, blocking
+from rotonda.engine._plan import Program
+from rotonda.engine._run import Run
+from rotonda.engine._schedule import slots
+from rotonda.engine._snapshots import require_saver
+from rotonda.errors import ThreadBusyError
+from rotonda.graph import _calls, _config
+from rotonda.types import ThreadProblem
+
+if TYPE_CHECKING:
+    from rotonda.graph._calls import Graph, Options
+
+
+def wake_due(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
+    now = _clock.now()
+
+    def is_due(thread: Thread) -> bool:
+        return thread.wake_at is not None and thread.wake_at <= now
+
+    return _continue_each(graph, config, is_async, options, is_due, due_by=now)
+
+
+def recover(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
+    def was_cut_off(thread: Thread) -> bool:
+        return thread.status == "running"
+
+    return _continue_each(graph, config, is_async, options, was_cut_off, status="running", held=False)
+
+
+def _continue_each(
+    graph: Graph, config: Any, is_async: bool, options: Options, still: Callable[[Thread], bool], **query: Any
+) -> Job[dict[str, Any]]:
+    """`still` is asked again under the lease, so that of several callers only one runs a thread."""
+    saver = require_saver(graph.checkpointer)
+    outcomes: dict[str, Any] = {}
+    for thread in (yield blocking(lambda: list(saver.threads(graph=graph.name, **query)))):
+        stored = _config.merge({"configurable": dict(thread.metadata)}, config)
+        own = _config.merge(stored, {"configurable": {"thread_id": thread.thread_id}})
+        run = _calls.prepare(graph, own, is_async, graph.plan.output, {"busy_timeout": 0, **options})
+        run.only_if = still
+        try:
+            yield from _calls.job_of(run, None)
+        except ThreadBusyError:
+            continue
+        except Exception as error:
+            outcomes[thread.thread_id] = error
+        else:
+            if run.step:
+                outcomes[thread.thread_id] = _calls.result_of(run, "v1")
+    return outcomes
+
+
+def check_threads(graph: Graph, saver: Any) -> Iterator[ThreadProblem]:
+    for thread in require_saver(saver).threads(graph=graph.name, status=("running", "interrupted", "failed")):
+        try:
+            _try_to_continue(graph, saver, thread.thread_id, "")
+        except Exception as error:
+            yield ThreadProblem(thread.thread_id, f"{type(error).__name__}: {error}")
+
+
+def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str) -> None:
+    """Do all that a run does before it calls a node, in this graph and the subgraphs that are under way."""
+    for saved in ledger_of(saver).read(thread_id, namespace, limit=1):
+        run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, False)
+        stand_at(run, saved)
+        run.check_nodes_exist()
+        for slot, name, send in slots(run.plan, run.schedule.next):
+            if slot in run.records and run.records[slot].done:
+                continue
+            if send is None:
+                run.plan.nodes[name].view.read(run.values)
+            if run.step and (inner := graph._subgraph(name)):
+                path = f"{namespace}|{run.step.known_as(slot, name)}:{run.step.task_id(slot)}".lstrip("|")
+                _try_to_continue(
+                    inner, saver, thread_id, lasting(path) if inner.checkpointer is True else path
+                )

@@ -1,0 +1,65 @@
+import operator
+from dataclasses import dataclass
+from typing import Annotated
+
+from langchain_core.tracers.context import collect_runs
+from support.graphs import THREAD, chain
+from typing_extensions import TypedDict
+
+from rotonda._masking import MASK, mask
+from rotonda.channels import UntrackedValue
+from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.types import Command, Secret, Send, interrupt
+
+
+class Payment(TypedDict, total=False):
+    iban: Annotated[str, Secret]
+    cards: Annotated[list, operator.add, Secret]
+    pin: Annotated[str, UntrackedValue]
+    amount: int
+
+
+def test_a_secret_key_reaches_nodes_and_the_caller_but_not_logs_or_traces(capsys):
+    graph = chain(Payment, pay=lambda state: {"cards": [state["iban"]]}).compile()
+    with collect_runs() as traces:
+        result = graph.invoke(
+            {"iban": "ES-7777", "cards": ["one"], "amount": 31}, print_mode=["values", "tasks", "updates"]
+        )
+    assert result["cards"] == ["one", "ES-7777"]
+    [root] = traces.traced_runs
+    for shown in (
+        capsys.readouterr().out,
+        repr([(run.inputs, run.outputs) for run in (root, *root.child_runs)]),
+    ):
+        assert "ES-7777" not in shown
+        assert MASK in shown
+        assert "'amount': 31" in shown
+
+
+def test_masking_reaches_into_records_commands_and_sends():
+    @dataclass
+    class Account:
+        iban: str
+
+    value = Command(update=[("iban", "s3cret")], goto=[Send("pay", {"accounts": (Account("s3cret"),)})])
+    assert "s3cret" not in repr(mask(value, {"iban"}))
+    assert mask(value, {"other"}) is value
+
+
+def test_untracked_keys_and_credentials_never_reach_the_file(tmp_path):
+    builder = chain(Payment, read=lambda state: {"pin": state["pin"] + "-again"})
+    builder.add_node("pay", lambda state: {"amount": interrupt("ok?")})
+    builder.add_conditional_edges("read", lambda state: Send("pay", state))
+    configurable = {
+        "thread_id": "t-1",
+        "openaiApiKey": "hidden-1",
+        "db": "postgresql://u:hidden-2@db/x",
+        "max_tokens": 5,
+    }
+    with SqliteSaver(tmp_path / "runs.db") as saver:
+        graph = builder.compile(saver)
+        graph.invoke(
+            {"pin": "hidden-3"}, {"configurable": configurable, "metadata": {"auth_token": "hidden-4"}}
+        )
+        assert graph.get_state(THREAD).metadata["max_tokens"] == 5
+        assert not any(b"hidden" in file.read_bytes() for file in tmp_path.iterdir())
