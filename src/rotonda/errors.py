@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rotonda.types import Command, Interrupt
 
 __all__ = [
+    "BudgetExceededError",
     "CorruptCheckpointError",
     "DeadlinePassedError",
     "DecryptionError",
@@ -211,6 +212,16 @@ class GraphDrained(GraphBubbleUp):
     def __init__(self, reason: str = "shutdown") -> None:
         super().__init__(f"Graph drained: {reason}")
         self.reason = reason
+
+
+class BudgetExceededError(GraphBubbleUp):
+    """A `Budget` is spent. No retry or error handler takes this, and the thread can go on under a larger one."""
+
+    def __init__(self, message: str, budget: str = "", limit: float = 0, spent: float = 0) -> None:
+        super().__init__(message)
+        self.budget = budget  # "steps", "tokens", "cost" or "seconds"
+        self.limit = limit
+        self.spent = spent
 
 
 # Storage

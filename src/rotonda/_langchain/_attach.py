@@ -11,6 +11,7 @@ from langchain_core.runnables.config import get_callback_manager_for_config
 from rotonda._langchain._live import LiveStreams, Tap
 from rotonda._langchain._runnables import FIRST_STEP
 from rotonda._langchain._tracing import Tracing
+from rotonda._langchain._usage import UsageTap
 from rotonda.engine._streams import Streamer
 
 if TYPE_CHECKING:
@@ -27,17 +28,18 @@ def watch_streams(run: Run) -> None:
 def trace(run: Run, input: Any) -> None:
     config: Any = {**run.config, "metadata": run.metadata}
     manager = get_callback_manager_for_config(config)
-    for tap in [handler for handler in manager.handlers if isinstance(handler, Tap)]:
+    for tap in [handler for handler in manager.handlers if isinstance(handler, (Tap, UsageTap))]:
         manager.remove_handler(tap)  # callbacks_for chooses each task's
     if manager.handlers:
         run.observers = [*run.observers, Tracing(run, input, manager)]
 
 
 def callbacks_for(task: Task) -> Any:
-    """Even with no handler a task has a manager, since `dispatch_custom_event` insists on a parent run."""
+    """Even when nothing is traced, the manager has a parent run, since `dispatch_custom_event` insists on one."""
     kind = AsyncCallbackManager if task.run.is_async else CallbackManager
     around = getattr(task.run.config.get("callbacks"), "handlers", ())
     own: list[BaseCallbackHandler] = [tap for tap in around if isinstance(tap, Tap) and tap.also_serves(task)]
+    own.append(UsageTap(task))
     for observer in task.run.observers:
         if isinstance(observer, LiveStreams):
             own += observer.taps(task)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 class Lease:
     thread: Thread | None = None  # as it was when taken, without its `interrupts`; None for a new thread
     parked: Any = None  # for the engine
+    spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
     _row: ThreadRow  # follows this lease's own writes of the head, status and metadata
     _run_key: str | None = None
     _run_head: str | None = None  # as last stored for that key
@@ -71,6 +73,14 @@ class Lease:
         """The root checkpoint at which the run with this key last stood."""
         return self.backend.head_of_run(self.thread_id, idempotency_key)
 
+    def set_ttl(self, ttl: float | None) -> None:
+        expires_at = self._ledger.expiry.deadline(ttl, time.time())
+        if not self.backend.commit(
+            Commit(self.thread_id, self.token, {"ttl": ttl, "expires_at": expires_at})
+        ):
+            raise self._lost()
+        self._row.ttl, self._row.expires_at = ttl, expires_at
+
     def renew(self) -> None:
         with suppress(StorageError):  # the run meets the failure in its next write, if it lasts
             if not self.backend.renew(self.thread_id, self.token, self._ledger.lease_seconds):
@@ -101,6 +111,8 @@ class Lease:
             raise self._lost()
         row, now = self._row, time.time()
         fields = changed_fields(change, row, self.frames, now) if change else {}
+        if change and (expires_at := self._ledger.expiry.deadline(row.ttl, now)) != row.expires_at:
+            fields["expires_at"] = expires_at
         if checkpoints:
             if not checkpoints[-1].namespace:
                 fields["head"] = checkpoints[-1].id
@@ -108,6 +120,8 @@ class Lease:
                 fields.update(status="running", changed_at=now)
         if fields or checkpoints or tasks or not release:
             fields["updated_at"] = now
+            if self.spend and "spend" not in fields:
+                fields["spend"] = json.dumps(self.spend())
         commit = Commit(self.thread_id, self.token, fields, checkpoints, pieces, tasks, cleared)
         if change or release:
             self._remember_run(commit, change)
@@ -130,10 +144,13 @@ class Lease:
             row.head = fields.get("head", row.head)
         if "status" in fields:
             row.status, row.metadata = fields["status"], fields.get("metadata", row.metadata)
+        row.expires_at = fields.get("expires_at", row.expires_at)
         if commit.runs:
             self._run_head = commit.runs[0][1]
         if release:
             self._end()
+            if change and row.expires_at is not None:
+                self._ledger.sweep_if_due()
 
     def _remember_run(self, commit: Commit, change: ThreadChange | None) -> None:
         if change and change.idempotency_key is not None:

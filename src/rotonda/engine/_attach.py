@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from rotonda.engine._run import Run
     from rotonda.engine._task import Task
 
+_CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits")
+
 
 def nest(run: Run, caller: Task) -> None:
     """Make `run` a subgraph of the task that calls it, with that run's services."""
@@ -88,6 +90,9 @@ def attach(run: Run) -> Job[Recorder]:
     if hold.owned:
         hold.lease.parked = run.outbox
         recorder.sets_status = not run.namespace
+        if run.meter and recorder.sets_status:
+            run.meter.open_account(hold.lease)
+            recorder.meter = run.meter
     if hold.ledger.blocking and not run.namespace:  # viewers in other processes have no code to draw from
         recorder.marks["shape"] = yield from _stored_shape(run.graph, hold)
     if run.parent and run.graph.checkpointer is True:
@@ -122,7 +127,7 @@ def stand_at(run: Run, saved: Saved | None) -> None:
     run.records = {} if saved.closed else saved.tasks
     if run.recorder and not run.parent:
         run.recorder.marks.update(
-            (name, step.marks[name]) for name in ("origin", "rewind") if name in step.marks
+            (name, step.marks[name]) for name in _CARRIED_MARKS if name in step.marks
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda.engine._jobs import Job
@@ -57,6 +57,9 @@ class Observer:
 
     def paused(self, run: Run, tasks: Sequence[Task]) -> None:
         """The run stops for these tasks' questions or, with no tasks, at a breakpoint."""
+
+    def used(self, task: Task, model: str | None, provider: str | None, usage: Mapping[str, float]) -> None:
+        """A running task has called a model."""
 
     def sent(self, task: Task, mode: str, data: Any) -> None:
         """A running task has something for the `custom`, `messages` or `tools` stream."""

@@ -174,6 +174,8 @@ def _take_input(run: Run, input: Any) -> None:
             f"Received no input for {START}: None continues an earlier run, and {where}. "
             "Pass the input, or {} to start with an empty state."
         )
+    if run.recorder:
+        run.recorder.marks.pop("run_began", None)  # a budget per run counts from here
     plan, before = run.plan, run.schedule
     payload = input
     if plan.entry == START:

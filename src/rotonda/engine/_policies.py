@@ -10,6 +10,7 @@ from rotonda._diagnostics import add_note
 from rotonda.engine._jobs import Action, Job, sleep
 from rotonda.errors import NodeTimeoutError, SerializationError
 from rotonda.types import RetryPolicy
+from rotonda.types._policies import retry_after
 
 if TYPE_CHECKING:
     from rotonda.engine._plan import NodePlan
@@ -29,6 +30,11 @@ def wait_for_retry(task: Task, error: Exception) -> Job[bool]:
         )
     except OverflowError:
         delay = policy.max_interval
+    if (asked := retry_after(error)) is not None:
+        if asked > policy.max_interval:
+            add_note(error, f"The server asks for a wait of {asked:g} s, which is over the policy's max_interval.")
+            return False
+        delay = max(delay, asked)
     if policy.jitter:
         import random
 

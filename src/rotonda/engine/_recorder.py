@@ -21,6 +21,7 @@ from rotonda.types import Interrupt, Send
 
 if TYPE_CHECKING:
     from rotonda.checkpoint._ledger import Journal
+    from rotonda.engine._meter import Meter
     from rotonda.engine._run import Run
     from rotonda.engine._schedule import Schedule
     from rotonda.engine._state import Values
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 class Recorder:
     journal: Journal
+    meter: Meter | None = None  # of the run that keeps the thread's account
 
     def __init__(self, run: Run, hold: Hold) -> None:
         self.hold = hold
@@ -126,6 +128,8 @@ class Recorder:
         yield from self._catch_up()
         self.stage_held_back()
         change = self._change(status, pauses) if self.sets_status else None
+        if change and self.meter:
+            change.spend = self.meter.of_thread()
         yield from self.hold.call(lambda: self.journal.flush(change, release=self.hold.owned))
         self.hold.owned = self.touched = False
 

@@ -21,6 +21,7 @@ from rotonda.engine._state import Values, View
 from rotonda.engine._task import Task
 from rotonda.engine._together import run_together
 from rotonda.errors import (
+    BudgetExceededError,
     GraphBubbleUp,
     GraphDrained,
     GraphInterrupt,
@@ -34,6 +35,7 @@ from rotonda.types import Durability, Interrupt
 
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import Thread
+    from rotonda.engine._meter import Meter
     from rotonda.engine._observer import Observer
     from rotonda.engine._plan import Program
     from rotonda.engine._recorder import Recorder
@@ -51,6 +53,8 @@ class Run:
     durability: Durability = "sync"
     user_context: Any = None
     observers: Sequence[Observer] = ()
+    meter: Meter | None = None
+    attempt_observers: Sequence[Observer] = ()  # those and the meter, which needs no other event
     outbox: Outbox | None = None  # set if the caller streams
     live = False  # the caller wants events while a node is still running
     idempotency_key: str | None = None
@@ -293,7 +297,7 @@ class Run:
 
     def _pause(self, tasks: Sequence[Task]) -> Job[None]:
         finished = [task for task in tasks if task.done]
-        pauses = [pause for task in self.tasks if task.paused for pause in task.pauses]
+        pauses = [*{pause.id: pause for task in self.tasks if task.paused for pause in task.pauses}.values()]
         if self.shows(finished):
             self.shown = self.plan.keys.apply(self.values, finished, trial=True)
         elif self.shown is None and pauses and not self.output.bare:
@@ -311,7 +315,7 @@ class Run:
         if not recorder.touched or isinstance(error, (StorageError, LeaseLostError)):
             return
         status: Status = "failed" if isinstance(error, Exception) else "running"
-        if isinstance(error, GraphBubbleUp):
+        if isinstance(error, GraphBubbleUp) and not isinstance(error, BudgetExceededError):
             status = "running"
         elif any(is_refused_answer(task, error) for task in self.tasks):
             status = "interrupted"

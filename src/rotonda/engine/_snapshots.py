@@ -121,7 +121,7 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
         _payloads.timestamp(step.created),
         _payloads.address(place.thread_id, place.namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
-        tuple(pause for task in tasks for pause in task.interrupts),
+        tuple({pause.id: pause for task in tasks for pause in task.interrupts}.values()),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -68,6 +68,7 @@ class Task:
     attempts = 0
     last_progress = 0.0
     notes: dict[str, Any] | None = None
+    counted_replies: Collection[str] = ()  # the ids of the messages whose usage LangChain reported
 
     _counts: dict[str, int] | None = None
     _calls = 0

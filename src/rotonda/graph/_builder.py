@@ -27,6 +27,7 @@ from rotonda.typing import ContextT, InputT, OutputT, StateT
 if TYPE_CHECKING:
     from rotonda.cache.base import BaseCache
     from rotonda.store.base import BaseStore
+    from rotonda.usage._budget import Budgets
 
 Timeout = float | timedelta | TimeoutPolicy | None
 PathMap = Mapping[Any, str] | Sequence[str] | None
@@ -247,6 +248,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         transformers: Sequence[Any] | None = None,
         checkpoint: Checkpointer = None,
         strict: bool = False,
+        budget: Budgets | None = None,
         version: int | str | None = None,
         migrations: Migrations | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
@@ -286,6 +288,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             interrupt_before=interrupt_before if interrupt_before == "*" else _names(interrupt_before),
             interrupt_after=interrupt_after if interrupt_after == "*" else _names(interrupt_after),
             debug=debug,
+            budget=budget,
         )
 
     def _new_name(self, given: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from typing_extensions import TypedDict
 
+from rotonda._context import CURRENT_TASK
 from rotonda._diagnostics import did_you_mean, listed, warn
 from rotonda._langchain import observe
 from rotonda._masking import mask
@@ -16,6 +17,7 @@ from rotonda._optional import is_model_class
 from rotonda.constants import INTERRUPT
 from rotonda.engine._attach import nest
 from rotonda.engine._jobs import Job
+from rotonda.engine._meter import install as install_meter
 from rotonda.engine._opening import begin
 from rotonda.engine._run import Run
 from rotonda.engine._state import View
@@ -26,6 +28,7 @@ from rotonda.types import All, Durability, GraphOutput, StreamMode
 
 if TYPE_CHECKING:
     from rotonda.graph._compiled import CompiledGraph
+    from rotonda.usage._budget import Budgets
 
     Graph = CompiledGraph[Any, Any, Any, Any]
 
@@ -47,6 +50,7 @@ class Options(TypedDict, total=False):
     subgraphs: bool
     idempotency_key: str | None
     busy_timeout: float | None
+    budget: Budgets | None
     answered_by: str | None
 
 
@@ -58,6 +62,12 @@ def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Op
         nest(run, caller)
     if options:
         _apply(graph, run, **options)
+    if (budget := options.get("budget")) is not None or (budget := graph.budget) is not None:
+        from rotonda.usage._budget import Guard
+
+        run.observers = [*run.observers, Guard(run, budget)]
+    elif run.saver or CURRENT_TASK.get() or caller:
+        install_meter(run)
     if graph.debug or options.get("debug") or options.get("print_mode"):
         is_debugging = graph.debug if options.get("debug") is None else options["debug"]
         modes = _checked_modes(options.get("print_mode") or ()) | (
@@ -71,8 +81,11 @@ def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Op
 
 
 def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
-    if run.langchain_config or run.config.get("callbacks") or "messages" in modes or "tools" in modes:
+    meter = run.meter
+    is_watched = "messages" in modes or "tools" in modes or (meter and meter.limits_usage)
+    if run.langchain_config or run.config.get("callbacks") or is_watched:
         observe(run, input)
+    run.attempt_observers = (meter, *run.observers) if meter else run.observers
     opening = begin(run, input)
     for observer in run.observers:
         opening = observer.around_opening(run, opening)

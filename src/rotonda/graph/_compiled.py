@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rotonda.engine._snapshots import Place
     from rotonda.graph._builder import StateGraph
     from rotonda.graph._drawing import Graph
+    from rotonda.usage._budget import Budgets
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     config: Config | None = None
     step_timeout: float | None = None
+    budget: Budgets | None = None
     stream_mode: Modes = "updates"
 
     def __init__(
@@ -57,7 +59,12 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         interrupt_before: Collection[str] = (),
         interrupt_after: Collection[str] = (),
         debug: bool = False,
+        budget: Budgets | None = None,
     ) -> None:
+        if budget is not None:
+            from rotonda.usage._budget import as_budgets
+
+            self.budget = as_budgets(budget)
         if checkpointer is not None and not isinstance(checkpointer, bool):
             from rotonda.checkpoint._ledger import ledger_of
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
@@ -32,12 +34,34 @@ def default_retry_on(error: Exception) -> bool:
     for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
         if isinstance(error, loaded(module, name) or ()):
             response = getattr(error, "response", None)
-            return response is None or 500 <= response.status_code < 600
+            if response is None or 500 <= response.status_code < 600:
+                return True
+            return response.status_code == 429 and retry_after(error) is not None
     return not isinstance(error, _PROGRAMMING_ERRORS)
 
 
+def retry_after(error: BaseException) -> float | None:
+    """The seconds that the HTTP response behind `error`, or behind its cause, asks its client to wait."""
+    for source in (error, error.__cause__):
+        headers = getattr(getattr(source, "response", source), "headers", None)
+        if headers is not None and hasattr(headers, "items"):
+            given = {str(name).lower(): value for name, value in headers.items()}
+            with suppress(KeyError, TypeError, ValueError):
+                return max(0.0, float(given["retry-after-ms"]) / 1000)
+            with suppress(KeyError, TypeError, ValueError):
+                return max(0.0, float(given["retry-after"]))
+            with suppress(KeyError, TypeError, ValueError):
+                from email.utils import parsedate_to_datetime
+
+                return max(0.0, parsedate_to_datetime(str(given["retry-after"])).timestamp() - time.time())
+    return None
+
+
 class RetryPolicy(NamedTuple):
-    """When to try a failed node again. Intervals are seconds, and `max_attempts` counts the first."""
+    """When to try a failed node again. Intervals are seconds, and `max_attempts` counts the first.
+
+    If the error holds an HTTP response with `Retry-After`, the wait is at least that long.
+    """
 
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
