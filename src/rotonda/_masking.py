@@ -34,7 +34,8 @@ def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
     if isinstance(value, Send):
         return Send(value.node, shown[0], timeout=value.timeout)
     if isinstance(value, (Command, Interrupt)):
-        return replace(value, **{field.name: shown[index] for index, field in enumerate(fields(value))})
+        changes: Any = {field.name: shown[index] for index, field in enumerate(fields(value))}
+        return replace(value, **changes)
     if hasattr(value, "_make"):
         return value._make(shown.values())
     if isinstance(value, (list, tuple)):

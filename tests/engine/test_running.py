@@ -16,7 +16,7 @@ from rotonda.errors import (
     SerializationError,
     UnknownNodeError,
 )
-from rotonda.graph import END, StateGraph
+from rotonda.graph import END, MessagesState, StateGraph
 from rotonda.types import Command, Send
 
 
@@ -230,3 +230,13 @@ def test_wrong_calls_say_what_to_pass():
     with pytest.raises(ValueError, match="Did you mean 'updates'"):
         next(graph.stream({}, THREAD, stream_mode="update"))
     assert graph.checkpointer.thread("t-1") is None
+
+
+@pytest.mark.parametrize("message", ["hello", ("ai", "hello"), {"role": "ai", "content": "hello"}])
+def test_a_message_has_one_id_in_the_update_the_router_and_the_state(message):
+    routed = []
+    builder = side_by_side(MessagesState, a=lambda _: {"messages": [message]}, b=lambda _: None)
+    builder.add_conditional_edges("a", lambda state: routed.append(state["messages"][-1].id) or END)
+    *events, (_, state) = builder.compile().stream({}, stream_mode=["updates", "values"])
+    [[written]] = [event["a"]["messages"] for _, event in events if "a" in event]
+    assert [dict(written)["id"]] == routed == [state["messages"][-1].id]

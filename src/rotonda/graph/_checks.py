@@ -235,7 +235,11 @@ def _chooses_one(router: Router) -> bool:
 
 
 def _may_jump(node: NodePlan) -> bool:
-    return node.name != START and None in returns_of(node.source) and _uses(node.source, Command, Send)
+    if node.name == START:
+        return False
+    return (None in returns_of(node.source) and _uses(node.source, Command, Send)) or _uses(
+        node.source, "escalate_to"
+    )
 
 
 def _may_stop(node: NodePlan) -> bool:
@@ -254,7 +258,8 @@ def _uses(source: Any, *wanted: Any) -> bool:
         if any(value is each or kind is each for each in wanted):
             return True
         if kind is FunctionType:
-            return not names.isdisjoint(value.__code__.co_names)
+            keywords = (name for each in value.__code__.co_consts if type(each) is tuple for name in each)
+            return not names.isdisjoint([*value.__code__.co_names, *keywords])
         return _is_one_of(kind, ("CompiledGraph", "ToolNode", "BaseTool"))
 
     return find_subgraph(source, is_wanted) is not None

@@ -49,7 +49,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     views = {kind: schema.view() for kind, schema in builder.schemas.items()}
     defaults = {key: make for schema in builder.schemas.values() for key, make in schema.defaults.items()}
     keys = _keys(builder, defaults)
-    reader = UpdateReader(keys.writable, views[builder.input_schema].keys, defaults)
+    reader = UpdateReader(keys, views[builder.input_schema].keys, defaults)
     state = View(keys.writable, [*keys.writable] == [ROOT], views[builder.state_schema].model)
     output = replace(views[builder.output_schema], managed=None)
     plan = reader.plan = Plan({}, keys, state, output, reader.input)

@@ -12,11 +12,13 @@ from rotonda.checkpoint._records import Target, Write
 from rotonda.constants import ROOT, START
 from rotonda.engine._schedule import checked
 from rotonda.errors import InvalidUpdateError, ParentCommand
+from rotonda.graph._message_ids import keeps_messages, with_ids
 from rotonda.graph._schema import has_keys
 from rotonda.types import Command, Send
 
 if TYPE_CHECKING:
     from rotonda.engine._plan import NodePlan, Plan
+    from rotonda.engine._state import Keys
 
 Parsed = tuple[list[Write], Sequence[Target]]
 
@@ -25,15 +27,17 @@ class UpdateReader:
     plan: Plan
 
     def __init__(
-        self, keys: Collection[str], input_keys: Collection[str], defaults: Mapping[str, Callable[[], Any]]
+        self, keys: Keys, input_keys: Collection[str], defaults: Mapping[str, Callable[[], Any]]
     ) -> None:
-        self._keys = keys
+        self._keys = keys.writable
+        self._conversations = {key for key, reducer in keys.reducers.items() if keeps_messages(reducer)}
         self._input_keys = input_keys
         self._defaults = defaults
-        self._is_bare = ROOT in keys
+        self._is_bare = ROOT in self._keys
+        self._is_plain = not (self._is_bare or self._conversations)
 
     def result(self, result: Any, node: NodePlan) -> Parsed:
-        if type(result) is dict and not self._is_bare:
+        if type(result) is dict and self._is_plain:
             keys = self._keys
             return [write for write in result.items() if write[0] in keys], ()
         return self._parse(result, node.name, self._keys)
@@ -77,6 +81,10 @@ class UpdateReader:
             goto += checked(
                 self.plan, targets, "The caller's Command" if node == START else f"The Command of {node!r}"
             )
+        if self._conversations:
+            writes = [
+                (key, with_ids(value) if key in self._conversations else value) for key, value in writes
+            ]
         return writes, goto
 
     def _writes(

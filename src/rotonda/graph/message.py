@@ -69,8 +69,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: Any = None) -> 
 
 
 class MessagesState(TypedDict):
-    """A state that holds a conversation. Subclass it to add keys."""
-
+    # Subclass it to add keys. A docstring here would show in the JSON schema of users' graphs.
     messages: Annotated[list[_messages.AnyMessage], add_messages]
 
 
