@@ -12,6 +12,7 @@ from rotonda.checkpoint._records import Saved, Step, ThreadChange
 from rotonda.constants import END, START
 from rotonda.engine import _payloads
 from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._guards import check_given
 from rotonda.engine._jobs import Job
 from rotonda.engine._loops import diverted
 from rotonda.engine._perform import perform
@@ -114,6 +115,7 @@ class _Editor:
             task.writes, task.goto = (
                 run.plan.parse_input(values) if name == START else node.parse(values, node)
             )
+            check_given(run, task.writes, "The update")
             yield from perform(task)
             if task.failure or task.paused:
                 raise task.failure or GraphInterrupt(task.pauses)
@@ -136,13 +138,13 @@ class _Editor:
         values = run.plan.keys.apply(values, given or finished)
         before = run.schedule
         if consumes:
-            before = before._replace(joins=consume(run.plan, before.joins, self._scheduled().keys()))
+            before = Schedule((), consume(run.plan, before.joins, self._scheduled().keys()), before.deferred)
         schedule = advance(run.plan, before, [*finished, *given])
         if not consumes:  # like a complete join, a deferred node whose turn has come keeps it
             past = {task.slot for task in finished}.union(schedule.deferred)
             due = [name for name in self._scheduled() if name in run.plan.nodes and name not in past]
             due = [name for name in due if run.plan.nodes[name].defer]
-            schedule = schedule._replace(next=with_more(schedule.next, due))
+            schedule = schedule.running(with_more(schedule.next, due))
         schedule = diverted(run.plan, run.visits, schedule)
         run.move_to(
             "update",
@@ -181,7 +183,7 @@ class _Editor:
         payload = run.plan.parse_input(values)[0] if run.plan.entry == START else values
         others = [t for t in run.schedule.next if isinstance(t, str) or t.node != run.plan.entry]
         scheduled = with_more([Send(run.plan.entry, payload)], others)
-        run.move_to("input", run.values, run.schedule._replace(next=scheduled))
+        run.move_to("input", run.values, run.schedule.running(scheduled))
 
     def _copy(self, updates: Any) -> Job[None]:
         run = self._run

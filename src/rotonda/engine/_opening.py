@@ -14,6 +14,7 @@ from rotonda.checkpoint._records import Saved, TaskRecord, ThreadChange
 from rotonda.constants import START
 from rotonda.engine import _answers, _deadlines
 from rotonda.engine._attach import attach, commands_in, stand_at
+from rotonda.engine._guards import check_given, inspect_input
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
 from rotonda.engine._schedule import Schedule, consume, slots, with_more
@@ -180,6 +181,7 @@ def _take_input(run: Run, input: Any) -> None:
     payload = input
     if plan.entry == START:
         writes, goto = plan.parse_input(input)
+        inspect_input(run, writes)
         payload = [*writes, (GOTO, goto)] if goto else writes
     joins = before.joins and consume(plan, before.joins, [slot for slot, _, _ in slots(plan, before.next)])
     schedule = Schedule(
@@ -292,6 +294,7 @@ def _add_command(
 ) -> None:
     """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
     writes, goto = run.plan.parse_input(command)
+    check_given(run, writes, "The Command's update")
     _store_upgrade(run, recorder)
     assert run.step is not None
     record = TaskRecord(
@@ -304,7 +307,7 @@ def _add_command(
         started=time.time(),
     )
     run.values = run.plan.keys.apply(run.values, [record], is_step=False)
-    run.schedule = run.schedule._replace(next=with_more(run.schedule.next, goto))
+    run.schedule = run.schedule.running(with_more(run.schedule.next, goto))
     recorder.note(run.step, [record])
     run.records, run.command = {**run.records, record.slot: record}, record
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import time
+from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import add_note
-from rotonda.engine import _policies
+from rotonda.engine import _guards, _in_place, _policies
 from rotonda.engine._answers import is_refused_answer
+from rotonda.engine._complaints import MISTAKES
 from rotonda.engine._deadlines import Escalation
+from rotonda.engine._failures import explain_missing_key
 from rotonda.engine._jobs import Job, SelfCancelled
 from rotonda.engine._schedule import checked, routed
 from rotonda.errors import GraphBubbleUp, GraphInterrupt, NodeCancelledError, ParentCommand
@@ -18,6 +21,9 @@ from rotonda.types import Command
 if TYPE_CHECKING:
     from rotonda.engine._plan import Router
     from rotonda.engine._task import Task
+
+
+_ENDED = Context()
 
 
 def perform(task: Task, alone: bool = False) -> Job[None]:
@@ -49,7 +55,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
                     True,
                 )
         except GraphInterrupt as pause:
-            task.writes, task.goto = None, ()
+            task.writes, task.goto, task.signal = None, (), None
             task.paused, task.pauses = True, tuple(pause.args[0])
         except GeneratorExit:
             raise
@@ -57,6 +63,9 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             if (yield from _recover(task, error)):
                 continue
         task.seconds = time.time() - task.started
+        task.context = (
+            _ENDED  # the task and its context hold each other, which would leave both to the collector
+        )
         return
 
 
@@ -65,11 +74,14 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
     node, run = task.node, task.run
     if task.writes is None:  # else only its routers failed last time
         action = _policies.timed(task) if node.timeout or (task.send and task.send.timeout) else node.action
+        before = _in_place.remember(task, task.input) if run.recorder or run.plan.strict else None
         try:
             result = yield action, task.input, task.context
         except BaseException as error:
             if task.children and not isinstance(error, GeneratorExit):
                 yield from task.children.settle(error)
+            if type(error) is KeyError:
+                explain_missing_key(task, error, task.input)
             if not isinstance(error, ParentCommand):
                 raise
             result = _claimed(task, error)
@@ -78,6 +90,10 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
                 yield from task.children.settle(None)
         task.result = result
         writes, task.goto = node.parse(result, node)
+        if type(result) is not dict or not run.plan.harmless.issuperset(result) or task.signal:
+            _guards.inspect_result(task, writes)
+        if before:
+            _in_place.check_node(task, before, writes)
         task.writes = [*task.pushed, *writes] if task.pushed else writes
     if not node.routers:
         return
@@ -86,11 +102,18 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
     for router in node.routers:
         state = router.view.read(values, run.last_step - task.number)
         if router.sees_result and type(state) is dict and type(task.result) is dict:
-            state = task.result | state if task.result.keys() - state.keys() else state
-        if run.observers:
-            choice = yield from _observed_route(task, router, state)
-        else:
-            choice = yield router.action, state, task.context
+            state = state if task.result.keys() <= state.keys() else task.result | state
+        before = _in_place.remember(task, state) if run.plan.strict else None
+        try:
+            if run.observers:
+                choice = yield from _observed_route(task, router, state)
+            else:
+                choice = yield router.action, state, task.context
+        except KeyError as error:
+            explain_missing_key(task, error, state, router)
+            raise
+        if before:
+            _in_place.check_router(task, router, state, before)
         targets = routed(run.plan, node, router, choice)
         goto = [*goto, *targets] if goto else targets
     task.goto = goto
@@ -128,13 +151,14 @@ def _recover(task: Task, error: BaseException) -> Job[bool]:
     if not isinstance(error, Exception) or isinstance(error, GraphBubbleUp) or is_refused_answer(task, error):
         return False
     try:
-        if (yield from _policies.wait_for_retry(task, error)):
+        is_mistake = isinstance(error, MISTAKES)
+        if not is_mistake and (yield from _policies.wait_for_retry(task, error)):
             task.start_over()
             task.failure = None
             return True
         task.error = error
         add_note(error, f"During task with name {task.node.name!r} and id {task.id!r}")
-        if task.node.handler is None:
+        if task.node.handler is None or is_mistake:
             return False
         task.run.announce([task])
         task.hand_to(task.node.handler, error)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rotonda._diagnostics import brief, did_you_mean, listed
 from rotonda.constants import END, START
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Joins = Mapping[str, Sequence[str]]
 
+_NO_JOINS: Joins = {}
+
 
 class Finished(Protocol):
     node: NodePlan
@@ -23,11 +25,19 @@ class Finished(Protocol):
     goto: Sequence[Target]
 
 
-class Schedule(NamedTuple):
-    next: Sequence[Target] = ()  # Sends in the order sent, then nodes by name
-    # A join that is complete stays here until its target has run.
-    joins: Joins = {}  # noqa: RUF012
-    deferred: Sequence[str] = ()
+class Schedule:
+    __slots__ = ("deferred", "joins", "next")
+
+    def __init__(
+        self, next: Sequence[Target] = (), joins: Joins = _NO_JOINS, deferred: Sequence[str] = ()
+    ) -> None:
+        self.next = next  # Sends in the order sent, then nodes by name
+        self.joins = joins  # one that is complete stays here until its target has run
+        self.deferred = deferred
+
+    def running(self, targets: Sequence[Target]) -> Schedule:
+        """The same joins and deferred nodes, with other tasks to run."""
+        return Schedule(targets, self.joins, self.deferred)
 
     @property
     def next_names(self) -> list[str]:
@@ -40,6 +50,10 @@ def advance(plan: Plan, before: Schedule, ran: Sequence[Finished]) -> Schedule:
         edges, goto = ran[0].node.edges, ran[0].goto
         if not goto or (not edges and len(goto) == 1):
             return Schedule(goto or edges)
+    return _merged(plan, before, ran)
+
+
+def _merged(plan: Plan, before: Schedule, ran: Sequence[Finished]) -> Schedule:
     targets = [target for task in ran for target in (*task.node.edges, *task.goto)]
     sends = [target for target in targets if isinstance(target, Send)]
     names = {target for target in targets if isinstance(target, str)}
@@ -111,6 +125,10 @@ def path_of(slot: str) -> tuple[Any, ...]:
 def routed(plan: Plan, node: NodePlan, router: Router, choice: Any) -> list[Target]:
     """The targets that a router's return value stands for."""
     labels = router.labels
+    if type(choice) is str:  # the usual case, in one look-up
+        name = choice if labels is None else labels.get(choice)
+        if type(name) is str and name != START and name in plan.nodes:
+            return [name]
     targets: list[Target] = []
     for label in choice if isinstance(choice, (list, tuple)) else (choice,):
         target = label

@@ -45,7 +45,11 @@ class View:
     def plain(self, values: Values) -> Any:
         if self.bare:
             return values.get(*self.keys)
-        return {key: values[key] for key in self.keys if key in values}
+        seen = {}
+        for key in self.keys:  # before Python 3.12 a comprehension costs a call
+            if key in values:
+                seen[key] = values[key]
+        return seen
 
     def read(self, values: Values, remaining_steps: int = 0) -> Any:
         seen = self.plain(values)
@@ -92,6 +96,9 @@ class Keys:
         A `trial` leaves no trace, even if a reducer works in place. Only a step expires ephemeral keys.
         """
         after = values.copy()
+        if len(writers) == 1 and self._are_plain(writes := writers[0].writes or ()):
+            after.update(writes)
+            return after
         grouped: dict[str, list[Any]] = {}
         for writer in writers:
             for key, value in writer.writes or ():
@@ -101,13 +108,13 @@ class Keys:
                     grouped[key] = [value]
         key = ""
         try:
-            for key, writes in grouped.items():
+            for key, given in grouped.items():
                 if key in self.reducers:
-                    after[key] = self._reduce(key, after.get(key, MISSING), writes, trial)
+                    after[key] = self._reduce(key, after.get(key, MISSING), given, trial)
                 elif key not in self.channels:
-                    if len(writes) > 1:
+                    if len(given) > 1:
                         raise _conflict(key, writers)
-                    after[key] = writes[0].value if type(writes[0]) is Overwrite else writes[0]
+                    after[key] = given[0].value if type(given[0]) is Overwrite else given[0]
             if self.channels:
                 live = after[_CHANNELS] = {}
                 for key, channel in values[_CHANNELS].items():
@@ -123,11 +130,25 @@ class Keys:
             raise
         return after
 
+    def _are_plain(self, writes: Sequence[tuple[str, Any]]) -> bool:
+        """Whether each write simply replaces a key of its own."""
+        for key, value in writes:
+            if key in self.reducers or type(value) is Overwrite:
+                return False
+        return not self.channels and (len(writes) < 2 or len(dict(writes)) == len(writes))
+
     def finish(self, values: Values) -> None:
         """Tell the channels of a state that was just made that nothing more is scheduled."""
         for key, channel in values[_CHANNELS].items():
             if channel.finish():
                 _show(values, key, channel)
+
+    def is_idempotent(self, key: str, value: Any) -> bool:
+        """Whether the key's reducer, given its own value as an update, is not seen to change it."""
+        try:
+            return bool(self.reducers[key](_detached(value), _detached(value)) == value)
+        except Exception:  # the step itself will report that
+            return True
 
     def _reduce(self, key: str, value: Any, writes: list[Any], trial: bool) -> Any:
         replacements = [new for new in map(overwritten, writes) if new is not MISSING]

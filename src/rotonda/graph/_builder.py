@@ -15,7 +15,7 @@ from rotonda._places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, INTERRUPT, START
 from rotonda.engine._versions import Migrations, Versions
-from rotonda.graph._callee import Callee, is_runnable, name_of
+from rotonda.graph._callee import Callee, name_of
 from rotonda.graph._checks import Finding, broken_references, enforce
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
@@ -111,7 +111,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         if max_visits is not None or on_max_visits is not None:
             _check_cap(name, max_visits, on_max_visits)
         callee = Callee(action, name)
-        declared = None if is_runnable(action) else callee.input_schema()  # a Runnable gets the whole state
+        declared = None if callee.is_runnable else callee.input_schema(self.schemas)  # a Runnable gets it all
         schema = self._add_schema(input_schema or declared or self.state_schema)
         ends = callee.command_destinations() if destinations is None else destinations
         spec = self.nodes[name] = NodeSpec(
@@ -120,7 +120,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             metadata,
             retry_policy,
             cache_policy,
-            ends if isinstance(ends, Mapping) else tuple(ends),
+            ends if ends and isinstance(ends, Mapping) else tuple(ends),
             defer,
             None if timeout is None else TimeoutPolicy.coerce(timeout),
             trace_policy,
@@ -248,6 +248,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         transformers: Sequence[Any] | None = None,
         checkpoint: Checkpointer = None,
         strict: bool = False,
+        check_types: bool | None = None,
         budget: Budgets | None = None,
         version: int | str | None = None,
         migrations: Migrations | None = None,
@@ -255,6 +256,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`.
 
         `strict` makes an error of all that `check()` finds and of each warning about a node's update.
+        `check_types`, which is on under `strict`, holds inputs and updates to the schema's types.
         """
         if checkpoint is not None and checkpointer is not None:
             raise TypeError(
@@ -274,6 +276,10 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self.validate(stops)
         plan, nodes = compile_plan(self)
         plan.strict = strict
+        if strict if check_types is None else check_types:
+            from rotonda.graph._validation import TypeChecker
+
+            plan.check_types, plan.harmless = TypeChecker(self), frozenset()
         enforce(plan, "*" if "*" in (interrupt_before, interrupt_after) else stops)
         plan.versions = Versions.of(version, migrations)
         return CompiledStateGraph(
@@ -328,7 +334,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
 
 def _check_cap(name: str, max_visits: Any, instead: Any) -> None:
     if type(max_visits) is not int or max_visits < 1:
-        raise ValueError(f"The max_visits of {name!r} must be a whole number, 1 or more, and is {max_visits!r}.")
+        raise ValueError(
+            f"The max_visits of {name!r} must be a whole number, 1 or more, and is {max_visits!r}."
+        )
     if instead is not None and (not isinstance(instead, str) or instead in ("", name, START)):
         raise ValueError(f"The on_max_visits of {name!r} must name another node or END, and is {instead!r}.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, Literal, get_args, get_origin
@@ -28,6 +28,9 @@ _INJECTED = {
 }
 
 
+_YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
 def is_runnable(source: Any) -> bool:
     return hasattr(source, "invoke") and hasattr(source, "ainvoke") and not isinstance(source, type)
 
@@ -41,18 +44,24 @@ def name_of(source: Any) -> str:
 class Callee:
     """A node's or router's code. `invoke` and `ainvoke` call it by itself, as a unit test does."""
 
-    __slots__ = ("_function", "_wants", "action", "name", "source")
+    __slots__ = ("_wants", "action", "function", "name", "source")
 
     def __init__(self, source: Any, name: str) -> None:
         self.name = name
         self._wants: Mapping[str, bool] = {}
-        if not isinstance(source, FunctionType) and not callable(source) and not is_runnable(source):
-            source = _coerced(source, name)
-        elif _yields(source):
-            source = as_runnable(source, name)
-        self.source = source
-        self._function = _function_behind(source)
-        if type(source) is not FunctionType and is_runnable(source):
+        is_plain = (
+            type(source) is FunctionType and not source.__dict__ and not source.__code__.co_flags & _YIELDS
+        )
+        if is_plain:
+            self.source = self._function = source
+        else:
+            if not callable(source) and not is_runnable(source):
+                source = _coerced(source, name)
+            elif inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
+                source = as_runnable(source, name)
+            self.source, self._function = source, _function_behind(source)
+        self.is_runnable = not is_plain and is_runnable(source)
+        if self.is_runnable:
             self.action = Action(_with_config(call, source), _with_config(call_async, source))
             return
         self._wants = injected_parameters(source)
@@ -60,14 +69,14 @@ class Callee:
         self.action = Action(self._refuse_sync, function) if is_async(source) else Action(function)
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
-        if is_runnable(self.source):
+        if self.is_runnable:
             return self.source.invoke(input, config, **kwargs)
         if self.action.async_:
             self._refuse_sync(input)
         return self.source(input, **arguments(self._wants, CURRENT_TASK.get(), config) | kwargs)
 
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
-        if is_runnable(self.source):
+        if self.is_runnable:
             return await self.source.ainvoke(input, config, **kwargs)
         result = self.source(input, **arguments(self._wants, CURRENT_TASK.get(), config) | kwargs)
         return await result if self.action.async_ else result
@@ -80,14 +89,16 @@ class Callee:
 
     # What its annotations declare
 
-    def input_schema(self) -> Any:
-        """The schema that its first parameter is annotated with, if any."""
-        function = self._function
+    def input_schema(self, known: Container[Any] = ()) -> Any:
+        """The schema that its first parameter is annotated with, if any. Those `known` need no closer look."""
+        function = self.function
         if function is None or not function.__annotations__:
             return None
         code = function.__code__
-        names = code.co_varnames[: code.co_argcount][isinstance(function, MethodType) :]
-        hint = self._hint(names[0]) if names else None
+        first = type(function) is MethodType
+        hint = self._hint(code.co_varnames[first]) if first < code.co_argcount else None
+        if isinstance(hint, type) and hint in known:
+            return hint
         return hint if has_keys(hint) and not hasattr(hint, "lc_id") else None
 
     def returned_labels(self) -> tuple[Any, ...] | None:
@@ -97,13 +108,15 @@ class Callee:
     def command_destinations(self) -> tuple[str, ...]:
         """The names in a `Command[Literal[...]]` return annotation."""
         hint = self._hint("return")
-        for option in (hint, *get_args(hint)) if hint else ():
+        if hint is None or getattr(hint, "__origin__", hint) is dict:
+            return ()
+        for option in (hint, *get_args(hint)):
             if get_origin(option) is Command:
                 return _literals(get_args(option)[0]) or ()
         return ()
 
     def _hint(self, name: str) -> Any:
-        function = self._function
+        function = self.function
         hint = function.__annotations__.get(name) if function else None
         while function and isinstance(hint, str):
             try:  # the user's own annotation, as typing.get_type_hints evaluates it, without needing the others
@@ -118,12 +131,6 @@ def sync_call_error(name: str) -> TypeError:
         f'No synchronous function provided to "{name}": it is `async def`. '
         "Run the graph with ainvoke() or astream(), or make the function a plain `def`."
     )
-
-
-def _yields(source: Any) -> bool:
-    if type(source) is FunctionType:
-        return bool(source.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR))
-    return inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source)
 
 
 def _literals(hint: Any) -> tuple[Any, ...] | None:

@@ -93,7 +93,7 @@ class Steps:
         state = {key: value for key, value in stored.items() if is_state(key)} | (delta_values or {})
         schedule, written = schedule_in(checkpoint.body, state), by_task(checkpoint.writes)
         if START in stored:
-            schedule = schedule._replace(next=[self._input(checkpoint, written), *schedule.next])
+            schedule = schedule.running([self._input(checkpoint, written), *schedule.next])
         commanded = targets_in(write for task in written if task.slot == ":command0" for write in task.writes)
         nodes, inputs = {}, {}
         for index, target in enumerate(with_more(schedule.next, commanded)):
