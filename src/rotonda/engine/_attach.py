@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rotonda.engine._run import Run
     from rotonda.engine._task import Task
 
-_CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits")
+_CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits", "span")
 
 
 def nest(run: Run, caller: Task) -> None:

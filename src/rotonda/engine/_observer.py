@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda.engine._jobs import Job
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from rotonda.engine._task import Task
 
 T = TypeVar("T")
+
+# What makes an observer from a run's input, by the name of the module that asked to watch all runs.
+FOR_EVERY_RUN: dict[str, Callable[[Any], Observer]] = {}
 
 
 class Observer:

@@ -177,6 +177,7 @@ def _take_input(run: Run, input: Any) -> None:
         )
     if run.recorder:
         run.recorder.marks.pop("run_began", None)  # a budget per run counts from here
+        run.recorder.marks.pop("span", None)
     plan, before = run.plan, run.schedule
     payload = input
     if plan.entry == START:

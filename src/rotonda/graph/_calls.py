@@ -18,6 +18,7 @@ from rotonda.constants import INTERRUPT
 from rotonda.engine._attach import nest
 from rotonda.engine._jobs import Job
 from rotonda.engine._meter import install as install_meter
+from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.engine._opening import begin
 from rotonda.engine._run import Run
 from rotonda.engine._state import View
@@ -85,6 +86,8 @@ def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
     is_watched = "messages" in modes or "tools" in modes or (meter and meter.limits_usage)
     if run.langchain_config or run.config.get("callbacks") or is_watched:
         observe(run, input)
+    if FOR_EVERY_RUN:
+        run.observers = [*run.observers, *(make(input) for make in [*FOR_EVERY_RUN.values()])]
     run.attempt_observers = (meter, *run.observers) if meter else run.observers
     opening = begin(run, input)
     for observer in run.observers:
