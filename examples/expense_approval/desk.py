@@ -87,10 +87,10 @@ class Desk:
 
     def waiting(self) -> list[Interrupt]:
         """The open questions, oldest first."""
-        return [case.pause for case in self._cases().values() if case.pause]
+        return [pause for thread in self._saver.threads(status="interrupted") for pause in thread.interrupts]
 
     def unfinished(self) -> list[str]:
-        return [report_id for report_id, case in self._cases().items() if not (case.pause or case.finished)]
+        return [thread.thread_id for thread in self._saver.threads(status=["running", "failed"])]
 
     def trail(self, report_id: str) -> list[Event]:
         """The graph keeps no log of its own: its checkpoints are the trail."""
@@ -100,13 +100,6 @@ class Desk:
             for before, after in pairwise(history)
             if before.next
         ]
-
-    def _cases(self) -> dict[str, Case]:
-        steps = sorted(
-            (s.checkpoint["ts"], s.config["configurable"]["thread_id"]) for s in self._saver.list(None)
-        )
-        newest_first = dict.fromkeys(report_id for _, report_id in reversed(steps))
-        return {report_id: self.case(report_id) for report_id in reversed(newest_first)}
 
     def _waiting_for(self, need: str, report_id: str) -> Case:
         case = self.finish(report_id)

@@ -11,6 +11,7 @@ from support.journals import Run, history, save, states, task
 
 from rotonda._sql import sqlite
 from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint.backend import ThreadQuery
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.checkpoint.sqlite.aio import AsyncSqliteSaver
 from rotonda.errors import CorruptCheckpointError, StorageError
@@ -192,6 +193,6 @@ def test_waiting_threads_are_paged_through_the_index():
     saver, statements = SqliteSaver(":memory:"), []
     saver.setup()
     saver.conn.set_trace_callback(statements.append)
-    ledger_of(saver).backend.threads("interrupted", (1.0, "t"), 10)
+    ledger_of(saver).backend.threads(ThreadQuery("interrupted"), (1.0, "t"), 10)
     [plan] = saver.conn.execute(f"EXPLAIN QUERY PLAN {statements[0]}").fetchall()
     assert "rotonda_threads_by_status (status=? AND (changed_at,thread_id)>(?,?))" in plan[-1]

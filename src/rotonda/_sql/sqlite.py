@@ -169,6 +169,8 @@ class SqliteDatabase(Database):
 
     def scrub(self) -> None:
         """secure_delete would not do: moving rows between pages has left copies in pages still in use."""
+        if not self.path:
+            return
         with self._lock:
             self.query("VACUUM")
             deadline = time.monotonic() + BUSY_SECONDS

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from rotonda.checkpoint._expiry import Expiry, Ttl
 from rotonda.checkpoint._frames import Frames
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
@@ -15,7 +18,7 @@ from rotonda.checkpoint._process import is_dead, this_process
 from rotonda.checkpoint._reader import Reader
 from rotonda.checkpoint._records import Saved, Status
 from rotonda.checkpoint._threads import Thread, read_thread
-from rotonda.checkpoint.backend import Backend, ThreadRow
+from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import StorageError
 
@@ -65,6 +68,7 @@ class Ledger:
         lease_seconds: float = 30.0,
         lease_wait: float = 600.0,
         detect_dead_holders: bool = True,
+        ttl: Ttl = None,
     ) -> None:
         if not 0 < lease_seconds < math.inf:
             raise ValueError(f"lease_seconds must be a positive, finite number, got {lease_seconds!r}.")
@@ -77,6 +81,7 @@ class Ledger:
         self.lease_seconds = float(lease_seconds)
         self.lease_wait = lease_wait
         self.detect_dead_holders = detect_dead_holders
+        self.expiry = Expiry(ttl)
         self.shapes: set[str] = set()  # the digests that are known to be stored
 
     def frames(self, thread_id: str) -> Frames:
@@ -148,6 +153,8 @@ class Ledger:
     ) -> Iterator[Saved]:
         """Newest first. Each result has values of its own, and nothing is locked between two of them."""
         frames = self.frames(thread_id)
+        if self.expiry.refresh_on_read and not namespace:
+            self._refresh(thread_id)
         reader = Reader(self.backend, frames, namespace, lenient)
         try:
             yield from reader.read(checkpoint_id, before, limit, filter)
@@ -163,6 +170,17 @@ class Ledger:
         self.backend.delete(thread_id)
         if lease:
             holdings.forget(lease.token)
+
+    def sweep_if_due(self) -> None:
+        from rotonda.checkpoint._upkeep import sweep
+
+        self.expiry.sweep_if_due(lambda: sweep(self))
+
+    def _refresh(self, thread_id: str) -> None:
+        with suppress(StorageError):  # a read-only saver still reads
+            if (row := self.backend.thread(thread_id)) and row.expires_at is not None:
+                fields = {"expires_at": self.expiry.deadline(row.ttl, time.time())}
+                self.backend.commit(Commit(thread_id, row.token, fields, synced=False))
 
     def _refuse_foreign(self, thread_id: str) -> None:
         if self.backend.is_foreign(thread_id):

@@ -98,7 +98,12 @@ class Reader:
                 tasks = {}
         else:
             tasks = self._pending(step.id)
-        return Saved(*self._at, step, tasks, child_row is not None), trackers, places, above is None
+        return (
+            Saved(*self._at, step, tasks, self._is_closed(step.id, child_row)),
+            trackers,
+            places,
+            above is None,
+        )
 
     def _first_rows(
         self, checkpoint_id: str | None, before: str | None, size: int
@@ -138,7 +143,7 @@ class Reader:
                 if self._backend.newer(*self._at, stored.row.id, 1) == [stored.row]:
                     raise
                 continue  # it was deleted between two queries
-            yield Saved(*self._at, step, tasks, after is not None)
+            yield Saved(*self._at, step, tasks, self._is_closed(step.id, after))
         if damage:
             raise damage
 
@@ -156,6 +161,10 @@ class Reader:
                 (child for child in self._backend.newer(*self._at, first, 1) if child.id == first), None
             )
         return None
+
+    def _is_closed(self, checkpoint_id: str, child: object) -> bool:
+        """A link outlasts a child that was pruned."""
+        return child is not None or checkpoint_id + LINK in self._task_rows
 
     def _fetch_tasks(self, rows: list[CheckpointRow]) -> None:
         self._task_rows = {}

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import builtins
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from datetime import timedelta
 from functools import wraps
 from itertools import islice
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
+from rotonda.checkpoint import _image, _upkeep
+from rotonda.checkpoint._expiry import Ttl
 from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
-from rotonda.checkpoint._listing import Filters, Listing
+from rotonda.checkpoint._listing import Age, Filters, Listing
 from rotonda.checkpoint._threads import Thread
 from rotonda.checkpoint._tuples import (
     Checkpoint,
@@ -22,10 +25,18 @@ from rotonda.checkpoint._tuples import (
     get_tuple,
     list_tuples,
 )
+from rotonda.checkpoint._upkeep import Upkeep, UpkeepReport
 from rotonda.checkpoint.backend import Backend
 from rotonda.errors import CorruptCheckpointError
 
-__all__ = ["BaseCheckpointSaver", "Checkpoint", "CheckpointMetadata", "CheckpointTuple", "Thread"]
+__all__ = [
+    "BaseCheckpointSaver",
+    "Checkpoint",
+    "CheckpointMetadata",
+    "CheckpointTuple",
+    "Thread",
+    "UpkeepReport",
+]
 
 Version = TypeVar(
     "Version", default=str
@@ -51,6 +62,7 @@ class LeaseOptions(TypedDict, total=False):
     lease_seconds: float
     lease_wait: float
     detect_dead_holders: bool
+    ttl: Ttl
 
 
 class Finished:
@@ -70,6 +82,8 @@ class BaseCheckpointSaver(Generic[Version]):
         lease_wait: how many seconds a second run on a thread waits for its turn. 600 by default.
         detect_dead_holders: take a thread over at once from a process that has ended on this host.
             Turn it off where machines are cloned while they run, and so cannot be told apart.
+        ttl: delete a finished thread this long after its last run: seconds, a timedelta, or
+            `{"default_ttl": minutes, ...}`.
     """
 
     _ledger: Ledger
@@ -90,6 +104,7 @@ class BaseCheckpointSaver(Generic[Version]):
 
     def close(self) -> None:
         """Close the connections that this saver opened. Using it again opens new ones."""
+        self._ledger.expiry.finish()
         self._ledger.backend.close()
 
     def get(self, config: Config) -> Checkpoint | None:
@@ -155,9 +170,70 @@ class BaseCheckpointSaver(Generic[Version]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Make a new thread with the same history, which then goes its own way."""
-        from rotonda.checkpoint._copy import copy_thread
+        _image.copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
 
-        copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
+    def export_thread(self, thread_id: str, *, decrypt: bool = False) -> str:
+        """A thread and its history as text, for any saver's `import_thread`. Encrypted data stays so by default."""
+        from rotonda.checkpoint._export import export_thread
+
+        return export_thread(ledger_of(self), str(thread_id), decrypt)
+
+    def import_thread(self, text: str | bytes, *, thread_id: str | None = None) -> str:
+        """Make a thread from an export, under its own id or `thread_id`, and return the id. Never overwrites."""
+        from rotonda.checkpoint._export import import_thread
+
+        return import_thread(ledger_of(self), text, None if thread_id is None else str(thread_id))
+
+    def prune(
+        self,
+        thread_ids: Iterable[str] | None = None,
+        *,
+        strategy: str = "keep_latest",
+        keep: int | None = None,
+        older_than: Age | None = None,
+        include_unfinished: bool = False,
+        dry_run: bool = False,
+    ) -> UpkeepReport:
+        """Remove old checkpoints, or with `strategy="delete"` whole threads. A thread that a run holds is skipped.
+
+        Args:
+            thread_ids: which threads; by default all.
+            keep: how many of each thread's newest checkpoints stay; by default 1.
+            older_than: remove only what is older than this: seconds, a timedelta or a datetime.
+            include_unfinished: when deleting by age, take waiting and cut-off threads too.
+        """
+        return Upkeep(ledger_of(self), dry_run).prune(
+            thread_ids, strategy, keep, older_than, include_unfinished
+        )
+
+    def delete_for_runs(
+        self, run_ids: Iterable[str], *, thread_ids: Iterable[str] | None = None
+    ) -> UpkeepReport:
+        """Remove the checkpoints whose metadata has one of these as `run_id`. Reads every thread unless told which."""
+        return Upkeep(ledger_of(self)).delete_runs(run_ids, thread_ids)
+
+    def set_ttl(self, thread_id: str, ttl: float | timedelta | None) -> None:
+        """Give a thread a TTL of its own, counted from now. `math.inf` keeps it; None goes back to the saver's."""
+        _upkeep.set_ttl(ledger_of(self), str(thread_id), ttl)
+
+    def expire(self, *, include_unfinished: bool | None = None, dry_run: bool = False) -> UpkeepReport:
+        """Delete the threads whose TTL has run out. Waiting and cut-off ones stay unless asked for."""
+        ledger = ledger_of(self)
+        asked = ledger.expiry.include_unfinished if include_unfinished is None else include_unfinished
+        return Upkeep(ledger, dry_run).expire(asked)
+
+    def erase(self, *thread_ids: str) -> None:
+        """Delete threads, and on SQLite rebuild the file, so that no deleted thread leaves a byte in it."""
+        ledger = ledger_of(self)
+        if any(isinstance(each, Iterable) and not isinstance(each, str) for each in thread_ids):
+            raise TypeError("erase takes each id as an argument. Write saver.erase(*thread_ids).")
+        for thread_id in thread_ids:
+            ledger.delete(str(thread_id))
+        ledger.backend.scrub()
+
+    def reencrypt(self, thread_ids: Iterable[str] | None = None) -> UpkeepReport:
+        """Write threads anew under the first key. Keep the older keys until none is `skipped`."""
+        return Upkeep(ledger_of(self)).reencrypt(thread_ids)
 
     async def asetup(self) -> None:
         await self._off_loop(self._ledger.backend.setup)
@@ -201,12 +277,16 @@ class BaseCheckpointSaver(Generic[Version]):
     athread = _awaitable(thread)
     acount_threads = _awaitable(count_threads)
     agraph_shape = _awaitable(graph_shape)
-
-    async def adelete_thread(self, thread_id: str) -> None:
-        await self._off_loop(self.delete_thread, thread_id)
-
-    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        await self._off_loop(self.copy_thread, source_thread_id, target_thread_id)
+    adelete_thread = _awaitable(delete_thread)
+    acopy_thread = _awaitable(copy_thread)
+    aexport_thread = _awaitable(export_thread)
+    aimport_thread = _awaitable(import_thread)
+    aprune = _awaitable(prune)
+    adelete_for_runs = _awaitable(delete_for_runs)
+    aset_ttl = _awaitable(set_ttl)
+    aexpire = _awaitable(expire)
+    aerase = _awaitable(erase)
+    areencrypt = _awaitable(reencrypt)
 
     def put(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not offered: a checkpoint is written only by a run or by `update_state`."""

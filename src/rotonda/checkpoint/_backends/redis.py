@@ -191,6 +191,7 @@ class RedisBackend(Backend):
         return bool(self._client.run(_RENEW, self._keys(thread_id)[:1], token, seconds))
 
     def commit(self, commit: Commit) -> bool:
+        self._check_writable()
         commands, entry = list(_commands(commit)), b""
         if "status" in commit.fields:
             part = commit.fields["status"] + ("" if commit.fields.get("wake_at") is None else _WAKING)

@@ -5,9 +5,9 @@ from rotonda.errors import CorruptCheckpointError, DecryptionError
 SEALED = b"\xc1"  # the one byte that msgpack never uses
 AES, CIPHER, CUSTOM = SEALED + b"A", SEALED + b"C", SEALED + b"S"
 _NEEDS = {
-    AES: "is encrypted. Give the saver its key: serde=EncryptedSerializer.from_keys(key)",
-    CIPHER: "is encrypted. Give the saver the cipher that wrote it: serde=EncryptedSerializer(cipher)",
-    CUSTOM: "was written through a custom serializer. Give the saver the same one: serde=...",
+    AES: "is encrypted. Give its key: serde=EncryptedSerializer.from_keys(key)",
+    CIPHER: "is encrypted. Give the cipher that wrote it: serde=EncryptedSerializer(cipher)",
+    CUSTOM: "was written through a custom serializer. Give the same one: serde=...",
 }
 
 
@@ -20,4 +20,4 @@ def unopenable(blob: bytes) -> Exception:
     needs = _NEEDS.get(bytes(blob[:2]))
     if needs is None:
         return CorruptCheckpointError("A stored value is damaged: it is sealed in no known way.")
-    return DecryptionError(f"This thread {needs}.")
+    return DecryptionError(f"The data {needs}.")

@@ -42,7 +42,7 @@ class AesKeys:
         header = bytes(blob[:6])
         if header not in self._ciphers:
             raise DecryptionError(
-                f"This thread is encrypted with another key (id {header[2:].hex()}; the serializer has "
+                f"The data is encrypted with another key (id {header[2:].hex()}; the serializer has "
                 f"{', '.join(known[2:].hex() for known in self._ciphers)}). Use the key that wrote it, or "
                 "give both: EncryptedSerializer.from_keys(new_key, old_key)."
             )
@@ -91,9 +91,9 @@ class Wrapped:
         try:
             opened = bytes(memoryview(self._unwrap(*stored)))
         except Exception as error:
-            raise DecryptionError(f"This thread could not be decrypted ({error!r}). {advice}") from error
+            raise DecryptionError(f"The data could not be decrypted ({error!r}). {advice}") from error
         if not hmac.compare_digest(opened[:8], _digest(opened[8:], context)):
-            raise DecryptionError(f"This thread could not be decrypted. {advice}")
+            raise DecryptionError(f"The data could not be decrypted. {advice}")
         return opened[8:]
 
 
@@ -117,6 +117,6 @@ def _digest(blob: bytes, context: bytes) -> bytes:
 
 def _altered() -> CorruptCheckpointError:
     return CorruptCheckpointError(
-        "An encrypted value is damaged, or was copied from another thread: the key is right, and the value "
-        "fails its check. Restore it from a backup, or continue from an earlier checkpoint."
+        "An encrypted value is damaged, or was copied from another row: the key is right, and the value "
+        "fails its check. Restore it from a backup."
     )
