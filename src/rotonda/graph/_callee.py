@@ -44,7 +44,7 @@ def name_of(source: Any) -> str:
 class Callee:
     """A node's or router's code. `invoke` and `ainvoke` call it by itself, as a unit test does."""
 
-    __slots__ = ("_wants", "action", "function", "name", "source")
+    __slots__ = ("_wants", "action", "function", "is_runnable", "name", "source")
 
     def __init__(self, source: Any, name: str) -> None:
         self.name = name
@@ -53,13 +53,13 @@ class Callee:
             type(source) is FunctionType and not source.__dict__ and not source.__code__.co_flags & _YIELDS
         )
         if is_plain:
-            self.source = self._function = source
+            self.source = self.function = source
         else:
             if not callable(source) and not is_runnable(source):
                 source = _coerced(source, name)
             elif inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
                 source = as_runnable(source, name)
-            self.source, self._function = source, _function_behind(source)
+            self.source, self.function = source, _function_behind(source)
         self.is_runnable = not is_plain and is_runnable(source)
         if self.is_runnable:
             self.action = Action(_with_config(call, source), _with_config(call_async, source))
