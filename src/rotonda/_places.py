@@ -11,7 +11,7 @@ from typing import Any
 
 from rotonda.errors import RotondaWarning
 
-PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 # An instruction's offset, not its line: finding the line takes a search through the whole function or module.
 Place = tuple[CodeType, int]
@@ -19,10 +19,14 @@ Place = tuple[CodeType, int]
 _SHOWN: defaultdict[str, dict[Any, Any]] = defaultdict(dict)  # by file, as `__warningregistry__` is
 
 
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
+
+
 def callers_place() -> Place:
     """The nearest call in the user's own code, above the function that asks."""
     frame = sys._getframe(2)
-    while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back:
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from rotonda.errors import GraphBubbleUp, GraphInterrupt, NodeCancelledError, Pa
 from rotonda.types import Command
 
 if TYPE_CHECKING:
+    from rotonda.checkpoint._records import Target
     from rotonda.engine._plan import Router
     from rotonda.engine._task import Task
 
@@ -115,10 +117,16 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         if before:
             _in_place.check_router(task, router, state, before)
         targets = routed(run.plan, node, router, choice)
-        goto = [*goto, *targets] if goto else targets
+        goto = _with_routed(task, goto, targets) if goto else targets
     task.goto = goto
     if last_word:
         task.reduced = values
+
+
+def _with_routed(task: Task, goto: Sequence[Target], targets: Sequence[Target]) -> list[Target]:
+    if task.goto:  # a replay keeps the targets of the node's Commands, and asks the routers again
+        task.notes = {**(task.notes or {}), "commanded": len(task.goto)}
+    return [*goto, *targets]
 
 
 def _observed_route(task: Task, router: Router, state: Any) -> Job[Any]:

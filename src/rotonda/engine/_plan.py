@@ -68,6 +68,7 @@ class NodePlan:
     max_visits: int | None = None
     on_max_visits: str | None = None  # a node or END
     place: Place | None = None  # where the user added it
+    function: Any = None  # the plain function behind `source`, if there is one
 
 
 @dataclass(slots=True)
@@ -83,7 +84,14 @@ class Plan:
     shapes: dict[Any, str] = field(default_factory=dict)  # its description's digest, by name and database
     waits: bool = False  # it has joins or deferred nodes
     has_caps: bool = False  # a node has `max_visits`
+    input_keys: Collection[str] = ()
     strict: bool = False
+    check_types: Callable[[Sequence[Write], str, Collection[str]], None] | None = None
+    harmless: frozenset[str] = frozenset()  # keys whose updates the guards need not look at
+    # What the guards have learnt from earlier runs
+    warned: set[tuple[str, str, str]] = field(default_factory=set)
+    idempotent: set[str] = field(default_factory=set)  # keys whose reducer ignores what it already has
+    careless: set[str] = field(default_factory=set)  # nodes that change values in place
     has_child_tasks: bool = False  # its nodes start tasks, whose results are streamed as they come
 
 

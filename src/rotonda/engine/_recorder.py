@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 class Recorder:
     journal: Journal
+    changed: Sequence[str] = ()  # the keys whose stored value the latest checkpoint changed
     meter: Meter | None = None  # of the run that keeps the thread's account
 
     def __init__(self, run: Run, hold: Hold) -> None:
@@ -95,7 +96,7 @@ class Recorder:
         if self._holding:
             self._held_step, self._held_notes = step, []
         else:
-            self.journal.add(step)
+            self.changed = self.journal.add(step)
         self.touched = True
         return step
 

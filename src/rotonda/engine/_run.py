@@ -12,8 +12,9 @@ from rotonda._optional import langchain_config_var
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Source, Status, Step, TaskRecord
 from rotonda.constants import START
-from rotonda.engine import _loops
+from rotonda.engine import _in_place, _loops
 from rotonda.engine._answers import is_refused_answer, waiting
+from rotonda.engine._failures import with_short_traceback
 from rotonda.engine._jobs import FLUSH, Abandoned, Job
 from rotonda.engine._perform import perform
 from rotonda.engine._schedule import Schedule, advance, slots
@@ -156,11 +157,14 @@ class Run:
                 finally:
                     yield from self.recorder.release()
             self.announce([t for t in self.tasks if t.done or t.paused or (t.failure and t.error)])
+            if isinstance(error, Exception) and any(task.failure is error for task in self.tasks):
+                raise with_short_traceback(error)  # noqa: B904
             raise
         finally:
             self.ended = True
         if self.pauses is not None and self.parent:
-            raise GraphInterrupt(tuple(self.pauses))
+            signal = (self.parent.trunk or self.parent).signal = GraphInterrupt(tuple(self.pauses))
+            raise signal
 
     def _superstep(self) -> Job[None]:
         if self.visits:
@@ -235,6 +239,8 @@ class Run:
                 yield from recorder.close("interrupted")
             else:
                 yield from recorder.save()
+            if recorder.changed:
+                _in_place.check_step(tasks, ran, recorder.changed)
         else:
             self.move_to("loop", values, schedule)
         if self.shows(tasks):

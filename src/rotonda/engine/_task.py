@@ -16,7 +16,7 @@ from rotonda.checkpoint._ids import interrupt_id, task_id
 from rotonda.checkpoint._records import UNNAMED, Step, Target, TaskRecord, Write
 from rotonda.engine._answers import answer_to
 from rotonda.engine._schedule import path_of
-from rotonda.errors import NodeError
+from rotonda.errors import GraphBubbleUp, NodeError
 from rotonda.runtime import ExecutionInfo, Runtime
 from rotonda.types import Interrupt, Send
 from rotonda.types._control import Question
@@ -61,6 +61,7 @@ class Task:
     refused_answer: Exception | None = None
     reduced: Values | None = None  # the step's resulting state, if its router already needed it
     pushed: Sequence[Write] = ()
+    signal: BaseException | None = None  # a pause that was raised in it, and has not come out
     children: Children | None = None
     announced = False
     started = 0.0
@@ -127,6 +128,10 @@ class Task:
     def caller(self) -> Task | None:
         """The task that this one runs inside of, in its own graph or the one around it."""
         return self.parent or self.run.parent
+
+    @property
+    def calls_graphs(self) -> bool:
+        return bool(self._calls or (self._counts and "subgraphs" in self._counts))
 
     def count(self, what: str) -> int:
         """0, 1, 2... for each call with `what`, afresh in each attempt."""
@@ -237,7 +242,11 @@ class Task:
     def ask(self, question: Question) -> Any:
         pause_id = interrupt_id(self.id + self.scope, self.count("asks"))
         imported = self.step.marks.get("pause_ids", {}) if self.step else {}
-        return answer_to(self, imported.get(pause_id, pause_id), question)
+        try:
+            return answer_to(self, imported.get(pause_id, pause_id), question)
+        except GraphBubbleUp as signal:
+            (self.trunk or self).signal = signal
+            raise
 
     def heartbeat(self) -> None:
         (self.trunk or self).last_progress = time.monotonic()
@@ -279,6 +288,7 @@ class Task:
         if self._calls:  # stored, so that a resume finds the subgraphs of the latest attempt
             self.notes = {**(self.notes or {}), "first_call": self._calls}
         self.writes, self.goto, self.pushed = None, (), ()
+        self.signal = None
         self.reduced = self.sent_up = self.children = self._counts = self._config = None
 
     def hand_to(self, handler: NodePlan, error: BaseException) -> None:

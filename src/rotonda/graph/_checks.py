@@ -12,15 +12,15 @@ from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal
 
+from rotonda._bytecode import keys_always_returned, returns_of
 from rotonda._diagnostics import did_you_mean, listed
 from rotonda._places import Place, file_and_line, warn_at
 from rotonda.constants import END, START
 from rotonda.engine._plan import Join, NodePlan, Plan, Router
 from rotonda.errors import GraphCheckError
 from rotonda.graph import _topology
-from rotonda.graph._returns import keys_always_returned, returns_of
 from rotonda.graph._subgraphs import find_subgraph
-from rotonda.types import Command, Send, interrupt
+from rotonda.types import Command, Send, interrupt, sleep
 
 if TYPE_CHECKING:
     from rotonda.graph._builder import StateGraph
@@ -243,8 +243,8 @@ def _may_jump(node: NodePlan) -> bool:
 
 
 def _may_stop(node: NodePlan) -> bool:
-    """A loop that asks a person, hands over to the graph around it or fails over is not running away."""
-    return bool(node.handler or _uses(node.source, interrupt, "PARENT")) or any(
+    """A loop that waits for a person or a timer, hands over to the graph around it or fails over is not running away."""
+    return bool(node.handler or _uses(node.source, interrupt, sleep, "PARENT")) or any(
         _uses(router.source, interrupt, Send) for router in node.routers
     )
 

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
 from rotonda._diagnostics import add_note
-from rotonda.channels import BinaryOperatorAggregate, LastValue, UntrackedValue
+from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue, UntrackedValue
 from rotonda.channels._single import empty_value
 from rotonda.channels.base import MISSING
 from rotonda.constants import END, ROOT, START
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     Builder = StateGraph[Any, Any, Any, Any]
 
 _DEFAULT_HANDLER = "__default_error_handler__"
+_NEVER_LISTS = (str, int, float, bool, dict, Literal, NoneType)
 _PURE_REDUCERS = (operator.add, operator.or_, add_messages)
 
 
@@ -54,6 +56,9 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     output = replace(views[builder.output_schema], managed=None)
     plan = reader.plan = Plan({}, keys, state, output, reader.input)
 
+    plan.input_keys = views[builder.input_schema].keys
+    plan.harmless = frozenset(key for key, channel in builder.channels.items() if _is_harmless(channel))
+
     specs = _with_defaults(builder)
     parse = reader.result
     for name, spec in specs.items():
@@ -63,7 +68,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
         )
         node.defer, node.is_handler, node.metadata = spec.defer, spec.is_error_handler, spec.metadata
         node.cache, node.timeout, node.trace = spec.cache_policy, spec.timeout, spec.trace_policy
-        node.place = spec.place
+        node.place, node.function = spec.place, spec.runnable.function
         if spec.max_visits:
             node.max_visits, node.on_max_visits, plan.has_caps = spec.max_visits, spec.on_max_visits, True
         if spec.retry_policy:
@@ -106,6 +111,16 @@ def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
     keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
     keys.pure = frozenset(key for key, reducer in keys.reducers.items() if reducer in _PURE_REDUCERS)
     return keys
+
+
+def _is_harmless(channel: BaseChannel) -> bool:
+    """Whether an update to it can neither lose a list's items nor double them."""
+    if type(channel) is BinaryOperatorAggregate:
+        return channel.operator is add_messages
+    if type(channel) is not LastValue:
+        return True
+    options = get_args(channel.typ) if get_origin(channel.typ) in (Union, UnionType) else [channel.typ]
+    return all((get_origin(option) or option) in _NEVER_LISTS for option in options)
 
 
 def _with_defaults(builder: Builder) -> dict[str, NodeSpec]:

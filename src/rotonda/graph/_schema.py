@@ -56,7 +56,7 @@ def read_schema(kind: Any) -> Schema:
         schema.kind = get_origin(kind) or kind
         hints = _hints(schema.kind)
     for key, hint in hints.items():
-        bare, extras = _unwrapped(hint)
+        bare, extras = unwrapped(hint)
         if any(map(_is_secret, extras)):
             schema.secret.add(key)
         marker = _marker(key, bare, [extra for extra in extras if not _is_secret(extra)])
@@ -106,7 +106,7 @@ def _in_calling_frames(name: str) -> Any:
     return MISSING
 
 
-def _unwrapped(hint: Any) -> tuple[Any, list[Any]]:
+def unwrapped(hint: Any) -> tuple[Any, list[Any]]:
     """A key's type, and what `Annotated` adds to it."""
     extras: list[Any] = []
     while (origin := get_origin(hint)) in (Annotated, Required, NotRequired, ReadOnly) or hasattr(

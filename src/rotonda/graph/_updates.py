@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import brief, listed
+from rotonda._masking import mask
 from rotonda._optional import is_model_class
 from rotonda.checkpoint._records import Target, Write
 from rotonda.constants import ROOT, START
@@ -30,6 +31,7 @@ class UpdateReader:
         self, keys: Keys, input_keys: Collection[str], defaults: Mapping[str, Callable[[], Any]]
     ) -> None:
         self._keys = keys.writable
+        self._key_set = frozenset(keys.writable)
         self._conversations = {key for key, reducer in keys.reducers.items() if keeps_messages(reducer)}
         self._input_keys = input_keys
         self._defaults = defaults
@@ -39,6 +41,8 @@ class UpdateReader:
     def result(self, result: Any, node: NodePlan) -> Parsed:
         if type(result) is dict and self._is_plain:
             keys = self._keys
+            if self._key_set.issuperset(result):
+                return [*result.items()], ()
             return [write for write in result.items() if write[0] in keys], ()
         return self._parse(result, node.name, self._keys)
 
@@ -105,9 +109,10 @@ class UpdateReader:
         raise InvalidUpdateError(self._complaint(update, node, keys))
 
     def _complaint(self, update: Any, node: str, keys: Collection[str]) -> str:
+        shown = brief(mask(update, self.plan.keys.secret))
         example = f"{{{next(iter(keys), 'key')!r}: ...}}"
         if node == START:
-            return f"Expected dict, got {brief(update)} as the input. Pass the state's keys, as in {example}."
+            return f"Expected dict, got {shown} as the input. Pass the state's keys, as in {example}."
         remedy = f"Return the keys that changed, as in {example}, or a Command, or None. The keys are {listed(keys)}."
         if inspect.iscoroutine(update):
             update.close()
@@ -116,7 +121,7 @@ class UpdateReader:
             remedy = f"To go to that node, return Command(goto={update!r}), or use add_conditional_edges()."
         elif isinstance(update, list) and update and isinstance(update[0], Send):
             remedy = "To fan out, return Command(goto=[Send(...), ...]), or return the Sends from a router."
-        return f"Expected dict, got {brief(update)} from node {node!r}. {remedy}"
+        return f"Expected dict, got {shown} from node {node!r}. {remedy}"
 
 
 def _is_pair(item: Any) -> bool:
