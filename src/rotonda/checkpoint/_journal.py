@@ -44,7 +44,7 @@ class Journal:
         if lease.thread or self._namespace in lease.written:
             reader = Reader(lease.backend, lease.frames, self._namespace)
             try:
-                loaded = reader.load(checkpoint_id, before)
+                loaded = reader.load(checkpoint_id, before, lease.warm.of(lease.thread_id))
             except StorageError as error:
                 lease.frames.name_thread(error)
                 raise
@@ -131,6 +131,8 @@ class Journal:
                     if isinstance(error, Exception) and not isinstance(error, SerializationError):
                         self._drop_buffer(error)
                 raise
+            if release and not self._namespace:
+                self._lease.warm.keep(self._lease.thread_id, *self._writer.latest)
 
     def _drop_buffer(self, error: Exception) -> None:
         if self._checkpoints:

@@ -34,6 +34,7 @@ class Lease:
     def __init__(self, ledger: Ledger, thread_id: str) -> None:
         self.thread_id = thread_id
         self.backend = ledger.backend
+        self.warm = ledger.warm
         self.frames = ledger.frames(thread_id)
         self.key: tuple[Hashable, str] = (ledger.identity, thread_id)
         # Random rather than counted, so that not even deleting the thread brings a token back.

@@ -18,6 +18,7 @@ from rotonda.checkpoint._process import is_dead, this_process
 from rotonda.checkpoint._reader import Reader
 from rotonda.checkpoint._records import Saved, Status
 from rotonda.checkpoint._threads import Thread, read_thread
+from rotonda.checkpoint._warm import WarmValues
 from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import StorageError
@@ -76,6 +77,7 @@ class Ledger:
             raise ValueError(f"lease_wait must be 0 or more seconds, got {lease_wait!r}.")
         self.backend = backend
         self.blocking = backend.blocking
+        self.warm = WarmValues()
         self.identity = backend.identity
         self.storage = storage_options(serde)
         self.lease_seconds = float(lease_seconds)
@@ -168,6 +170,7 @@ class Ledger:
         """A run that holds the thread fails at its next write."""
         lease = self.local_lease(thread_id)
         self.backend.delete(thread_id)
+        self.warm.forget(thread_id)
         if lease:
             holdings.forget(lease.token)
 

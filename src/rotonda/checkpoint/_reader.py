@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from rotonda.checkpoint._delta import Tracker
@@ -75,7 +75,7 @@ class Reader:
             rows, above = self._backend.older(*self._at, rows[-1].id, size), rows[-1]
 
     def load(
-        self, checkpoint_id: str | None, before: str | None
+        self, checkpoint_id: str | None, before: str | None, warm: Mapping[Any, Tracker]
     ) -> tuple[Saved, dict[str, Tracker], dict[str, Place], bool] | None:
         """A checkpoint to go on from, its trackers, where its values are, and whether it is the newest."""
         rows, above = self._first_rows(checkpoint_id, before, 1)
@@ -83,11 +83,14 @@ class Reader:
             return None
         stored = Stored(rows[0], self._frames)
         self._fetch_tasks(rows)
-        self._fetch_pieces([stored])
-        values, trackers = {}, {}
         places = {key: stored.place(key) for key in stored.inline}
+        ready = {key: found for key, at in places.items() if at in warm and (found := warm[at].reload())}
+        self._fetch_pieces([stored], without=ready)
+        values, trackers = {}, {}
         for key, place in places.items():
-            values[key], trackers[key] = Tracker.load(self._pieces(place), **self._frames.options)
+            values[key], trackers[key] = ready.get(key) or Tracker.load(
+                self._pieces(place), **self._frames.options
+            )
         step = self._step(stored, values, [_outline(fields) for fields in stored.ran])
         if child_row := self._child(rows[0], above):
             try:
@@ -171,13 +174,13 @@ class Reader:
         for row in self._backend.tasks(*self._at, rows[-1].id, rows[0].id + LINK):
             self._task_rows.setdefault(row.checkpoint_id, []).append(row)
 
-    def _fetch_pieces(self, page: Iterable[Stored]) -> None:
+    def _fetch_pieces(self, page: Iterable[Stored], without: Container[Any] = ()) -> None:
         """Keeps the chains that this page shares with the one before, and lets go of the rest."""
         chains: dict[int, dict[int, PieceRow]] = {}
         missing: dict[int, int] = {}
         for stored in page:
-            for chain, last in stored.spans.values():
-                if last not in chains.setdefault(chain, self._chains.get(chain, {})):
+            for key, (chain, last) in stored.spans.items():
+                if key not in without and last not in chains.setdefault(chain, self._chains.get(chain, {})):
                     missing[chain] = max(last, missing.get(chain, 0))
         self._chains = chains
         if missing:

@@ -50,6 +50,10 @@ class StepWriter:
         self._places = places
         self._input: dict[str, tuple[bytes, Span]] = {}  # the large values of an input just stored
 
+    @property
+    def latest(self) -> tuple[dict[str, Place], dict[str, Tracker]]:
+        return self._places, self._trackers
+
     def write(self, step: Step) -> tuple[CheckpointRow, list[PieceRow], list[str]]:
         """The step's row, its new pieces, and the keys that changed."""
         pieces: list[PieceRow] = []

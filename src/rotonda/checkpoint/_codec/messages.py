@@ -46,7 +46,7 @@ class MessageKind:
         # Every field with its default. The empty lists and dicts in here are never handed out.
         self.blank = {name: make() if make else _REQUIRED for name, make in self.layout.defaults.items()}
         self.blank.update(content=None, id=None)
-        self.build = self._builder()
+        self.build, self.build_from_fields = self._builders()
 
     def is_usual(self, message: Any) -> bool:
         """Whether the short form holds all of `message`. If not, it is stored like any other model."""
@@ -69,11 +69,12 @@ class MessageKind:
             sum(map(_BITS.__getitem__, message.__pydantic_fields_set__)),
         ]
 
-    def _builder(self) -> Callable[[list[Any]], Any]:
-        """A function that builds a message from its parts, with all that it needs looked up already."""
+    def _builders(self) -> tuple[Callable[[list[Any]], Any], Callable[[dict[str, Any], set[str]], Any]]:
+        """Functions that build a message from its parts or its fields, with all they need looked up already."""
         cls, blank, new = self.cls, self.blank, object.__new__
         dicts = [name for name, default in blank.items() if default == {}]
         lists = [name for name, default in blank.items() if default == []]
+        containers = dicts + lists
         required = {name for name, default in blank.items() if default is _REQUIRED}
         set_fields, set_given, set_extra, set_private = (
             next(vars(base)[slot] for base in cls.__mro__ if slot in vars(base)).__set__
@@ -91,14 +92,24 @@ class MessageKind:
                 fields.update(other or ())
                 if len(fields) != len(blank) or not required.issubset(other or ()):
                     return self._adapt(*parts)
+            return assemble(fields, _GIVEN[mask])
+
+        def from_fields(fields: dict[str, Any], given: set[str]) -> Any:
+            """Takes `fields` over, and gives it empty containers of its own."""
+            for name in containers:
+                if fields[name] is blank[name]:
+                    fields[name] = blank[name].copy()
+            return assemble(fields, given)
+
+        def assemble(fields: dict[str, Any], given: set[str]) -> Any:
             message = new(cls)
             set_fields(message, fields)
-            set_given(message, _GIVEN[mask].copy())
+            set_given(message, given.copy())
             set_extra(message, {})
             set_private(message, None)
             return message
 
-        return build
+        return build, from_fields
 
     def _adapt(self, content: Any, identifier: Any, other: dict[str, Any] | None, mask: int) -> Any:
         """Build a message that another version of LangChain wrote."""

@@ -101,6 +101,26 @@ def _copy_fields(live: dict[str, Any], fields: dict[str, Any]) -> bool:
     return True
 
 
+def value_of(shadow: Any) -> Any:
+    """A new value that casts `shadow`. Raises `Refusal` if that would take the codec."""
+    kind = type(shadow)
+    if kind is tuple:
+        cls, fields, given, _ = shadow
+        if _Exactly in map(type, fields.values()):
+            fields = {
+                name: value_of(item.shadow) if type(item) is _Exactly else item
+                for name, item in fields.items()
+            }
+        return KIND_OF_CLASS[cls].build_from_fields(fields.copy(), given)
+    if kind is list:
+        return [*map(value_of, shadow)]
+    if kind is dict:
+        return {key: value_of(item) for key, item in shadow.items()}
+    if kind is Parts:
+        raise Refusal("only plain data and messages are rebuilt from a shadow")
+    return shadow
+
+
 def same(shadow: Any, value: Any) -> bool:
     """Whether `value` would be stored just as the one that cast `shadow` was."""
     kind, cls = type(shadow), type(value)

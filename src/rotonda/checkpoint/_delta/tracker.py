@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rotonda.checkpoint._codec import MAX_BYTES, encode
+from rotonda.checkpoint._codec.form import Refusal
 from rotonda.checkpoint._delta.changes import REPLACE, Change, advance, find_change
 from rotonda.checkpoint._delta.replay import replay
-from rotonda.checkpoint._delta.shadow import shadow_of
+from rotonda.checkpoint._delta.shadow import shadow_of, value_of
 from rotonda.errors import SerializationError
 
 SMALL = 64  # bytes; up to here a value is always stored whole
@@ -36,6 +37,17 @@ class Tracker:
         tracker._shadow = shadow_of(value)
         tracker._cost = sum(map(len, pieces)) + PIECE_COST * (len(pieces) - 1)
         return value, tracker
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def reload(self) -> tuple[Any, Tracker] | None:
+        """What `load` would give, without the pieces, if the value holds only plain data and messages."""
+        try:
+            return value_of(self._shadow), self.copy()
+        except Refusal:
+            return None
 
     def copy(self) -> Tracker:
         """An independent tracker at the same point, in constant time."""
