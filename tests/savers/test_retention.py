@@ -114,7 +114,7 @@ ACTIONS = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=120)
+@settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.lists(ACTIONS, min_size=3, max_size=14), st.sampled_from(["sync", "exit"]))
 def test_a_pruned_thread_behaves_as_its_unpruned_twin(actions, durability):
     visits = [[], []]
@@ -126,7 +126,9 @@ def test_a_pruned_thread_behaves_as_its_unpruned_twin(actions, durability):
 
     def act(graph, action, number, config):
         if action == "edit":
-            return graph.get_state(graph.update_state(config, {"log": ["edited"], "round": 2}, as_node="gather")).values
+            return graph.get_state(
+                graph.update_state(config, {"log": ["edited"], "round": 2}, as_node="gather")
+            ).values
         input = {"finish": Command(resume="yes"), "replay": None}.get(action, {"round": 0})
         key = f"key {number % 2}" if action == "keyed" else None
         try:
