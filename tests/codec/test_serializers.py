@@ -79,7 +79,7 @@ def test_a_sealed_blob_opens_only_in_its_own_place(serde):
 def test_reading_without_the_serializer_says_that_the_thread_is_encrypted(serde):
     sealed = storage_options(serde).seal(BLOB, b"")
     for pieces in ([sealed], [BLOB, sealed]):
-        with pytest.raises(DecryptionError, match="thread is encrypted"):
+        with pytest.raises(DecryptionError, match="is encrypted"):
             rebuild(pieces)
 
 

@@ -102,7 +102,7 @@ def _copy_fields(live: dict[str, Any], fields: dict[str, Any]) -> bool:
 
 
 def value_of(shadow: Any) -> Any:
-    """A new value that casts `shadow`. Raises `Refusal` if that would take the codec."""
+    """A new value that casts `shadow`. Raises `LookupError` if that would take the codec."""
     kind = type(shadow)
     if kind is tuple:
         cls, fields, given, _ = shadow
@@ -117,7 +117,7 @@ def value_of(shadow: Any) -> Any:
     if kind is dict:
         return {key: value_of(item) for key, item in shadow.items()}
     if kind is Parts:
-        raise Refusal("only plain data and messages are rebuilt from a shadow")
+        raise LookupError("only plain data and messages are rebuilt from a shadow")
     return shadow
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from rotonda.checkpoint._codec import MAX_BYTES, encode
-from rotonda.checkpoint._codec.form import Refusal
 from rotonda.checkpoint._delta.changes import REPLACE, Change, advance, find_change
 from rotonda.checkpoint._delta.replay import replay
 from rotonda.checkpoint._delta.shadow import shadow_of, value_of
@@ -46,7 +45,7 @@ class Tracker:
         """What `load` would give, without the pieces, if the value holds only plain data and messages."""
         try:
             return value_of(self._shadow), self.copy()
-        except Refusal:
+        except LookupError:
             return None
 
     def copy(self) -> Tracker:
