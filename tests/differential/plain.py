@@ -35,7 +35,7 @@ def plain(value, names=None):
     if isinstance(value, BaseException):
         return f"raised {kind_of(value)}"
     if is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        parts = {f.name: getattr(value, f.name) for f in fields(value) if not _is_unused_addition(value, f)}
     elif hasattr(value, "model_dump"):
         parts = dict(value)
     elif type(value).__name__ == "Send":
@@ -43,6 +43,15 @@ def plain(value, names=None):
     else:
         return value
     return {type(value).__name__: plain(parts, names)}
+
+
+def _is_unused_addition(record, field):
+    """A field that only Rotonda's class has, and that is at its default."""
+    import langgraph.types
+
+    theirs = getattr(langgraph.types, type(record).__name__, type(record))
+    is_added = is_dataclass(theirs) and field.name not in theirs.__dataclass_fields__
+    return is_added and getattr(record, field.name) == field.default
 
 
 def kind_of(error):

@@ -255,7 +255,9 @@ def a_dropped_task_is_not_the_last_to_run(turn):
     if turn.do not in ("update", "fork") or "as_node" in turn.call:
         return False
     ended = any(call.get("as_node") == "__end__" for call in turn.earlier)
-    return (ended or "__start__" in turn.start.next) and turn.part_ways("result", *STORED)
+    forked = any(call["do"] == "fork" for call in turn.earlier)  # at an input that had dropped one
+    forked = forked and [call["do"] for call in turn.earlier].count("input") > 1
+    return (ended or forked or "__start__" in turn.start.next) and turn.part_ways("result", *STORED)
 
 
 @rule
@@ -336,4 +338,5 @@ def a_retried_task_continues_its_last_attempt(turn):
 @rule
 def a_fork_rewinds_subgraphs_with_state(turn):
     is_new = "new_input" in turn.call or (turn.do == "replay" and "on_exit" in turn.case)
-    return is_new and turn.has(KEEPS_STATE) and turn.part_ways(*ALL)
+    is_later = any(call["do"] == "replay" for call in turn.earlier)  # the replay stopped before the subgraph
+    return (is_new or is_later) and turn.has(KEEPS_STATE) and turn.part_ways(*ALL)

@@ -16,7 +16,6 @@ GRAPHS = int(os.environ.get("ROTONDA_GRAPHS", 180))
 
 
 @pytest.mark.timeout(120 + GRAPHS)
-@pytest.mark.filterwarnings("ignore::rotonda.errors.RotondaWarning")  # the graphs are suspicious on purpose
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 def test_both_libraries_agree(is_async):
     tally = Counter()

@@ -38,7 +38,7 @@ def shared_names():
     """Both libraries' object for each name, under the first module that has it."""
     found = {}
     for module in pkgutil.walk_packages(rotonda.__path__, "rotonda."):
-        if "._" in module.name:
+        if "._" in module.name or module.name.endswith(".remote"):  # a client, with tests of its own
             continue
         try:
             theirs = import_module(module.name.replace("rotonda", "langgraph"))

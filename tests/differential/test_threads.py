@@ -182,6 +182,22 @@ def test_handing_over_to_the_parent(lib):
 
 
 @same
+def test_handing_over_after_a_failure(lib):
+    results = iter([None, lib.Command(graph=lib.Command.PARENT, update={"text": "t"})])
+    inner = chain(lib, leave=lambda state: next(results) or 1 / 0).compile()
+    graph = saved(lib, chain(lib, inner=inner))
+    yield outcome(graph.invoke, {}, THREAD)
+    yield list(graph.stream(None, THREAD, stream_mode="tasks", subgraphs=True))
+
+
+@same
+def test_a_replay_rewinds_a_subgraph_inside_one_without_checkpoints(lib):
+    inner = chain(lib, count=lambda state: {"log": [len(state["log"])]}).compile(True)
+    graph = saved(lib, chain(lib, middle=chain(lib, inner=inner).compile(False)))
+    yield graph.invoke({}, THREAD), graph.invoke(None, history(graph)[1].config)
+
+
+@same
 def test_memory_across_threads(lib):
     def remember(state, runtime):
         shelf = ("facts", runtime.context["user"])

@@ -33,16 +33,16 @@ def nest(run: Run, caller: Task) -> None:
     run.namespace = namespace if call == "0" else f"{namespace}|{call}"
     run.parents = {**outer.parents, outer.namespace: caller.checkpoint_id}
     run.configurable = {**run.configurable, "checkpoint_ns": run.namespace}
-    run.saver = None if run.saver is False else _nearest_saver(outer)
+    run.saver = None if run.saver is False else _nearest_saved(outer).saver
     run.store = run.store if outer.store is None else outer.store
     run.cache = run.cache if outer.cache is None else outer.cache
     run.user_context, run.control, run.durability = outer.user_context, outer.control, outer.durability
     run.observers = [inner for observer in outer.observers if (inner := observer.nested(run))]
 
 
-def _nearest_saver(run: Run) -> Any:
+def _nearest_saved(run: Run) -> Run:
     """`checkpointer=False` holds for one graph, and not for the subgraphs that it calls."""
-    return run.saver or (run.parent and _nearest_saver(run.parent.run))
+    return run if run.saver or not run.parent else _nearest_saved(run.parent.run)
 
 
 def lasting(namespace: str) -> str:
@@ -97,7 +97,7 @@ def attach(run: Run) -> Job[Recorder]:
         recorder.marks["shape"] = yield from _stored_shape(run.graph, hold)
     if run.parent and run.graph.checkpointer is True:
         recorder.marks["caller"] = run.parent.id + run.parent.scope
-    if run.parent and (outer := run.parent.run.recorder) and "rewind" in outer.marks:
+    if run.parent and (outer := _nearest_saved(run.parent.run).recorder) and "rewind" in outer.marks:
         recorder.marks["rewind"] = outer.marks["rewind"]
     return recorder
 
@@ -126,9 +126,7 @@ def stand_at(run: Run, saved: Saved | None) -> None:
     run.values, run.schedule = as_commanded(run.plan, saved)
     run.records = {} if saved.closed else saved.tasks
     if run.recorder and not run.parent:
-        run.recorder.marks.update(
-            (name, step.marks[name]) for name in _CARRIED_MARKS if name in step.marks
-        )
+        run.recorder.marks.update((name, step.marks[name]) for name in _CARRIED_MARKS if name in step.marks)
 
 
 def as_commanded(plan: Plan, saved: Saved) -> tuple[Values, Schedule]:

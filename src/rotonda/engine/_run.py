@@ -156,7 +156,7 @@ class Run:
                     yield from self._keep_what_finished(self.recorder, error)
                 finally:
                     yield from self.recorder.release()
-            self.announce([t for t in self.tasks if t.done or t.paused or (t.failure and t.error)])
+            self.announce([t for t in self.tasks if t.done or t.paused or (t.error and t.error is t.failure)])
             if isinstance(error, Exception) and any(task.failure is error for task in self.tasks):
                 raise with_short_traceback(error)  # noqa: B904
             raise
