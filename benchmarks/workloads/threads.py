@@ -57,6 +57,9 @@ def postgres_waiting(lib: Library) -> list[float]:
     import psycopg
     from support.servers import postgres_server
 
-    with postgres_server() as server, psycopg.connect(server.url, autocommit=True) as filler:
-        with lib.checkpoint.open_saver(server.url) as saver:
-            return pages(lib, saver, lambda sql: filler.execute(f"{sql}; ANALYZE rotonda_threads"))
+    with (
+        postgres_server() as server,
+        psycopg.connect(server.url, autocommit=True) as filler,
+        lib.checkpoint.open_saver(server.url) as saver,
+    ):
+        return pages(lib, saver, lambda sql: filler.execute(f"{sql}; ANALYZE rotonda_threads"))

@@ -200,7 +200,8 @@ class BackendTests:
 
     def test_a_thread_can_be_written_afresh(self, backend: Backend) -> None:
         _take(backend, 1)
-        _commit(backend, 1, **_everything("old") | {"pieces": [(1, 1, 0, b"old")]})
+        _commit(backend, 1, pieces=[(1, 1, 0, b"old")])
+        _commit(backend, 1, **_everything("old"))
         assert not _commit(backend, 2, afresh=True, **_everything("old"))
         assert _commit(backend, 1, afresh=True, **_everything())
         assert (_contents(backend), backend.tasks("t", "old", "a", "z")) == (_everything(), [])
