@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import Any
@@ -146,7 +147,8 @@ def _for_the_model(state: Any) -> Any:
         return state
     if isinstance(state, dict):
         return {**state, "messages": chosen}
-    state.messages = chosen  # each task has its own instance
+    state = copy.copy(state)
+    state.messages = chosen
     return state
 
 
@@ -179,7 +181,7 @@ class Structure(JobRunnable):
 
     def _job(self, input: Any, config: RunnableConfig, **_: Any) -> Job[Any]:
         model = _chat_step((yield from self._model.pick(input)))
-        plain = model.bound if isinstance(model, RunnableBinding) else model
+        plain: Any = model.bound if isinstance(model, RunnableBinding) else model
         messages = [*self._opening, *read(input, "messages")]
         return {
             "structured_response": (

@@ -81,7 +81,7 @@ def _accepted_by(handler: Callable[..., Any]) -> Kinds:
         return (Exception,)
     hint = first.annotation
     if isinstance(hint, str):
-        function = getattr(handler, "func", handler)
+        function: Any = getattr(handler, "func", handler)
         hint = get_type_hints(function if inspect.isroutine(function) else function.__call__)[first.name]
     if hint in (first.empty, Any, BaseException):
         return (Exception,)

@@ -134,7 +134,7 @@ def _with_model_input(schema: Any) -> Any:
             "CallModelInputSchema", __base__=schema, llm_input_messages=(list[AnyMessage], [])
         )
     if is_dataclass(schema) and isinstance(schema, type):
-        added = ("llm_input_messages", list, field(default_factory=list, kw_only=True))
+        added: Any = ("llm_input_messages", list, field(default_factory=list, kw_only=True))
         return make_dataclass("CallModelInputSchema", [added], bases=(schema,))
 
     class CallModelInputSchema(schema):  # type: ignore[misc]

@@ -1,0 +1,119 @@
+"""The alias and the three ways to turn it on. It changes a whole process, so each test has its own."""
+
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from rotonda.compat import _names
+
+ON_ROTONDA = "from langgraph.types import Command; assert Command.__module__.startswith('rotonda')"
+
+
+def python(*arguments, cwd=None):
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def under_the_alias(code):
+    done = python("-c", "import rotonda.compat; rotonda.compat.install()\n" + dedent(code))
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_names_are_rotondas_own_and_nothing_of_langgraph_is_loaded():
+    under_the_alias("""
+        import sys, langgraph.checkpoint.sqlite.aio, langgraph_sdk, rotonda.checkpoint.sqlite.aio, rotonda.prebuilt
+        from langgraph.types import *
+        from langgraph import graph
+        from rotonda.compat import _names
+
+        rotonda.compat.install()
+        assert Command is rotonda.types.Command and issubclass(graph.StateGraph, rotonda.graph.StateGraph)
+        assert langgraph.checkpoint.sqlite.aio.AsyncSqliteSaver is rotonda.checkpoint.sqlite.aio.AsyncSqliteSaver
+        for module, names in [*_names.ALIAS_ONLY.items(), *_names.IMPORT_ONLY.items()]:
+            exec(f"from langgraph.{module} import {', '.join(names)}")
+        assert not hasattr(rotonda.prebuilt, "ToolCallTransformer")
+        assert {m.__spec__.origin for n, m in sys.modules.items() if n.split(".")[0] == "langgraph"} == {"rotonda"}
+        assert "langgraph_sdk" in langgraph_sdk.__file__
+    """)
+
+
+def test_what_rotonda_lacks_says_so():
+    printed = under_the_alias("""
+        import langgraph.graph
+        assert not hasattr(langgraph.graph, "MessageGraph")
+        modules = ["import langgraph.graph.ui", "import langgraph.engine"]
+        for line in ["from langgraph.graph import MessageGraph", *modules]:
+            try:
+                exec(line)
+            except ImportError as error:
+                print(error)
+
+        from langgraph.stream import StreamTransformer
+        assert not isinstance(1, StreamTransformer)
+        try:
+            StreamTransformer("agent")
+        except NotImplementedError as error:
+            print(error)
+
+        from langchain.agents import create_agent
+        from langchain_core.language_models import FakeListChatModel
+        try:
+            create_agent(FakeListChatModel(responses=["hi"])).stream_events({"messages": []}, version="v3")
+        except NotImplementedError as error:
+            print("refused v3")
+    """)
+    assert [line.split(". ")[0] for line in printed.splitlines()] == [
+        "Rotonda does not offer langgraph.graph.MessageGraph",
+        "Rotonda does not offer the module langgraph.graph.ui",
+        "Rotonda does not offer the module langgraph.engine",
+        "Rotonda does not offer langgraph.stream.StreamTransformer",
+        "refused v3",
+    ]
+
+
+def test_it_works_where_langgraph_is_not_installed():
+    under_the_alias(f"""
+        import sys, rotonda.types
+        sys.path[:] = [folder for folder in sys.path if "site-packages" not in folder]
+        {ON_ROTONDA}
+    """)
+
+
+def test_it_is_off_by_default_and_refuses_to_come_second():
+    done = python("-c", "import rotonda.compat, langgraph.constants; rotonda.compat.install()")
+    assert "RuntimeError: LangGraph has already been imported" in done.stderr
+
+
+@pytest.mark.parametrize("program", [["app/main.py"], ["-m", "app.main"]])
+def test_exec_runs_a_program_as_python_would(tmp_path, program):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "sibling.py").write_text(ON_ROTONDA)
+    (tmp_path / "app" / "main.py").write_text(
+        "import sys\n__import__('app.sibling' if __package__ else 'sibling')\n"
+        "print(__name__, sys.argv[1:])\nsys.exit(7)"
+    )
+    done = python("-m", "rotonda", "exec", *program, "--help", "-m", "--", "x", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (7, "__main__ ['--help', '-m', '--', 'x']\n"), done.stderr
+
+
+@pytest.mark.parametrize("program", [["nothing.py"], ["-m", "nothing"]])
+def test_exec_names_a_program_that_is_not_there(tmp_path, program):
+    done = python("-m", "rotonda", "exec", *program, cwd=tmp_path)
+    assert done.returncode == 2 and "nothing" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_pytest_option_comes_before_conftest(tmp_path):
+    (tmp_path / "conftest.py").write_text(ON_ROTONDA)
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    assert python("-m", "pytest", "--rotonda", cwd=tmp_path).returncode == 0
+    assert "AssertionError" in python("-m", "pytest", cwd=tmp_path).stderr
+
+
+def test_the_manual_lists_each_name_that_only_imports():
+    manual = (Path(__file__).parents[2] / "docs" / "from-langgraph.md").read_text()
+    assert [
+        name for names in _names.IMPORT_ONLY.values() for name in names if f"`{name}`" not in manual
+    ] == []
