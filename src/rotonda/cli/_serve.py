@@ -33,9 +33,10 @@ db_option = click.option(
 @contextmanager
 def explained(*kinds: type[Exception]) -> Iterator[None]:
     """These are mistakes of set-up, so a message serves better than a traceback."""
+    kinds += (MissingExtraError, StorageError)
     try:
         yield
-    except (MissingExtraError, StorageError, *kinds) as error:
+    except kinds as error:
         raise click.ClickException(str(error)) from None
 
 

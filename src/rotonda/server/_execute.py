@@ -11,9 +11,9 @@ from typing import Any
 from rotonda import _sql
 from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
-from rotonda.server import _json, _views, _webhooks
+from rotonda.server import _json, _webhooks
 from rotonda.server._data import threads
-from rotonda.server._data.schema import ACTIVE, Run, answers, runs, thread_entries
+from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._services import Services, log
 from rotonda.server._stream_modes import Translator
@@ -24,9 +24,7 @@ Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not blo
 
 _PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
 _BEGIN = f"""
-    UPDATE @server_runs SET status = 'running', attempt = attempt + 1, updated_at = ?,
-        head_before = CASE WHEN attempt > 0 THEN head_before
-            ELSE (SELECT head FROM @threads t WHERE t.thread_id = @server_runs.thread_id) END
+    UPDATE @server_runs SET status = 'running', attempt = attempt + 1, updated_at = ?
     WHERE run_id = ? AND cancel IS NULL AND {ACTIVE} RETURNING 1"""
 
 
@@ -110,13 +108,13 @@ def _config(run: Run, request: dict[str, Any]) -> dict[str, Any]:
 async def settle(services: Services, run: Run, outcome: Outcome | None, publish: Publish) -> bytes | None:
     """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result."""
     status = "interrupted" if outcome is None else "error" if outcome.error else "success"
-    run = await services.read(runs.get, run.run_id) or run
+    latest = await services.read(runs.get, run.run_id)
+    run = latest or run
     if run.cancel == "rollback" and run.is_active:
-        await _roll_back(services, run)
+        await services.call(lambda: services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id]))
         status, outcome = "interrupted", None
-    result = outcome and _json.encode(
-        {"__error__": outcome.error} if outcome.error else outcome.values, services.graphs.secret_keys
-    )
+    shown = outcome and ({"__error__": outcome.error} if outcome.error else outcome.values)
+    result = _json.encode(shown, services.graphs.secret_keys) if outcome else None
     now = run.updated_at = time.time()
     run.status = status
     if outcome and result and (outcome.error or run.temporary):
@@ -139,7 +137,7 @@ async def settle(services: Services, run: Run, outcome: Outcome | None, publish:
                 sql, Where(thread_id=run.thread_id), expires_at=now + 60, ttl_strategy="delete"
             )
         if delivery:
-            _webhooks.enqueue(sql, delivery)
+            outbox.insert(sql, delivery)
         return True
 
     # The checkpoints are on disk. Should a power cut undo this, they give the same result again.
@@ -148,20 +146,7 @@ async def settle(services: Services, run: Run, outcome: Outcome | None, publish:
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
     if outcome and outcome.error:
         publish("error", _json.encode(outcome.error))
-    return result or None
-
-
-async def _roll_back(services: Services, run: Run) -> None:
-    """History is never rewritten: a thread that had one goes on from a copy of where it stood."""
-    thread = await services.call(services.ledger.thread, run.thread_id)
-    if not run.attempt or thread is None or thread.head == run.head_before:
-        return
-    if run.head_before is None:
-        await services.call(services.saver.delete_thread, run.thread_id)
-        return
-    config = _views.config_of(run.thread_id, {"checkpoint_id": run.head_before})
-    async with services.graphs.open(run.graph_id, config) as graph:
-        await graph.aupdate_state(config, None, as_node="__copy__")
+    return result
 
 
 async def tidy(services: Services, run: Run) -> None:

@@ -55,7 +55,8 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
 
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -75,8 +76,9 @@ class Gate:
                 receive = await self._checked_body(request.headers, receive)
         except (Refusal, StorageError) as error:
             refusal = error if isinstance(error, Refusal) else database_is_away(error)
-            return await refusal_response(refusal)(scope, receive, counted)
-        await self._app(scope, receive, counted)
+            await refusal_response(refusal)(scope, receive, counted)
+        else:
+            await self._app(scope, receive, counted)
 
     def _check_origin(self, headers: Headers) -> None:
         origin, allowed = headers.get("origin"), self._settings.allowed_origins

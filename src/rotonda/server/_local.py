@@ -79,13 +79,17 @@ class LocalDispatcher:
         self._graph_loop.close()
 
     async def submit(self, run: Run) -> None:
+        if run.run_id not in self._ended:  # a retried request may have read it just before it ended
+            self._enlist(run)
+
+    def _enlist(self, run: Run) -> None:
         if run.run_id not in self._jobs and not self._stopping:
             job = self._jobs[run.run_id] = _Job(run, self._services.settings.stream_buffer_bytes)
             job.cancelled = bool(run.cancel)
             job.task = asyncio.create_task(self._see_through(job))
 
     async def cancel(self, run: Run) -> None:
-        await self.submit(run)  # it may have been stored a moment ago
+        self._enlist(run)  # it may have been stored a moment ago
         if job := self._jobs.get(run.run_id):
             job.cancelled = True
             job.stop()

@@ -59,7 +59,7 @@ def load_project(targets: Sequence[str] = (), config: str | os.PathLike[str] | N
 
 def _from_environment() -> dict[str, Any]:
     """Secrets come only from here, never from a flag, which any user of the machine can see."""
-    keys = os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(",") + [os.environ.get("LANGGRAPH_AES_KEY", "")]
+    keys = [*os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(","), os.environ.get("LANGGRAPH_AES_KEY", "")]
     found = {
         "admin_key": os.environ.get("ROTONDA_ADMIN_KEY"),
         "webhook_secret": os.environ.get("ROTONDA_WEBHOOK_SECRET"),

@@ -36,7 +36,8 @@ async def state_of(
 ) -> StateSnapshot:
     config = config_of(thread.thread_id, checkpoint)
     async with reader_of(services, thread) as graph:
-        return await services.call(lambda: graph.get_state(config, subgraphs=subgraphs))
+        state: StateSnapshot = await services.call(lambda: graph.get_state(config, subgraphs=subgraphs))
+    return state
 
 
 class StoredGraph:

@@ -56,7 +56,7 @@ class Translator:
             if "messages-tuple" in self._modes:
                 self._emit(f"messages{suffix}", data)
             if "messages" in self._modes:
-                self._accumulate(*data, suffix)
+                self._accumulate(data[0], data[1], suffix)
         elif mode in self._modes:
             if mode == "checkpoints":
                 data = _addressed(data)

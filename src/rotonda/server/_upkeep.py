@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from rotonda.server._data.schema import ACTIVE, runs, thread_entries
 from rotonda.server._data.table import Where
@@ -32,8 +31,7 @@ async def prune_thread(services: Services, thread_id: str, strategy: str | None)
     if strategy != "keep_latest":
         await erase_thread(services, thread_id)
         return
-    saver: Any = services.saver
-    await services.call(lambda: saver.prune([thread_id], strategy="keep_latest"))
+    await services.call(lambda: services.saver.prune([thread_id], strategy="keep_latest"))
     await services.write(lambda sql: thread_entries.update(sql, Where(thread_id=thread_id), expires_at=None))
 
 

@@ -11,7 +11,6 @@ import time
 
 import httpx
 
-from rotonda import _sql
 from rotonda.server import _json, _views
 from rotonda.server._data.schema import Delivery, Run, outbox
 from rotonda.server._data.table import Where
@@ -48,10 +47,6 @@ def delivery_for(services: Services, run: Run, result: bytes | None) -> Delivery
     body = {**view, "values": values, "run_ended_at": view["updated_at"]}
     text = _json.encode(body, services.graphs.secret_keys).decode()
     return Delivery(run.run_id, services.vault.close("", {"url": url, "body": text}), run.updated_at)
-
-
-def enqueue(sql: _sql.Run, delivery: Delivery) -> None:
-    outbox.insert(sql, delivery)
 
 
 def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:

@@ -57,7 +57,6 @@ class Run(Struct):
     start_at: float
     status: str = "pending"
     attempt: int = 0
-    head_before: str | None = None  # where the thread stood when the run first began
     cancel: str | None = None  # "interrupt" or "rollback", once someone has asked
     outcome: str | None = None  # for the vault: its error, or the result of a temporary run
 
@@ -140,7 +139,7 @@ TABLES = Tables(
             run_id TEXT NOT NULL PRIMARY KEY, thread_id TEXT NOT NULL, assistant_id TEXT NOT NULL,
             graph_id TEXT NOT NULL, owner TEXT, started_by TEXT, multitask_strategy TEXT NOT NULL,
             temporary BIGINT NOT NULL, idempotency_key TEXT, request_digest TEXT, {_TIMES},
-            start_at {_TIME} NOT NULL, status TEXT NOT NULL, attempt BIGINT NOT NULL, head_before TEXT,
+            start_at {_TIME} NOT NULL, status TEXT NOT NULL, attempt BIGINT NOT NULL,
             cancel TEXT, metadata TEXT NOT NULL, outcome TEXT, request TEXT NOT NULL)""",
         "CREATE INDEX rotonda_server_runs_by_thread ON @server_runs (thread_id, created_at)",
         f"CREATE INDEX rotonda_server_runs_active ON @server_runs (thread_id, status) WHERE {ACTIVE}",

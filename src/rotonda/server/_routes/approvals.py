@@ -68,7 +68,7 @@ async def list_approvals(
 async def get_approval(call: ApprovalReader, thread_id: Id, interrupt_id: PauseId) -> Response:
     """The pause while it waits, and afterwards who answered it."""
     services, thread = call.services, await call.thread(thread_id)
-    for pause in await services.call(list, _waiting(services, thread)):
+    for pause in await services.call(lambda: [*_waiting(services, thread)]):
         if pause["id"] == interrupt_id:
             return call.reply({**pause, "status": "waiting"})
     if (answer := await services.read(answers.get, thread_id, interrupt_id)) is None:

@@ -75,12 +75,12 @@ async def _thread_events(
     services, since, beat_at = call.services, time.time(), 0.0
     run_id, _, after = (last_event_id or "").partition("/")
     if (left := await services.read(runs.get, run_id)) and left.thread_id == thread_id:
-        since = left.created_at
+        since = left.updated_at
     followed: set[str] = set()
     while not call.request.app.state.life.stopping:
         await call.thread(thread_id)
         due = Where(thread_id=thread_id, owner=call.reach.owner).add("start_at <= ?", time.time())
-        found = await services.read(runs.select, due.add(f"({ACTIVE} OR created_at >= ?)", since), "start_at")
+        found = await services.read(runs.select, due.add(f"({ACTIVE} OR updated_at >= ?)", since), "start_at")
         if run := next((each for each in found if each.run_id not in followed), None):
             followed.add(run.run_id)
             async for batch in _run_events(

@@ -1,0 +1,102 @@
+import itertools
+import os
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+from support.serving import Served, until
+
+STEPS = ["first", "second", "third"]
+CREDENTIAL = {"configurable": {"api_key": "open-sesame"}}
+
+
+def held_run(server, thread, **body):
+    run = server.run(thread, "steps", input={"gate": str(server.folder / "go")}, **body).json()
+    until(lambda: server.state(thread)["next"] == ["second"])
+    return run
+
+
+def on_disk(server):
+    return b"".join(file.read_bytes() for file in server.folder.glob("runs.db*"))
+
+
+def test_after_a_kill_runs_go_on_and_what_fell_due_fires_once(tmp_path):
+    with Served(tmp_path) as server:
+        held_run(server, "a")
+        queued = server.run("a", "steps", input={}).json()
+        secretive = held_run(server, "b", config=CREDENTIAL)
+        server.post("/threads", thread_id="cron")
+        ends = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 4))
+        server.run("late", "expense", "/wait", input={"amount": 1, "deadline": 2}, context={"limit": 5})
+        server.post(
+            "/threads/cron/runs/crons", assistant_id="steps", schedule="* * * * * *", input={}, end_time=ends
+        )
+        server.stop()
+        assert b"open-sesame" not in on_disk(server)
+        time.sleep(4)
+        (tmp_path / "go").touch()
+        began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime())
+        server.start()
+        assert server.join(queued)["log"] == STEPS * 2
+        assert "config.configurable.api_key" in server.join(secretive)["__error__"]["message"]
+        until(lambda: server.state("late")["values"].get("limit") == 5)
+        assert server.state("late")["values"]["log"] == ["ask", "pay"]
+        until(lambda: server.post("/runs/crons/search").json()[0]["next_run_date"] is None)
+        assert sum(run["created_at"] > began for run in server.http.get("/threads/cron/runs").json()) == 1
+
+
+def test_sigterm_lets_a_node_finish_and_a_key_keeps_credentials(tmp_path):
+    with Served(tmp_path, env={"ROTONDA_ENCRYPTION_KEY": "k" * 32}) as server:
+        run = held_run(server, "a", config=CREDENTIAL)
+        assert "open-sesame" not in str(run)
+        server.process.send_signal(signal.SIGTERM)
+        until(lambda: server.http.get("/ready").status_code == 503)
+        assert server.run("b", "steps", input={}).status_code == 503
+        (tmp_path / "go").touch()
+        server.process.wait(30)
+        assert b"open-sesame" not in on_disk(server)
+        (tmp_path / "go").unlink()  # a second try of that node would never end
+        server.start()
+        assert [server.join(run)[key] for key in ("log", "seen")] == [STEPS, len("open-sesame")]
+
+
+def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
+    """ROTONDA_TEST_KILLS=50 makes it the long proof."""
+    enough, chance = threading.Event(), random.Random(7)
+
+    def client(number):
+        accepted = []
+        for count in itertools.takewhile(lambda _: not enough.is_set(), itertools.count()):
+            thread, key = f"{number}.{count // 3}", {"Idempotency-Key": f"{number}.{count}"}
+            while len(accepted) == count:
+                try:
+                    accepted.append(
+                        server.run(thread, "steps", "", key, input={"amount": 80}).raise_for_status().json()
+                    )
+                except httpx.TransportError:
+                    time.sleep(0.05)
+            time.sleep(0.03)
+        return accepted
+
+    with Served(tmp_path) as server, ThreadPoolExecutor(4) as pool:
+        clients = [pool.submit(client, number) for number in range(4)]
+        try:
+            for _ in range(int(os.environ.get("ROTONDA_TEST_KILLS", 2))):
+                time.sleep(chance.uniform(0.3, 0.8))
+                server.stop()
+                server.start()
+        finally:
+            enough.set()
+        accepted = [run for each in clients for run in each.result()]
+        until(lambda: server.post("/threads/count", status="busy").json() == 0, 60)
+        for thread, runs in itertools.groupby(accepted, lambda run: run["thread_id"]):
+            wanted = {run["run_id"]: "success" for run in runs}
+            assert {
+                r["run_id"]: r["status"] for r in server.http.get(f"/threads/{thread}/runs").json()
+            } == wanted
+            assert server.state(thread)["values"]["log"] == STEPS * len(wanted)
+        print(f"{len(accepted)} runs")
+        assert len(accepted) >= 4
