@@ -3,21 +3,20 @@
 import json
 import os
 import sys
-import time
 from dataclasses import asdict
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from rotonda.cli._output import Progress, Refusal, printable
+from rotonda.cli._sources import load_graph
+from rotonda.cli._upkeep import import_export, is_export
 from rotonda.errors import MissingExtraError, StorageError
-from rotonda.importer import ImportReport, import_langgraph
 
-LEFT_BEHIND, CANNOT_RUN = 1, 2
+if TYPE_CHECKING:
+    from rotonda.importer import ImportReport
 
-
-class _Refusal(click.ClickException):
-    exit_code = CANNOT_RUN
+LEFT_BEHIND = 1
 
 
 @click.command("import")
@@ -25,34 +24,48 @@ class _Refusal(click.ClickException):
 @click.option("--db", required=True, metavar="TARGET", help="A path or URL. It may be the same as SOURCE.")
 @click.option("--graph", metavar="MODULE:NAME", help="The threads' graph. The report says when it is needed.")
 @click.option("--thread", "threads", multiple=True, metavar="ID", help="Only this thread. May be repeated.")
+@click.option("--as", "new_id", metavar="ID", help="Another id for an exported thread.")
 @click.option("--source-schema", metavar="NAME", help="The PostgreSQL schema of SOURCE.")
 @click.option("--schema", metavar="NAME", help="The PostgreSQL schema of TARGET.")
 @click.option("--dry-run", is_flag=True, help="Read and convert everything, and write nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def import_(
-    source: str, db: str, graph: str | None, threads: tuple[str, ...], as_json: bool, **options: Any
+    source: str,
+    db: str,
+    graph: str | None,
+    threads: tuple[str, ...],
+    new_id: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Bring threads and stored items over from LangGraph.
+    """Bring in an exported thread, or threads and items from LangGraph.
 
-    SOURCE is its SQLite file or PostgreSQL URL. It is only read, and nothing in TARGET is overwritten, so
-    the command can be run again. Set LANGGRAPH_AES_KEY for encrypted threads; TARGET is then encrypted with
-    the same key.
+    SOURCE is a file from `rotonda export` (- for standard input), or LangGraph's SQLite file or PostgreSQL
+    URL. It is only read, and nothing in TARGET is overwritten, so the command can be run again. Set
+    LANGGRAPH_AES_KEY for encrypted threads; TARGET is then encrypted with the same key.
 
     Exits with 0 if everything is in TARGET, 1 if something was left behind, and 2 if it could not go on.
     """
-    progress = _Progress()
+    if is_export(source):
+        if graph or threads or options["source_schema"]:
+            raise click.UsageError("--graph, --thread and --source-schema are for LangGraph's databases.")
+        import_export(source, db, options["schema"], new_id, options["dry_run"], as_json)
+        return
+    if new_id is not None:
+        raise click.UsageError("--as is for a file from `rotonda export`.")
+    progress = Progress()
     try:
         report = _importer_for(source)(
             source,
             db,
-            graph=_load(graph) if graph else None,
+            graph=load_graph(graph) if graph else None,
             threads=threads or None,
             key=os.environ.get("LANGGRAPH_AES_KEY") or None,
-            progress=progress.show,
+            progress=lambda report: progress.show(_progress_line(report)),
             **options,
         )
     except (StorageError, MissingExtraError, ValueError, TypeError) as error:
-        raise _Refusal(_printable(str(error))) from error
+        raise Refusal(str(error)) from error
     finally:
         progress.clear()
     click.echo(_as_json(report, options["dry_run"]) if as_json else _as_text(report, options["dry_run"]))
@@ -60,54 +73,28 @@ def import_(
 
 
 def _importer_for(source: str) -> Any:
-    """The one place that tells kinds of source apart."""
+    from rotonda.importer import import_langgraph
+
     if os.path.isfile(source):
         try:
             with open(source, "rb") as file:
                 start = file.read(16)
         except OSError as error:
-            raise _Refusal(f"Cannot read {source!r}: {error.strerror}.") from error
+            raise Refusal(f"Cannot read {source!r}: {error.strerror}.") from error
         if start != b"SQLite format 3\0":
-            raise _Refusal(
-                f"{source!r} is not a SQLite database. Give the file that LangGraph's saver wrote."
+            raise Refusal(
+                f"{source!r} is not a SQLite database. Give the file that LangGraph's saver wrote, or an export."
             )
     return import_langgraph
 
 
-def _load(target: str) -> Any:
-    module, _, name = target.rpartition(":")
-    sys.path.insert(0, os.getcwd())
-    try:
-        return getattr(import_module(module), name)
-    except Exception as error:
-        raise _Refusal(
-            f"Cannot load the graph {target!r}: {error!r}. Name a module and a compiled graph in it, "
-            "as in --graph app.flow:graph."
-        ) from error
+def _progress_line(report: "ImportReport") -> str:
+    threads = report.threads_imported + report.threads_present + len(report.threads_left)
+    items = report.items_imported + report.items_present + len(report.items_left)
+    return f"Read {threads:,} of {report.threads_found:,} threads, and {items:,} items"
 
 
-class _Progress:
-    """One line that is redrawn in a terminal, and a line now and then in a log."""
-
-    def __init__(self) -> None:
-        self._in_terminal = sys.stderr.isatty()
-        self._due = 0.0
-
-    def show(self, report: ImportReport) -> None:
-        if time.monotonic() < self._due:
-            return
-        self._due = time.monotonic() + (0.1 if self._in_terminal else 5)
-        threads = report.threads_imported + report.threads_present + len(report.threads_left)
-        items = report.items_imported + report.items_present + len(report.items_left)
-        line = f"Read {threads:,} of {report.threads_found:,} threads, and {items:,} items"
-        click.echo(f"\r{line}" if self._in_terminal else line, err=True, nl=not self._in_terminal)
-
-    def clear(self) -> None:
-        if self._in_terminal:
-            click.echo("\r\x1b[K", err=True, nl=False)
-
-
-def _as_json(report: ImportReport, dry_run: bool) -> str:
+def _as_json(report: "ImportReport", dry_run: bool) -> str:
     items = [
         {"namespace": namespace, "key": key, "reason": reason}
         for (namespace, key), reason in report.items_left.items()
@@ -115,7 +102,7 @@ def _as_json(report: ImportReport, dry_run: bool) -> str:
     return json.dumps({**asdict(report), "items_left": items, "dry_run": dry_run}, indent=2)
 
 
-def _as_text(report: ImportReport, dry_run: bool) -> str:
+def _as_text(report: "ImportReport", dry_run: bool) -> str:
     imported = "to import" if dry_run else "imported"
     lines = [
         *(f"Note on thread {name!r}: {note}" for name, note in report.notes.items()),
@@ -128,9 +115,4 @@ def _as_text(report: ImportReport, dry_run: bool) -> str:
         f"{len(report.items_left):,} left behind.",
         *(["This was a dry run: nothing was written."] if dry_run else []),
     ]
-    return "\n".join(map(_printable, lines))
-
-
-def _printable(text: str) -> str:
-    """A reason may quote the database, which must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "\n".join(map(printable, lines))

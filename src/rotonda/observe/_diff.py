@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from rotonda._masking import MASK
@@ -68,54 +69,65 @@ def diff(
     )
 
 
-def changes(old: Any, new: Any, secret: Collection[str] = (), path: Path = ()) -> Iterator[Change]:
+def changes(
+    old: Any, new: Any, secret: Collection[str] = (), path: Path = (), *, generated_ids: bool = True
+) -> Iterator[Change]:
     """The smallest parts that differ. A secret says only that it does."""
     is_secret = bool(path) and path[-1] in secret
     if old is not _ABSENT and new is not _ABSENT:
-        if same(old, new):
+        is_same = partial(same, generated_ids=generated_ids)
+        if is_same(old, new):
             return
-        if not is_secret and (pairs := _paired(old, new)) is not None:
-            found = [each for name, a, b in pairs for each in changes(a, b, secret, (*path, name))]
-            if found:
-                yield from found
-                return
+        found = [
+            change
+            for name, one, other in ([] if is_secret else _paired(old, new, is_same))
+            for change in changes(one, other, secret, (*path, name), generated_ids=generated_ids)
+        ]
+        if found or not path:
+            yield from found
+            return
     kind: Any = "added" if old is _ABSENT else "removed" if new is _ABSENT else "changed"
     shown = [None if side is _ABSENT else MASK if is_secret else hide(side, secret) for side in (old, new)]
     yield Change(path, kind, *shown)
 
 
-def same(one: Any, other: Any) -> bool:
-    """Equal and of the same types, which `==` does not say of 1 and True, NaN or arrays."""
+def same(one: Any, other: Any, *, generated_ids: bool = True) -> bool:
+    """Equal and of the same types, which `==` does not say of 1 and True, NaN or arrays.
+
+    Without `generated_ids`, the random ids that messages are given do not count.
+    """
     if type(one) is not type(other):
         return False
     if one is other or type(one) in (str, int, bool, bytes):
         return bool(one is other or one == other)
     try:
-        return fingerprint(one, generated_ids=True) == fingerprint(other, generated_ids=True)
+        return len({fingerprint(side, generated_ids=generated_ids) for side in (one, other)}) == 1
     except SerializationError:
         return False
 
 
-def _paired(old: Any, new: Any) -> list[tuple[Any, Any, Any]] | None:
+def _paired(old: Any, new: Any, is_same: Callable[[Any, Any], bool]) -> list[tuple[Any, Any, Any]]:
     """The parts of two values of one kind, side by side."""
     if type(old) is not type(new):
-        return None
+        return []
     if type(old) in (list, tuple):
-        return _aligned(old, new)
+        return _aligned(old, new, is_same)
     if not isinstance(old, Mapping):
         one, other = labelled(old), labelled(new)
         if not (one and other and one[0] == other[0]) or is_wrapped_secret(one[1]):
-            return None
+            return []
         old, new = one[1], other[1]
     return [(name, old.get(name, _ABSENT), new.get(name, _ABSENT)) for name in {**old, **new}]
 
 
-def _aligned(old: Sequence[Any], new: Sequence[Any]) -> list[tuple[Any, Any, Any]]:
+def _aligned(
+    old: Sequence[Any], new: Sequence[Any], is_same: Callable[[Any, Any], bool]
+) -> list[tuple[Any, Any, Any]]:
     """Skips what both begin and end with, so that one item put in or taken out is one change."""
     start, tail, shorter = 0, 0, min(len(old), len(new))
-    while start < shorter and same(old[start], new[start]):
+    while start < shorter and is_same(old[start], new[start]):
         start += 1
-    while tail < shorter - start and same(old[-1 - tail], new[-1 - tail]):
+    while tail < shorter - start and is_same(old[-1 - tail], new[-1 - tail]):
         tail += 1
     old_end, new_end = len(old) - tail, len(new) - tail
     return [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple, TypeAlias
@@ -12,8 +12,9 @@ from rotonda.checkpoint._ids import task_id
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._reader import Stored
 from rotonda.checkpoint._records import TaskRecord
+from rotonda.checkpoint.base import Thread
 from rotonda.engine._attach import lasting
-from rotonda.errors import NotInHistoryError
+from rotonda.errors import NotInHistoryError, StorageError
 from rotonda.observe._rows import Rows, scheduled
 from rotonda.observe._secrets import hide
 
@@ -38,6 +39,25 @@ def state_at(
     """The stored state at a checkpoint's id or a step's number; by default the latest."""
     history = History(source, thread_id, reveal)
     return history.state(*history.find(at, namespace))
+
+
+def shape(source: Any, thread_id: str, at: At = None) -> dict[str, Any] | None:
+    """The `name`, `version` and drawing (`graph`) of the graph that wrote a checkpoint, if they were stored."""
+    history = History(source, thread_id)
+    return history.shape(history.find(at)[1])
+
+
+def masked_thread(source: Any, thread: Thread) -> Thread:
+    """A row of `saver.threads()`, with secret keys hidden in its questions."""
+    if not thread.interrupts:
+        return thread
+    try:
+        history = History(source, thread.thread_id)
+        secret = history.secret(history.find(None)[1])
+    except (NotInHistoryError, StorageError) as error:
+        return replace(thread, interrupts=(), problem=str(error))
+    pauses = (replace(pause, value=hide(pause.value, secret)) for pause in thread.interrupts)
+    return replace(thread, interrupts=tuple(pauses))
 
 
 class Call(NamedTuple):
@@ -66,7 +86,7 @@ class History:
         thread = self.ledger.thread(self.thread_id)
         if thread is None or thread.head is None:
             raise NotInHistoryError(f"{self.ledger.backend.name} has no thread {self.thread_id!r}.")
-        self.thread = thread
+        self.saver, self.thread = saver, thread
         self.root = self.rows("")
         self._head = self.root.get(thread.head)
 
@@ -103,18 +123,26 @@ class History:
 
     def secret(self, stored: Stored) -> frozenset[str]:
         """A key that the graph calls secret today is hidden in older steps and in subgraphs too."""
-        if self._reveal:
+        return frozenset() if self._reveal else self._secret_today.union(stored.marks.get("secret", ()))
+
+    @cached_property
+    def _secret_today(self) -> frozenset[str]:
+        if self._head is None:
             return frozenset()
         return frozenset(
-            [*stored.marks.get("secret", ()), *(self._head.marks.get("secret", ()) if self._head else ())]
+            [*self._head.marks.get("secret", ()), *(self.shape(self._head) or {}).get("secret", ())]
         )
+
+    def shape(self, stored: Stored) -> dict[str, Any] | None:
+        digest = stored.marks.get("shape")
+        return self.saver.graph_shape(digest) if digest else None
 
     def calls(self, namespace: str, start: Stored, end: Stored | None, task: TaskRecord) -> Iterator[Call]:
         """The subgraphs that a task ran between two checkpoints."""
         if len(self._namespaces) == 1:
             return
         ids = (id_of(start, task.slot), id_of(start, task.slot + "|error"))
-        before = end and end.row.id
+        before = end.row.id if end else None
         for name in (name for each in ids for name in self._by_caller.get(each, ())):
             rows = self.rows(name)
             if last := next(rows.newest_first(before), None):

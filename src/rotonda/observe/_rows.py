@@ -33,7 +33,7 @@ class Rows:
         if checkpoint_id not in self._page:
             self._turn_to(checkpoint_id + "!")  # sorts just after the id
         row = self._page.get(checkpoint_id)
-        return row and Stored(row, self._frames)
+        return Stored(row, self._frames) if row else None
 
     def newest_first(self, before: str | None = None) -> Iterator[Stored]:
         """Every checkpoint, on whatever branch."""

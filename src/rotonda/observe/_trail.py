@@ -27,6 +27,8 @@ class Pause:
     answer: Any
     answered_by: str | None
     answered_at: float | None
+    deadline: float | None
+    expired: bool  # its deadline closed it, and there is no answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,7 @@ class Visit:
     attempts: int
     wrote: tuple[str, ...]
     goto: tuple[str, ...]  # what its routers and Commands chose; plain edges are not listed
+    escalated: bool  # it left by `escalate_to`, and not by its edges
     error: str | None  # its latest, even if it later succeeded
     pauses: tuple[Pause, ...]
     usage: Mapping[str, float]
@@ -161,7 +164,7 @@ class _Tracer:
                 record.done = False
         elif child is None and stored.schedule[0] and not rows.is_closed(stored):
             known = {record.slot: record for record in records}
-            waiting = [known.pop(slot, None) or TaskRecord(slot, node) for slot, node in scheduled(stored)]
+            waiting = [known.pop(slot, TaskRecord(slot, node)) for slot, node in scheduled(stored)]
             records = [*waiting, *known.values()]
         if not records:
             return None
@@ -191,7 +194,8 @@ def _visit(record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], secre
         record.attempts,
         tuple(dict.fromkeys(key for key, _ in record.writes or ())),
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
-        record.error and repr(record.error),
+        bool(notes.get("escalated")),
+        repr(record.error) if record.error else None,
         tuple(_pauses(record, secret)) if record.pauses else (),
         notes.get("usage", {}),
         tuple(notes.get("warnings", ())),
@@ -215,9 +219,18 @@ def _outcome(record: TaskRecord) -> Outcome:
 def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
     """Only a task's latest questions are stored, so an earlier one has its answer and no text."""
     answers, signed = record.answers or {}, (record.notes or {}).get("answers", {})
-    questions = {pause.id: pause.value for pause in record.pauses}
+    questions = {pause.id: pause for pause in record.pauses}
     earlier = (name for name in answers if name not in questions and name and name[0] != ":")
     for name in chain(earlier, questions):
-        question, answer = hide(questions.get(name), secret), hide(answers.get(name), secret)
-        signature = signed.get(name, {})
-        yield Pause(name, question, name in answers, answer, signature.get("by"), signature.get("at"))
+        pause, signature = questions.get(name), signed.get(name, {})
+        expired = bool(signature.get("expired"))
+        yield Pause(
+            name,
+            hide(pause and pause.value, secret),
+            name in answers and not expired,
+            hide(answers.get(name), secret),
+            signature.get("by"),
+            signature.get("at"),
+            pause.deadline if pause else None,
+            expired,
+        )

@@ -1,0 +1,276 @@
+"""Sees a run through in a terminal: shows its nodes as they finish, and asks at its pauses."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import click
+
+from rotonda.cli._options import json_or_text
+from rotonda.cli._output import (
+    INTERRUPTED,
+    NEGATIVE,
+    PAUSED,
+    Progress,
+    Refusal,
+    cost,
+    duration,
+    lines,
+    moment,
+    print_json,
+    say,
+    shown,
+    tally,
+)
+from rotonda.cli._sources import existing, user_traceback
+from rotonda.constants import INTERRUPT
+from rotonda.errors import EmptyInputError, StorageError, ThreadBusyError, UnknownInterruptError
+from rotonda.observe import mask
+from rotonda.types import Command, Interrupt
+
+
+def watched(work: Coroutine[Any, Any, Any], progress: Progress, doing: Callable[[], str]) -> Any:
+    """Run `work` under a line that counts the seconds. What nodes print goes to stderr, clear of the result."""
+
+    async def watch() -> Any:
+        task, started = asyncio.ensure_future(work), time.monotonic()
+        try:
+            while not (await asyncio.wait([task], timeout=0.1))[0]:
+                progress.show(f"  {doing()} … {time.monotonic() - started:.0f} s")
+        except asyncio.CancelledError:  # Ctrl-C: the run stores what has finished
+            task.cancel()
+            await asyncio.wait([task])
+            raise
+        return task.result()
+
+    with redirect_stdout(sys.stderr), progress:
+        return asyncio.run(watch())
+
+
+@dataclass
+class Attendant:
+    graph: Any
+    target: str
+    thread_id: str
+    db: str | None
+    answers: Sequence[str]
+    ask: bool | None
+    by: str | None
+    config: dict[str, Any] | None
+    context: dict[str, Any] | None
+    quiet: bool
+    reveal: bool
+    as_json: bool
+    _output: Any = None
+    _running: dict[str, tuple[str, float]] = field(default_factory=dict)  # name and start, by task id
+    _progress: Progress = field(default_factory=Progress)
+
+    def __post_init__(self) -> None:
+        self.answers = [*self.answers]
+        self.ask = sys.stdin.isatty() and sys.stderr.isatty() if self.ask is None else self.ask
+        self._secret = frozenset() if self.reveal else self.graph.secret_keys
+
+    def run(self, input: Any, checkpoint_id: str | None = None) -> NoReturn:
+        self._tell(f"Thread {self.thread_id}", "dim")
+        self._go(input, checkpoint_id)
+        self._see_through()
+
+    def resume(self, answer: str | None, pause_id: str | None) -> NoReturn:
+        thread = existing(self.graph.checkpointer, self.thread_id)
+        questions = [pause for pause in thread.interrupts if not pause.is_timer]
+        if answer is not None:
+            asked = next((pause for pause in questions if pause_id in (None, pause.id)), None)
+            if len(questions) > 1 and not pause_id:
+                raise Refusal(
+                    f"{len(questions)} pauses wait. Say which with --id; `rotonda show` lists them."
+                )
+            if pause_id and not asked:
+                raise Refusal(
+                    f"Thread {self.thread_id!r} does not wait for a pause with the id {pause_id!r}."
+                )
+            value = _parsed(answer, asked)
+            self._go(Command(resume={asked.id: value} if asked else value))
+        elif (
+            questions
+            and thread.status == "interrupted"
+            and (self.answers or self.ask)
+            and not _is_due(thread)
+        ):
+            pass  # asking needs no run first
+        else:
+            self._go(None)
+        self._see_through()
+
+    def fork(self, checkpoint_id: str, values: dict[str, Any], as_node: str | None) -> NoReturn:
+        if values or as_node:
+            edit = self.graph.aupdate_state(self._config(checkpoint_id), values or None, as_node)
+            checkpoint_id = watched(edit, self._progress, lambda: "Updating")["configurable"]["checkpoint_id"]
+        self.run(None, checkpoint_id)
+
+    def _see_through(self) -> NoReturn:
+        while (thread := self._thread()).status == "interrupted" and (
+            input := self._next_input(thread)
+        ) is not False:
+            self._go(input, may_ask_again=bool(self.ask) and not self.answers)
+        self._finish(PAUSED if thread.status == "interrupted" else 0)
+
+    def _next_input(self, thread: Any) -> Any:
+        """False if the thread is to stay paused."""
+        question = next((pause for pause in thread.interrupts if not pause.is_timer), None)
+        if question and self.answers:
+            return Command(resume={question.id: _parsed(self.answers.pop(0), question)})  # type: ignore[attr-defined]
+        if not self.ask or (thread.interrupts and not question):
+            return False
+        try:
+            with redirect_stdout(sys.stderr):
+                if question is None:
+                    return None if click.confirm("Stopped at a breakpoint. Go on?", True, err=True) else False
+                self._show_question(question)
+                typed = click.prompt("Answer (Ctrl-D leaves it waiting)", err=True)
+        except click.Abort:
+            say(err=True)
+            return False
+        return Command(resume={question.id: _parsed(typed, question)})
+
+    def _show_question(self, pause: Interrupt) -> None:
+        value = mask(pause.value, self._secret)
+        for key, item in value.items() if type(value) is dict and value else [(None, value)]:
+            text = item if isinstance(item, str) else shown(item)
+            for line in (text if key is None else f"{key}: {text}").split("\n"):
+                say(f"? {line}", "yellow", err=True)
+        if schema := pause.response_schema:
+            say(
+                f"  expects {shown(schema.get('enum') or schema.get('properties') or schema)}",
+                "dim",
+                err=True,
+            )
+        if pause.deadline:
+            say(f"  until {moment(pause.deadline)}", "dim", err=True)
+
+    def _go(self, input: Any, checkpoint_id: str | None = None, *, may_ask_again: bool = False) -> None:
+        try:
+            watched(self._stream(input, checkpoint_id), self._progress, self._doing)
+        except KeyboardInterrupt:
+            say(f"Stopped. To go on: {self._command('resume')}", err=True)
+            sys.stderr.flush()
+            os._exit(INTERRUPTED)  # a node's thread may still be at work, and its result is no longer wanted
+        except (UnknownInterruptError, ThreadBusyError, StorageError, EmptyInputError) as error:
+            raise Refusal(str(error)) from None
+        except Exception as error:
+            thread = self.graph.checkpointer.thread(self.thread_id)
+            if thread is None:
+                raise Refusal(f"The run could not start. {error}") from None
+            if not (isinstance(input, Command) and thread.status == "interrupted"):
+                click.echo(lines(user_traceback(error)), err=True)
+                self._finish(NEGATIVE, error)
+            if not may_ask_again:
+                raise Refusal(f"The answer was not taken. {error}") from None
+            click.echo(lines(f"The answer was not taken. {error}"), err=True)
+
+    async def _stream(self, input: Any, checkpoint_id: str | None) -> None:
+        self._running.clear()
+        events = self.graph.astream(
+            input,
+            self._config(checkpoint_id),
+            stream_mode=["tasks", "values"],
+            subgraphs=True,
+            context=self.context,
+            answered_by=self.by,
+        )
+        async for namespace, mode, data in events:
+            if mode == "tasks":
+                self._on_task(namespace, data)
+            elif not namespace:
+                self._output = data
+
+    def _on_task(self, namespace: tuple[str, ...], task: dict[str, Any]) -> None:
+        name = "/".join([*(part.partition(":")[0] for part in namespace if ":" in part), task["name"]])
+        if "result" not in task:
+            self._running[task["id"]] = name, time.monotonic()
+            return
+        took = duration(time.monotonic() - self._running.pop(task["id"], (name, time.monotonic()))[1])
+        keys = ", ".join(key for key in task["result"] if not key.startswith("__"))
+        if task["error"]:
+            self._tell(f"✗ {name}  {took}", "red")
+        elif task["interrupts"]:
+            self._tell(f"‖ {name}  paused", "yellow")
+        else:
+            self._tell(f"✓ {name}  {took}  {keys}".rstrip(), "green")
+
+    def _doing(self) -> str:
+        return tally(name for name, _ in self._running.values()) or "Waiting for the thread"
+
+    def _tell(self, text: str, color: str) -> None:
+        self._progress.clear()
+        if not self.quiet:
+            say(text, color, err=True)
+
+    def _finish(self, code: int, error: Exception | None = None) -> NoReturn:
+        thread, output = self._thread(), mask(self._result(), self._secret)
+        if self.as_json:
+            facts = {
+                "thread_id": self.thread_id,
+                "status": thread.status,
+                "output": output,
+                "spend": thread.spend,
+            }
+            print_json({**facts, "interrupts": mask([*thread.interrupts], self._secret), "error": error})
+        elif code == 0:
+            self._tell(f"Done. {cost(thread.spend)}".strip(), "dim")
+            for key, value in output.items() if type(output) is dict else [(None, output)]:
+                say(shown(value) if key is None else f"{key}: {shown(value)}")
+        elif code == NEGATIVE:
+            say(f"To try again from there: {self._command('resume')}", err=True)
+        else:
+            self._say_what_waits(thread)
+        sys.exit(code)
+
+    def _say_what_waits(self, thread: Any) -> None:
+        questions = [pause for pause in thread.interrupts if not pause.is_timer]
+        for pause in questions:
+            if not self.ask:
+                self._show_question(pause)
+            which = f" --id {pause.id}" if len(questions) > 1 else ""
+            say(f"To answer: {self._command('resume')} ANSWER{which}", err=True)
+        if thread.wake_at and not questions:
+            say(f"It sleeps until {moment(thread.wake_at)}. `rotonda wake` then continues it.", err=True)
+        elif not questions:
+            say(f"Stopped at a breakpoint. To go on: {self._command('resume')}", err=True)
+
+    def _result(self) -> Any:
+        """The state that was last streamed, as `invoke` would return it."""
+        keys, state = self.graph.output_channels, self._output
+        if isinstance(keys, str):
+            return None if type(state) is dict and INTERRUPT in state else state
+        return {key: state[key] for key in keys if key in (state or ())}
+
+    def _thread(self) -> Any:
+        return existing(self.graph.checkpointer, self.thread_id)
+
+    def _config(self, checkpoint_id: str | None) -> dict[str, Any]:
+        where = {"thread_id": self.thread_id, **({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}
+        given = self.config or {}
+        return {**given, "configurable": {**given.get("configurable", {}), **where}}
+
+    def _command(self, name: str) -> str:
+        """A URL is left out, since it may hold a password."""
+        db = "" if not self.db else " --db URL" if "://" in self.db else f" --db {shlex.quote(self.db)}"
+        return f"rotonda {name}{db} {shlex.join([self.target, self.thread_id])}"
+
+
+def _parsed(answer: str, pause: Interrupt | None) -> Any:
+    wants_text = pause and (pause.response_schema or {}).get("type") == "string"
+    value = json_or_text(answer)
+    return answer if wants_text and not isinstance(value, str) else value
+
+
+def _is_due(thread: Any) -> bool:
+    return bool(thread.wake_at and thread.wake_at <= time.time())

@@ -1,0 +1,147 @@
+"""The database and the graph that a command works on."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rotonda.cli._options import DEFAULT_DB
+from rotonda.cli._output import Refusal, say
+from rotonda.errors import MissingExtraError, NotInHistoryError, StorageError, ThreadBusyError
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint.base import BaseCheckpointSaver, Thread
+
+    Saver = BaseCheckpointSaver[Any]
+
+
+@contextmanager
+def explained(*kinds: type[Exception]) -> Iterator[None]:
+    """For these errors a message serves better than a traceback."""
+    kinds += (MissingExtraError, NotInHistoryError, StorageError, ThreadBusyError)
+    try:
+        yield
+    except kinds as error:
+        raise Refusal(str(error)) from None
+
+
+@contextmanager
+def open_database(
+    db: str | None, schema: str | None, *, write: bool = False, create: bool = False, serde: Any = None
+) -> Iterator[Saver]:
+    """Read-only unless asked, and never a new database unless asked."""
+    from rotonda.checkpoint import open_saver
+
+    location = db or DEFAULT_DB
+    if schema and not location.startswith("postgres"):
+        raise Refusal("--schema is for a postgresql:// database.")
+    is_new = "://" not in location and not location.startswith((":memory:", "file:"))
+    is_new = is_new and not os.path.exists(os.path.expanduser(location))
+    if is_new and not create:
+        remedy = "Check the path." if db else "Name one with --db, or in ROTONDA_DB."
+        raise Refusal(f"There is no database {location!r}. {remedy}")
+    with explained(ValueError):
+        options = {"serde": serde or _serde(), **({"schema": schema} if schema else {})}
+        if write and not create:  # a read-only saver refuses what is not Rotonda's
+            with open_saver(location, read_only=True, **options) as saver:
+                saver.count_threads(search="\0")
+        saver = open_saver(location, read_only=not (write or create), **options)
+    with explained(), saver:
+        if is_new:
+            saver.setup()
+            say(f"Created {location}.", "dim", err=True)
+        yield saver
+
+
+def _serde() -> Any:
+    """Keys come only from the environment, since any user of the machine can see a flag."""
+    given = [
+        *os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(","),
+        os.environ.get("LANGGRAPH_AES_KEY", ""),
+    ]
+    if not any(given):
+        return None
+    from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
+
+    return EncryptedSerializer.from_keys(*filter(None, given))
+
+
+def existing(saver: Saver, thread_id: str) -> Thread:
+    if (thread := saver.thread(thread_id)) is None:
+        from rotonda._diagnostics import did_you_mean
+
+        recent = [each.thread_id for each in saver.threads(newest_first=True, limit=200)]
+        hint = did_you_mean(thread_id, recent) or " `rotonda threads` lists them."
+        raise Refusal(f"There is no thread {thread_id!r}.{hint}")
+    return thread
+
+
+def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
+    """The graph or builder at `module:name` or `file.py:name`. A function there is called to make it."""
+    from rotonda import compat
+    from rotonda._targets import TargetError, load_object
+
+    with explained(TargetError), redirect_stdout(sys.stderr):
+        try:
+            if "langgraph" not in sys.modules:
+                compat.install()
+            found = load_object(target if ":" in target else f"{target}:graph", Path.cwd())
+            if callable(found) and not _is_graph(found):
+                found = found()
+        except Exception as error:
+            if isinstance(error, (TargetError, *passing)):
+                raise
+            raise Refusal(f"{target} could not be loaded.\n{user_traceback(error)}") from None
+    if not _is_graph(found):
+        raise Refusal(
+            f"{target} is a {type(found).__name__}, and not a graph, a StateGraph or a function that makes one."
+        )
+    return found
+
+
+def _is_graph(value: Any) -> bool:
+    return not isinstance(value, type) and (hasattr(value, "plan") or hasattr(value, "add_node"))
+
+
+def load_graph(target: str) -> Any:
+    graph = load(target)
+    with explained(ValueError):
+        return graph if hasattr(graph, "plan") else graph.compile()
+
+
+@contextmanager
+def graph_with_saver(target: str, db: str | None, schema: str | None, **access: bool) -> Iterator[Any]:
+    """The graph on the database that was named, or else on its own, or else on the default one."""
+    from rotonda.checkpoint._ledger import ledger_of
+
+    graph = load_graph(target)
+    own = None if isinstance(graph.checkpointer, bool) else graph.checkpointer
+    if own and not (db or schema) and ledger_of(own).blocking:
+        with explained():
+            yield graph
+        return
+    with open_database(db, schema, serde=own and own.serde, **access) as saver:
+        yield graph.copy({"checkpointer": saver})
+
+
+def user_traceback(error: BaseException) -> str:
+    """Without the frames of Rotonda, asyncio and the import system."""
+    import asyncio
+    import importlib
+
+    import rotonda
+
+    ours = (
+        "<frozen",
+        *(os.path.dirname(str(each.__file__)) + os.sep for each in (rotonda, asyncio, importlib)),
+    )
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    text = "".join(report.format()).rstrip()
+    notes = [note for note in getattr(error, "__notes__", ()) if note not in text]  # Python 3.10 omits them
+    return "\n".join([text, *notes])

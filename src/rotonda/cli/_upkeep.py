@@ -1,0 +1,157 @@
+"""`rotonda prune`, `erase` and `export`, and the part of `import` that reads an export."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rotonda.cli import _options as shared
+from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
+from rotonda.cli._sources import existing, explained, open_database
+
+EXPORT_START = b'{"rotonda_thread"'
+
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first. A script must give this.")
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Refusal("This cannot be undone, and there is no terminal to ask in. Add --yes.")
+    click.confirm(f"{question} This cannot be undone.", abort=True, err=True)
+
+
+def _counting(thread_ids: Sequence[str], progress: Progress) -> Iterator[str]:
+    for number, thread_id in enumerate(thread_ids, 1):
+        progress.show(f"Thread {number:,} of {len(thread_ids):,}")
+        yield thread_id
+
+
+@click.command()
+@shared.thread_argument("thread_ids", nargs=-1, metavar="[THREAD]...")
+@click.option("--keep", type=click.IntRange(1), metavar="N", help="Keep each thread's newest N checkpoints.")
+@click.option("--older-than", type=shared.Span(), help="Remove only what is older, as in 12h or 30d.")
+@click.option("--delete", is_flag=True, help="Remove whole threads, and not just their old checkpoints.")
+@click.option(
+    "--include-unfinished", is_flag=True, help="With --delete, also threads that wait or were cut off."
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@_yes
+@shared.database_options
+@shared.json_option
+def prune(
+    thread_ids: tuple[str, ...],
+    delete: bool,
+    yes: bool,
+    db: str | None,
+    schema: str | None,
+    as_json: bool,
+    **rule: Any,
+) -> None:
+    """Remove old checkpoints, or old threads.
+
+    With no THREAD it takes all of them. Exits with 1 if a thread was skipped.
+    """
+    if delete and rule["keep"]:
+        raise click.UsageError("--delete removes whole threads, so it cannot go with --keep.")
+    if rule["include_unfinished"] and not delete:
+        raise click.UsageError("--include-unfinished goes with --delete.")
+    if not (thread_ids or rule["keep"] or rule["older_than"] is not None):
+        raise click.UsageError("Say what to prune: a THREAD, --keep or --older-than.")
+    with open_database(db, schema, write=not rule["dry_run"]) as saver, Progress() as progress:
+        age = {"older_than": rule["older_than"]} if delete else {}
+        named = [existing(saver, name) for name in thread_ids] or saver.threads(**age)
+        chosen = [thread.thread_id for thread in named]
+        if chosen and not rule["dry_run"]:
+            _confirm(f"{'Delete up to' if delete else 'Prune'} {counted(len(chosen), 'thread')}?", yes)
+        report = saver.prune(
+            _counting(chosen, progress), strategy="delete" if delete else "keep_latest", **rule
+        )
+    if as_json:
+        print_json(report)
+    else:
+        for name, reason in report.skipped.items():
+            say(
+                f"Skipped {name}: {reason.replace('include_unfinished=True', '--include-unfinished')}",
+                "yellow",
+            )
+        thinned = f"{counted(report.checkpoints, 'checkpoint')} ({report.bytes:,} bytes) from "
+        what = (
+            counted(len(report.deleted), "thread")
+            if delete
+            else thinned + counted(len(report.rewritten), "thread")
+        )
+        say(f"Would remove {what}." if report.dry_run else f"Removed {what}.")
+    sys.exit(NEGATIVE if report.skipped else 0)
+
+
+@click.command()
+@shared.thread_argument("thread_ids", nargs=-1, required=True, metavar="THREAD...")
+@_yes
+@shared.database_options
+@shared.json_option
+def erase(thread_ids: tuple[str, ...], yes: bool, db: str | None, schema: str | None, as_json: bool) -> None:
+    """Delete threads, and leave none of their bytes in a SQLite file."""
+    with open_database(db, schema, write=True) as saver:
+        chosen = [existing(saver, name).thread_id for name in dict.fromkeys(thread_ids)]
+        _confirm(f"Erase {counted(len(chosen), 'thread')}?", yes)
+        if sys.stderr.isatty():
+            say("Erasing. A SQLite file is rebuilt, which takes as long as copying it.", "dim", err=True)
+        saver.erase(*chosen)
+    if as_json:
+        print_json({"erased": chosen})
+    else:
+        say(f"Erased {counted(len(chosen), 'thread')}.")
+
+
+@click.command()
+@shared.thread_argument()
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="By default, standard output."
+)
+@click.option("--decrypt", is_flag=True, help="Write encrypted data in the clear.")
+@shared.database_options
+def export(thread: str, output: Path | None, decrypt: bool, db: str | None, schema: str | None) -> None:
+    """Write a thread and its history as JSON Lines.
+
+    `rotonda import` reads it. The values of secret keys are in it.
+    """
+    with open_database(db, schema) as saver:
+        text = saver.export_thread(existing(saver, thread).thread_id, decrypt=decrypt)
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    try:
+        with output.open("xb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise Refusal(f"{output} cannot be written: {error.strerror}.") from None
+
+
+def is_export(source: str) -> bool:
+    try:
+        with open(source, "rb") as file:
+            return EXPORT_START in file.read(len(EXPORT_START) + 3)
+    except (OSError, ValueError):
+        return source == "-"
+
+
+def import_export(
+    source: str, db: str, schema: str | None, new_id: str | None, dry_run: bool, as_json: bool
+) -> None:
+    text = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    with explained(ValueError):
+        with open_database(":memory:", None, create=True) as trial:  # so that a bad export makes no database
+            thread_id = trial.import_thread(text, thread_id=new_id)
+        if not dry_run:
+            with open_database(db, schema, create=True) as saver:
+                saver.import_thread(text, thread_id=new_id)
+    if as_json:
+        print_json({"thread_id": thread_id, "dry_run": dry_run})
+    else:
+        say(f"The export of thread {thread_id} is whole." if dry_run else f"Imported thread {thread_id}.")

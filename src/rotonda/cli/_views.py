@@ -1,0 +1,208 @@
+"""Threads and their histories, for a person to read."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rotonda.cli._output import cost, counted, duration, moment, relative, say, shown, tally
+from rotonda.cli._tables import Cell, print_table
+from rotonda.constants import END, START
+from rotonda.observe import Blame, Change, Diff, Pause, Replay, State, Trail, TrailStep, Visit
+from rotonda.observe._diff import changes
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint.base import Thread
+
+_COLORS = {"done": "green", "failed": "red", "interrupted": "yellow", "paused": "yellow", "running": "cyan"}
+_MOST_CHANGES = 200
+
+
+def _width(characters: int) -> int | None:
+    """Values are cut only for a terminal."""
+    return characters if sys.stdout.isatty() else None
+
+
+def _status(thread: Thread) -> tuple[str, str]:
+    if thread.status == "running" and not thread.held:
+        return "cut off", "red"
+    return thread.status, _COLORS[thread.status]
+
+
+def _waits_for(thread: Thread) -> str:
+    questions = [pause.value for pause in thread.interrupts if not pause.is_timer]
+    more = f" (+{len(questions) - 1} more)" if len(questions) > 1 else ""
+    return thread.problem or (shown(questions[0], _width(60)) + more if questions else "")
+
+
+def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> None:
+    rows: list[list[Cell]] = [
+        [
+            (thread.thread_id, "bold"),
+            _status(thread),
+            f"{thread.graph or ''} {thread.version or ''}".strip(),
+            relative(thread.changed_at),
+            cost(thread.spend),
+            relative(thread.wake_at) if thread.wake_at else "",
+            _waits_for(thread),
+        ]
+        for thread in page
+    ]
+    if rows:
+        print_table(["thread", "status", "graph", "changed", "cost", "due", "asks"], rows, wrap=["asks"])
+    if cursor:
+        say(f"{len(page):,} of {total:,}. For more: --after {shlex.quote(cursor)}", "dim", err=True)
+    elif not rows:
+        say("No threads.", err=True)
+
+
+def print_thread(thread: Thread, trail: Trail, state: State, *, with_ids: bool) -> None:
+    status, color = _status(thread)
+    graph = f"graph {thread.graph} {thread.version or ''}".strip() if thread.graph else ""
+    facts = filter(None, [status, graph, moment(thread.changed_at), cost(thread.spend)])
+    say(f"Thread {thread.thread_id}: {', '.join(facts)}", color)
+    say()
+    if trail.earlier:
+        say(f"For earlier steps: --before {trail.earlier}", "dim")
+    headings = ["step", "node", "time", "cost", "what happened", "next", "checkpoint"]
+    print_table(headings, [*_trail_rows(trail, 0, with_ids)], wrap=["what happened", "next"])
+    say()
+    rows: list[list[Cell]] = [
+        [(key, "bold"), shown(value, _width(300))] for key, value in state.values.items()
+    ]
+    print_table(["key", f"value at step {state.step}"], rows, wrap=[f"value at step {state.step}"])
+    for pause in thread.interrupts if state.checkpoint_id == thread.head else ():
+        due = f" (until {moment(pause.deadline)}, {relative(pause.deadline)})" if pause.deadline else ""
+        say()
+        say(f"Sleeps{due}" if pause.is_timer else f"Asks{due}: {shown(pause.value)}", "yellow")
+        say(f"id {pause.id}", "dim")
+
+
+def _trail_rows(trail: Trail, depth: int, with_ids: bool) -> Iterator[list[Cell]]:
+    indent = "  " * depth
+    if depth and trail.earlier:
+        yield ["", (f"{indent}…", "dim"), "", "", "", "", ""]
+    numbers = {step.checkpoint_id: step.step for step in trail.steps}
+    previous = None
+    for step in trail.steps:
+        number: Cell = (str(step.step), "dim" if depth else "")
+        checkpoint: Cell = (step.checkpoint_id or "", "dim") if with_ids else ""
+        after = tally(step.next) or ("END" if step.checkpoint_id else "")
+        if step.source == "fork" or (with_ids and previous and step.parent_id != previous):
+            origin = f"from step {numbers[step.parent_id]}" if step.parent_id in numbers else ""
+            alone = not step.visits
+            yield [
+                number if alone else "",
+                (f"{indent}(fork)", "magenta"),
+                "",
+                "",
+                origin,
+                after * alone,
+                checkpoint if alone else "",
+            ]
+        previous = step.checkpoint_id or previous
+        visits = [visit for visit in step.visits if not (depth and visit.kind == "input")]
+        for at, visit in enumerate(visits, 1):
+            is_last = at == len(visits)
+            yield [
+                number if at == 1 else "",
+                (indent + _name(visit), "dim" if visit.kind != "node" else _COLORS.get(visit.status, "dim")),
+                duration(visit.seconds) if visit.attempts and visit.kind in ("node", "task") else "",
+                cost(visit.usage),
+                [*_happened(visit, step)],
+                after if is_last else "",
+                checkpoint if is_last else "",
+            ]
+            for inner in visit.subgraphs:
+                yield from _trail_rows(inner, depth + 1, with_ids)
+
+
+def _name(visit: Visit) -> str:
+    if visit.kind == "update":
+        return "(update)" if visit.node == START else f"(update as {visit.node})"
+    return "(input)" if visit.kind == "input" else f"@{visit.node}" if visit.kind == "task" else visit.node
+
+
+def _happened(visit: Visit, step: TrailStep) -> Iterator[tuple[str, str]]:
+    keys = [key for key in visit.wrote if key in step.changed or not step.checkpoint_id]
+    if len(step.visits) == 1 and step.checkpoint_id and step.parent_id:
+        keys = list(step.changed)
+    if keys := [key for key in keys if key not in (END, "__return__", "__previous__")]:
+        yield f"set {', '.join(keys)}", ""
+    if visit.status == "scheduled":
+        yield "not finished", "dim"
+    if visit.attempts > 1:
+        yield f"{visit.attempts} attempts", "yellow"
+    if visit.error:
+        yield (
+            (f"failed: {visit.error}", "red")
+            if visit.status == "failed"
+            else (f"after {visit.error}", "yellow")
+        )
+    if not visit.subgraphs or any(pause.answered or pause.expired for pause in visit.pauses):
+        yield from ((_asked(pause), "yellow") for pause in visit.pauses)
+    if visit.escalated:
+        yield "escalated", "yellow"
+    yield from ((f"dropped {counted(count, 'item')} of {key}", "yellow") for key, count in visit.lost.items())
+    yield from ((f"warning: {warning}", "yellow") for warning in visit.warnings)
+
+
+def _asked(pause: Pause) -> str:
+    if pause.answered:
+        return f"{pause.answered_by or 'was'} answered {shown(pause.answer, _width(60))}"
+    return "time ran out" if pause.expired else f"asks {shown(pause.question, _width(60))}"
+
+
+def print_blame(key: str, found: Sequence[Blame]) -> None:
+    if not found:
+        say(f"No step has set {key}: it has its starting value.")
+    for number, each in enumerate(found):
+        if number:
+            say()
+        who = {
+            "input": "was set by the input",
+            "update": "was set by a caller's update" + f" as {each.node}" * (each.node != START),
+            "in place": f"was changed in place by {tally(each.nodes)}",
+            "pruned": "was set in steps that are not stored, ending",
+        }.get(each.how, f"was set by {tally([*each.nodes[:-1], each.node])}")
+        say(f"{key} {who} in step {each.step}, {moment(each.created)}", "yellow")
+        say(f"checkpoint {each.checkpoint_id}", "dim")
+        while each.inner:
+            each = each.inner
+        differences = [*changes({} if each.previous is None else {key: each.previous}, {key: each.value})]
+        print_changes(differences)
+        if not differences:
+            say(f"  {key}: {shown(each.value, _width(300))}")
+
+
+def print_diff(found: Diff) -> None:
+    for sign, state, color in (("---", found.old, "red"), ("+++", found.new, "green")):
+        say(f"{sign} {state.thread_id}, step {state.step}, next: {tally(state.next) or 'END'}", color)
+    say()
+    print_changes(found.changes)
+    if not found.changes:
+        say("The states are the same.")
+
+
+def print_divergence(result: Replay) -> None:
+    if found := result.divergence:
+        outer = "".join(f"{part.partition(':')[0]}/" for part in found.namespace.split("|") if part)
+        say(f"Thread {result.thread_id} differs at step {found.step}, {outer}{tally(found.nodes)}", "red")
+        say(f"  {found.message}")
+        print_changes(found.changes)
+        say()
+
+
+def print_changes(found: Sequence[Change]) -> None:
+    most = _width(_MOST_CHANGES) or len(found)
+    for change in found[:most]:
+        key, *rest = change.path
+        path = f"{key}" + "".join(f".{part}" if str(part).isidentifier() else f"[{part!r}]" for part in rest)
+        if change.kind != "added":
+            say(f"- {path}: {shown(change.old, _width(300))}", "red")
+        if change.kind != "removed":
+            say(f"+ {path}: {shown(change.new, _width(300))}", "green")
+    if len(found) > most:
+        say(f"{len(found) - most:,} more. A pipe or --json gets them all.", "dim")
