@@ -98,11 +98,11 @@ def _unknown_keys(task: Task) -> None:
 
 
 def _returned_keys(result: Any) -> Iterator[Any]:
-    for part in result if isinstance(result, (list, tuple)) else (result,):
+    for part in result if type(result) in (list, tuple) else (result,):
         update = part.update if isinstance(part, Command) else part
         if isinstance(update, Mapping):
             yield from update
-        elif isinstance(update, (list, tuple)):
+        elif update is not part and type(update) in (list, tuple):
             yield from (key for key, _ in update)
 
 

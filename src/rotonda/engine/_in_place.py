@@ -73,7 +73,7 @@ def check_step(tasks: Sequence[Task], ran: Sequence[TaskRecord], changed: Sequen
         return
     writes = [write for record in ran for write in record.writes or ()]
     for key in sorted({*changed} - {key for key, _ in writes} - plan.keys.channels.keys()):
-        if key in first.step.values and not _shares_objects(first.values[key], writes):
+        if key in first.step.values and not _reaches_a_reducer(first, first.values[key], writes):
             named = [task for task in tasks if may_name(task.node.function, key)] or tasks
             plan.careless.update(task.node.name for task in named)
             _complain(named[0], key, True, f"Node {named[0].node.name!r}")
@@ -93,8 +93,11 @@ def _changes(task: Task, state: Any, before: Before, writes: Sequence[Write]) ->
         for key, old in (contents or {}).items()
         if (key not in written or (key in plan.keys.reducers and written[key] is not held[key]))
         and not _same(old, _contents(held[key]))
+        and (key in written or not _reaches_a_reducer(task, held[key], writes))
     ]
-    if not task.send and not plan.state.bare:  # the argument of a Send is the node's own
+    if (
+        not (task.send and state is task.send.arg) and not plan.state.bare
+    ):  # a Send's argument is the node's own
         for key, value in fields_of(state).items():
             if (
                 key in plan.keys.writable
@@ -141,7 +144,8 @@ def _same(old: list[Any], new: list[Any]) -> bool:
     )
 
 
-def _shares_objects(value: Any, writes: Sequence[Write]) -> bool:
+def _reaches_a_reducer(task: Task, value: Any, writes: Sequence[Write]) -> bool:
     """A reducer may change what it is given, as `add_messages` does, and another key may hold that too."""
-    given = {id(item) for item in _contents([write for _, write in writes]) if type(item) not in _SCALARS}
+    reduced = [write for key, write in writes if key in task.run.plan.keys.reducers]
+    given = {id(item) for item in _contents(reduced) if type(item) not in _SCALARS}
     return any(id(item) in given for item in _contents(value))

@@ -243,7 +243,7 @@ def _may_jump(node: NodePlan) -> bool:
 
 
 def _may_stop(node: NodePlan) -> bool:
-    """A loop that waits for a person or a timer, hands over to the graph around it or fails over is not running away."""
+    """A loop that waits for a person or a timer, or can leave by another door, is not running away."""
     return bool(node.handler or _uses(node.source, interrupt, sleep, "PARENT")) or any(
         _uses(router.source, interrupt, Send) for router in node.routers
     )
@@ -251,7 +251,7 @@ def _may_stop(node: NodePlan) -> bool:
 
 def _uses(source: Any, *wanted: Any) -> bool:
     """Whether code names one of `wanted`, by itself or in what it calls. Tools and graphs may use any."""
-    names = {getattr(each, "__name__", each) for each in wanted}
+    names = {getattr(each, "__name__", each) for each in wanted} - {"sleep"}  # time has one too
 
     def is_wanted(value: Any) -> bool:
         kind = type(value)
