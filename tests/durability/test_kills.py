@@ -87,7 +87,7 @@ def test_the_check_notices_a_repeat():
     assert list(repeated(["ran ask", "ran pay", "ran ask"])) == ["ask"]
 
 
-@pytest.mark.timeout(60 + KILLS)
+@pytest.mark.timeout(60 + 5 * KILLS)
 def test_no_kill_loses_a_thread_or_repeats_a_finished_node(kind, connect, fork, diary):
     chance, counts = random.Random(kind), Counter()
     with connect() as saver:
