@@ -1,16 +1,17 @@
 """A supervisor hands a text to three specialists, gathers their findings, and sends back those not done.
 
 Each specialist is a graph with private state. It sees the text, and hands back its finding and nothing else.
-They follow rules here, and fix one thing a round. In a real program each would be an agent.
+They follow rules here, and fix one thing a round. In `supervisor_with_model.py` each asks a model.
 """
 
 import operator
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypedDict
 
 from rotonda.graph import END, START, StateGraph
 from rotonda.graph.state import CompiledStateGraph
-from rotonda.types import Command
+from rotonda.types import Command, RetryPolicy
 
 MAX_ROUNDS = 3
 RULES = {
@@ -20,6 +21,7 @@ RULES = {
 }
 
 Fix = tuple[str, str]  # a pattern and its replacement
+Finder = Callable[[str, str], list[Fix]]  # from a specialist's name and a text
 
 
 class Assignment(TypedDict):
@@ -39,16 +41,22 @@ class State(Assignment, Findings):
     unfinished: list[str]
 
 
-def specialist(name: str) -> CompiledStateGraph[Any, Any, Any, Any]:
+def by_rule(name: str, text: str) -> list[Fix]:
+    return [fix for fix in RULES[name].items() if re.search(fix[0], text)]
+
+
+def specialist(name: str, find: Finder) -> CompiledStateGraph[Any, Any, Any, Any]:
     def search(state: Work) -> dict[str, Any]:
-        return {"candidates": [fix for fix in RULES[name].items() if re.search(fix[0], state["text"])]}
+        return {"candidates": find(name, state["text"])}
 
     def propose(state: Work) -> dict[str, Any]:
         return {"findings": {name: next(iter(state["candidates"]), None)}}
 
     builder = StateGraph(Work, input_schema=Assignment, output_schema=Findings)
-    builder.add_sequence([search, propose])
+    builder.add_node(search, retry_policy=RetryPolicy())
+    builder.add_node(propose)
     builder.add_edge(START, "search")
+    builder.add_edge("search", "propose")
     builder.add_edge("propose", END)
     return builder.compile(name=name)
 
@@ -65,13 +73,17 @@ def supervise(state: State) -> Command[Literal["spelling", "style", "spacing", "
     return Command(update={**update, "rounds": rounds + 1}, goto=unfinished)
 
 
-builder = StateGraph(State, input_schema=Assignment)
-builder.add_node(supervise)
-builder.add_edge(START, "supervise")
-for name in RULES:
-    builder.add_node(name, specialist(name))
-    builder.add_edge(name, "supervise")
-graph = builder.compile()
+def build(find: Finder) -> StateGraph[State, None, Assignment]:
+    builder = StateGraph(State, input_schema=Assignment)
+    builder.add_node(supervise)
+    builder.add_edge(START, "supervise")
+    for name in RULES:
+        builder.add_node(name, specialist(name, find))
+        builder.add_edge(name, "supervise")
+    return builder
+
+
+graph = build(by_rule).compile()
 
 if __name__ == "__main__":
     result = graph.invoke({"text": "We recieve teh reports  in order to pay them"})

@@ -133,6 +133,34 @@ def trail(report_id: str, db: Path) -> None:
         show_case(case, f"{report_id} ")
         for notice in desk.ledger.notices(report_id):
             say(f"Notice: {notice}")
+        if (usage := desk.usage(report_id)).calls:
+            say(f"Model: {usage}")
+
+
+@expenses.command()
+@_database
+def escalate(db: Path) -> None:
+    """Hand over the reports that nobody decided on in 72 hours.
+
+    Run it from a scheduler. However many run at once, a report is handed over once.
+    """
+    with _desk(db) as desk:
+        overdue = desk.escalate()
+        for report_id in overdue:
+            show_case(desk.case(report_id), f"{report_id} ")
+        if not overdue:
+            say("No decision is overdue.")
+
+
+@expenses.command()
+@_report_id
+@click.argument("limit", type=click.IntRange(min=1))
+@_database
+def allow(report_id: str, limit: int, db: Path) -> None:
+    """Raise the budget that a report has spent."""
+    with _desk(db) as desk:
+        desk.allow(report_id, limit)
+        show_case(desk.case(report_id), f"{report_id} ")
 
 
 @expenses.command()

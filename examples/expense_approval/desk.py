@@ -1,7 +1,7 @@
 """Everything that can be done with a report, as calls on the compiled graph."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
 from itertools import pairwise
@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.errors import UnknownInterruptError
+from rotonda.errors import LateAnswerError, UnknownInterruptError
 from rotonda.types import Command, Interrupt
+from rotonda.usage import Usage
 
-from .graph import State, build
+from .graph import State, budget, build
 from .ledger import Ledger
 from .questions import corrected
 from .report import Filed, Report
@@ -49,7 +50,9 @@ class Desk:
         self.ledger = Ledger(database)
         self.reviewer = reviewer
         self._saver = saver
-        self._graph = build(reviewer, self.ledger).compile(checkpointer=saver, name="expense_approval")
+        self._graph = build(reviewer, self.ledger).compile(
+            checkpointer=saver, name="expense_approval", budget=budget(reviewer)
+        )
 
     def submit(self, report: Report) -> Filing:
         # A thread takes the input that comes with a key once, however many processes bring it at once.
@@ -64,7 +67,14 @@ class Desk:
         return Filing.REPEAT if report.fingerprint in known else Filing.ID_TAKEN
 
     def decide(self, report_id: str, action: str, by: str, note: str) -> None:
-        self._answer(self._waiting_for("decision", report_id), {"action": action, "by": by, "note": note})
+        self._answer(self._waiting_for("decision", report_id), {"action": action, "by": by, "note": note}, by)
+
+    def allow(self, report_id: str, limit: int) -> None:
+        self._answer(self._waiting_for("larger budget", report_id), limit)
+
+    def escalate(self) -> list[str]:
+        """Move on the reports whose time for a decision is up."""
+        return list(self._graph.wake_due())
 
     def correct(self, report_id: str, changes: dict[str, str]) -> None:
         case = self._waiting_for("correction", report_id)
@@ -83,11 +93,25 @@ class Desk:
         snapshot = self._graph.get_state(_thread(report_id))
         if snapshot.created_at is None:
             raise Refused(f"There is no report {report_id!r}.")
-        return Case(snapshot.values, next(iter(snapshot.interrupts), None), finished=not snapshot.next)
+        pause = next(iter(snapshot.interrupts), None)
+        if pause and "budget" in pause.value:  # Rotonda's own question, put like those of the nodes
+            why = "{spent:,} of {limit:,} {budget} spent".format(**pause.value)
+            question = {"needs": "larger budget", "report": snapshot.values["report"].as_text(), "why": [why]}
+            pause = replace(pause, value=question)
+        return Case(snapshot.values, pause, finished=not snapshot.next)
+
+    def usage(self, report_id: str) -> Usage:
+        thread = self._saver.thread(report_id)
+        return Usage.of(thread.spend if thread else {})
 
     def waiting(self) -> list[Interrupt]:
         """The open questions, oldest first."""
-        return [pause for thread in self._saver.threads(status="interrupted") for pause in thread.interrupts]
+        pauses = (
+            self.case(thread.thread_id).pause if "budget" in pause.value else pause
+            for thread in self._saver.threads(status="interrupted")
+            for pause in thread.interrupts
+        )
+        return [pause for pause in pauses if pause]
 
     def unfinished(self) -> list[str]:
         return [thread.thread_id for thread in self._saver.threads(status=["running", "failed"])]
@@ -109,12 +133,18 @@ class Desk:
             raise Refused(f"{report_id} waits for a {case.pause.value['needs']}, not for a {need}.")
         return case
 
-    def _answer(self, case: Case, answer: dict[str, str]) -> None:
+    def _answer(self, case: Case, answer: Any, by: str | None = None) -> None:
         assert case.pause
         report_id = case.state["report"].id
         try:
             # By id, so that the answer can only ever reach the question that it was meant for.
-            self._graph.invoke(Command(resume={case.pause.id: answer}), _thread(report_id))
+            self._graph.invoke(Command(resume={case.pause.id: answer}), _thread(report_id), answered_by=by)
+        except LateAnswerError:
+            self._graph.invoke(None, _thread(report_id))
+            raise Refused(
+                f"The time to decide on {report_id} was up, so this answer was not used. "
+                "It now waits for the head of finance."
+            ) from None
         except UnknownInterruptError:
             raise Refused(
                 f"Someone else answered first, so this answer was not used. See {report_id}'s trail."

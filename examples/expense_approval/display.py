@@ -79,7 +79,9 @@ def _describe(event: Event, before: Event | None) -> str:
             review = state["review"]
             return f"{review.reviewer} found {', '.join(review.risks) or 'no risk'}. {review.comment}".strip()
         case "decide":
-            return f"asked for {', '.join(reasons_to_ask(state))}; {state['verdict']}"
+            return (
+                f"asked for {', '.join(reasons_to_ask(state))}; {state['verdict'] or 'no decision in time'}"
+            )
         case "correct":
             old = before.state["report"].as_text()
             changes = [f"{name} {old[name]!r} -> {new!r}" for name, new in report.items() if new != old[name]]

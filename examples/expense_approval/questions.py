@@ -23,9 +23,9 @@ _VERDICT_SCHEMA = {
 _CORRECTION_SCHEMA = {"type": "object", "properties": dict.fromkeys(CORRECTABLE, _TEXT), "minProperties": 1}
 
 
-def ask_for_verdict(report: Report, reasons: list[str], review: Review) -> Verdict:
+def ask_for_verdict(report: Report, reasons: list[str], review: Review, **timing: Any) -> Verdict:
     question = {"needs": "decision", "report": report.as_text(), "why": reasons, "comment": review.comment}
-    return _ask(question, _VERDICT_SCHEMA, _verdict)
+    return _ask(question, _VERDICT_SCHEMA, _verdict, **timing)
 
 
 def ask_for_correction(report: Report, verdict: Verdict) -> Report:
@@ -33,10 +33,12 @@ def ask_for_correction(report: Report, verdict: Verdict) -> Report:
     return _ask(question, _CORRECTION_SCHEMA, partial(corrected, report))
 
 
-def _ask(question: dict[str, Any], schema: dict[str, Any], understand: Callable[[Any], T]) -> T:
+def _ask(
+    question: dict[str, Any], schema: dict[str, Any], understand: Callable[[Any], T], **timing: Any
+) -> T:
     """Pause until an answer makes sense. One that does not brings the question back, with its problem."""
     while True:
-        answer = interrupt(question, response_schema=schema)
+        answer = interrupt(question, response_schema=schema, **timing)
         try:
             return understand(answer)
         except BadValue as problem:

@@ -44,12 +44,14 @@ class SetupError(Exception):
 
 class Reviewer(Protocol):
     name: str
+    uses_model: bool
 
     def review(self, report: Report) -> Review: ...
 
 
 class RuleReviewer:
     name = "the rule-based reviewer (no model)"
+    uses_model = False
 
     def review(self, report: Report) -> Review:
         maximum = USUAL_MAXIMUM.get(report.category)
@@ -65,6 +67,8 @@ class RuleReviewer:
 
 class ModelReviewer:
     """Asks a LangChain chat model. No answer, or one that cannot be used, is itself a risk."""
+
+    uses_model = True
 
     def __init__(self, name: str, make_model: Callable[[], BaseChatModel]) -> None:
         self.name = f"the model {name}"
@@ -105,7 +109,7 @@ def _openai_compatible(name: str, url: str | None, key: str) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
     from pydantic import SecretStr
 
-    return ChatOpenAI(model=name, base_url=url, api_key=SecretStr(key), timeout=60, max_retries=2)
+    return ChatOpenAI(model=name, base_url=url, api_key=SecretStr(key), timeout=120, max_retries=2)
 
 
 def _instructions() -> str:

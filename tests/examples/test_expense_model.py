@@ -1,36 +1,18 @@
 """A configured model reviews through the real client library, and is never trusted."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import pytest
+from expense_approval import graph
+from support.model_server import model_server
 
 
 @pytest.fixture
 def model(monkeypatch):
-    model = SimpleNamespace(answer='{"risks": []}', status=200, requests=[], keys=[])
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            model.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            model.keys.append(self.headers["Authorization"])
-            choice = {"index": 0, "message": {"role": "assistant", "content": model.answer}}
-            self.send_response(model.status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice]}).encode())
-
-        def log_message(self, *args):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with model_server('{"risks": []}') as server:
         monkeypatch.setenv("EXPENSE_MODEL", "tiny")
-        monkeypatch.setenv("EXPENSE_MODEL_URL", f"http://127.0.0.1:{server.server_port}/v1")
-        yield model
-        server.shutdown()
+        monkeypatch.setenv("EXPENSE_MODEL_URL", f"{server.address}/v1")
+        yield server
 
 
 def test_the_model_sees_each_report_once_and_its_tags_count(model, submit, expenses):
@@ -69,9 +51,25 @@ def test_an_unusable_answer_sends_the_report_to_a_person(model, submit, answer):
 
 
 def test_a_failed_call_sends_the_report_to_a_person(model, submit, expenses):
-    model.status = 401
+    model.faults = [401]
     assert "waits for a decision (review_failed)" in submit("R-1,20,INV-1,Train")
     assert "401" in expenses("waiting")
+
+
+def test_a_busy_or_failing_server_is_asked_again(model, submit, expenses):
+    model.faults = [429, 500]
+    assert "approved by the rules" in submit("R-1,20,INV-1,Train")
+    assert "Model: 1 call, 100 tokens in, 2 out, cost unknown" in expenses("trail", "R-1")
+
+
+def test_a_report_that_has_spent_its_tokens_waits_for_a_larger_budget(model, submit, expenses, monkeypatch):
+    monkeypatch.setattr(graph, "TOKENS", 50)
+    assert "waits for a larger budget (102 of 50 tokens spent)" in submit("R-1,20,INV-1,Train")
+    assert "waits for a larger budget" in expenses("waiting")
+    assert "not for a decision" in expenses("decide", "R-1", "approve", code=1)
+    assert "102 of 100 tokens" in expenses("allow", "R-1", "100")
+    assert "approved by the rules" in expenses("allow", "R-1", "500")
+    assert len(model.requests) == 1
 
 
 def test_another_providers_key_is_not_sent_to_the_address(model, submit, monkeypatch):

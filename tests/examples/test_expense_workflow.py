@@ -10,6 +10,7 @@ from expense_approval.ledger import Ledger
 from expense_approval.reading import read_report
 from expense_approval.reviewers import RuleReviewer
 
+from rotonda import _clock
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.types import Command
 
@@ -61,6 +62,37 @@ def test_a_third_round_goes_to_a_person_even_when_clean(submit, expenses):
         expenses("decide", "R-1", "return")
         output = expenses("correct", "R-1", *change)
     assert "waits for a decision (round 3)" in output
+
+
+def test_a_report_that_is_returned_a_fifth_time_is_rejected(submit, expenses):
+    submit("R-1,6000,INV-1,Flights")
+    for attempt in range(4):
+        expenses("decide", "R-1", "return")
+        expenses("correct", "R-1", "--description", f"Flights, version {attempt}")
+    assert "rejected by the rules: returned again after 4" in expenses("decide", "R-1", "return")
+    assert "nothing will be paid" in expenses("trail", "R-1")
+
+
+def test_after_72_hours_the_head_of_finance_decides(submit, expenses, monkeypatch):
+    submit("R-1,6000,INV-1,Flights")
+    monkeypatch.setattr(_clock, "offset", 71.9 * 3600)
+    assert "No decision is overdue" in expenses("escalate")
+    monkeypatch.setattr(_clock, "offset", 72.1 * 3600)
+    assert "(escalated to the head of finance, over 5000)" in expenses("escalate")
+    assert "No decision is overdue" in expenses("escalate")
+    assert "approved by F-1" in expenses("decide", "R-1", "approve", "--by", "F-1")
+    assert "no decision in time" in expenses("trail", "R-1")
+
+
+def test_a_late_decision_is_refused(submit, expenses, monkeypatch):
+    submit("R-1,6000,INV-1,Flights")
+    monkeypatch.setattr(_clock, "offset", 73 * 3600)
+    assert "this answer was not used" in expenses("decide", "R-1", "approve", code=1)
+    assert "escalated to the head of finance" in expenses("waiting")
+
+
+def test_the_graph_has_no_mistake_that_a_check_finds():
+    assert build(RuleReviewer(), Ledger(Path("ledger.db"))).check() == []
 
 
 def test_a_wrong_request_is_explained_and_changes_nothing(submit, expenses):

@@ -23,6 +23,11 @@ def test_an_example_runs_as_a_script(example, capsys):
     assert capsys.readouterr().out.strip() == OUTPUTS[example]
 
 
+@pytest.mark.parametrize("example", OUTPUTS)
+def test_a_check_finds_nothing_in_an_example(example):
+    assert runpy.run_module(example)["graph"].check() == []
+
+
 def test_the_retry_loop_gives_up_when_no_plan_is_left():
     result = retry_loop.graph.invoke({"data": b"\x81"}, {"configurable": {"thread_id": "hopeless"}})
     assert result["attempts"] == 3

@@ -20,27 +20,32 @@ class UsageTap(BaseCallbackHandler):
     def __init__(self, task: Task) -> None:
         self._task = task
         self._asked: dict[UUID, Any] = {}  # each running call's metadata
+        self._answering: set[UUID] = set()
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
         self._asked[run_id] = details.get("metadata")
 
     on_chat_model_start = on_llm_start  # type: ignore[assignment]
 
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
+        self._answering.add(run_id)
+
     def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        self._answering.discard(run_id)
         self._count(response, self._asked.pop(run_id, None), finished=True)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, response: Any = None, **_: Any) -> None:
         """A refused request is not billed. A stream that broke off is, for an amount that it may not have told."""
         metadata = self._asked.pop(run_id, None)
-        message = _message_in(response)
-        if message and (message.content or message.usage_metadata or message.tool_calls):
+        if run_id in self._answering:
+            self._answering.remove(run_id)
             self._count(response, metadata, finished=False)
 
     def _count(self, response: Any, metadata: Any, finished: bool) -> None:
         from rotonda.usage._calls import Call, read_call
         from rotonda.usage._reporting import record
 
-        message, output = _message_in(response), response.llm_output or {}
+        message, output = _message_in(response), (response and response.llm_output) or {}
         if (usage := getattr(message, "usage_metadata", None)) and usage.get("total_cost") == 0:
             return  # LangChain's cache answered
         call = read_call(message if usage else output.get("token_usage") or output.get("usage")) or Call()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -114,7 +115,7 @@ def report_usage(
     task = running_task()
     if task and getattr(response, "id", None) in (task.trunk or task).counted_replies:
         return Usage()
-    return record(task, call)
+    return record(task, call, finished=sys.exc_info()[1] is None)  # else it is a stream that broke off
 
 
 def running_task() -> Task | None:
@@ -122,7 +123,7 @@ def running_task() -> Task | None:
     return task  # type: ignore[no-any-return]
 
 
-def record(task: Task | None, call: Call, finished: bool = True) -> Usage:
+def record(task: Task | None, call: Call, finished: bool) -> Usage:
     cost = cost_of(call)
     stored = {
         "calls": 1,
