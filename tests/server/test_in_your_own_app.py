@@ -1,4 +1,4 @@
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pytest
 from fastapi import FastAPI
@@ -8,14 +8,15 @@ from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.graph import StateGraph
 from rotonda.server import Caller, Settings, create_app
 from rotonda.server._serve import check_address
-from rotonda.types import interrupt
+from rotonda.types import Secret, interrupt
 
 
 class State(TypedDict):
     answer: str
+    card: Annotated[str, Secret]
 
 
-ASKING = StateGraph(State).add_node("ask", lambda _: {"answer": interrupt("Well?")}).set_entry_point("ask")
+ASKING = StateGraph(State).add_node("ask", lambda state: {"answer": interrupt(state)}).set_entry_point("ask")
 LOCAL = {"base_url": "http://localhost", "client": ("127.0.0.1", 1)}
 
 
@@ -41,11 +42,11 @@ def test_it_can_be_mounted_with_your_own_authentication_and_limits():
 
 def test_a_programs_database_opens_read_only_without_its_code(tmp_path):
     with SqliteSaver(tmp_path / "runs.db") as saver:
-        ASKING.compile(saver).invoke({"answer": "none"}, {"configurable": {"thread_id": "a"}})
+        ASKING.compile(saver).invoke({"card": "4111"}, {"configurable": {"thread_id": "a"}})
     with TestClient(create_app(db=SqliteSaver(tmp_path / "runs.db", read_only=True)), **LOCAL) as http:
+        assert [pause["value"] for pause in http.get("/approvals").json()] == [{"card": "********"}]
         [thread] = http.post("/threads/search", json={}).json()
-        assert (thread["status"], thread["values"]) == ("interrupted", {"answer": "none"})
-        assert [pause["value"] for pause in http.get("/approvals").json()] == ["Well?"]
+        assert (thread["status"], thread["values"]) == ("interrupted", {"card": "********"})
         assert http.delete("/threads/a").status_code == 403
 
 

@@ -107,11 +107,17 @@ def _config(run: Run, request: dict[str, Any]) -> dict[str, Any]:
 
 async def settle(services: Services, run: Run, outcome: Outcome | None, publish: Publish) -> bytes | None:
     """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result."""
+    result = await services.call(_settle, services, run, outcome)
+    if outcome and outcome.error:
+        publish("error", _json.encode(outcome.error))
+    return result
+
+
+def _settle(services: Services, run: Run, outcome: Outcome | None) -> bytes | None:
     status = "interrupted" if outcome is None else "error" if outcome.error else "success"
-    latest = await services.read(runs.get, run.run_id)
-    run = latest or run
+    run = runs.get(services.query, run.run_id) or run
     if run.cancel == "rollback" and run.is_active:
-        await services.call(lambda: services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id]))
+        services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id])
         status, outcome = "interrupted", None
     shown = outcome and ({"__error__": outcome.error} if outcome.error else outcome.values)
     result = _json.encode(shown, services.graphs.secret_keys) if outcome else None
@@ -141,11 +147,9 @@ async def settle(services: Services, run: Run, outcome: Outcome | None, publish:
         return True
 
     # The checkpoints are on disk. Should a power cut undo this, they give the same result again.
-    if await services.write(store, synced=status != "success" or delivery is not None):
+    if services.db.transact(store, synced=status != "success" or delivery is not None):
         services.metrics.runs.labels(run.graph_id, status).inc()
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
-    if outcome and outcome.error:
-        publish("error", _json.encode(outcome.error))
     return result
 
 

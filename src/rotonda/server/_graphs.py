@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Mapping
+import threading
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ class Graphs:
     """Each source is a graph, a builder, or a factory that is called with the config of every use."""
 
     def __init__(self, sources: Mapping[str, Any], saver: Any, store: Any) -> None:
+        self._lock = threading.Lock()
         self.ids = list(sources)
         self.secret_keys: frozenset[str] = frozenset()  # of all graphs, since any may run on any thread
         self._services = {"checkpointer": saver, "store": store}
@@ -29,6 +31,14 @@ class Graphs:
 
     def __contains__(self, graph_id: object) -> bool:
         return graph_id in self._ready or graph_id in self._factories
+
+    def add_secret_keys(self, keys: Iterable[str]) -> None:
+        with self._lock:
+            self.secret_keys = self.secret_keys.union(keys)
+
+    def knows_secrets_of(self, graph_id: str | None) -> bool:
+        """Not of a graph that is served elsewhere, or of one that a factory has yet to make."""
+        return graph_id in self._ready
 
     def check(self, graph_id: str, status: int = 404) -> None:
         if graph_id not in self:
@@ -63,7 +73,7 @@ class Graphs:
                 f"{graph_id!r} is a {kind.__module__}.{kind.__name__}, not a Rotonda graph. Serve a compiled "
                 "graph, a StateGraph, or a function that returns one."
             )
-        self.secret_keys |= graph.secret_keys
+        self.add_secret_keys(graph.secret_keys)
         return graph.copy({**self._services, "name": graph_id})
 
 

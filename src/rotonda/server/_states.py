@@ -18,6 +18,12 @@ def graph_id_of(thread: ThreadView) -> str:
     return thread.graph or str(thread.metadata.get("graph_id", ""))
 
 
+def learn_secret_keys(services: Services, thread_id: str, graph_id: str | None) -> None:
+    """Checkpoints name their secret keys, so these are masked even without the graph's code."""
+    if not services.graphs.knows_secrets_of(graph_id):
+        next(StoredGraph(services).get_state_history(config_of(thread_id), limit=1), None)
+
+
 @asynccontextmanager
 async def reader_of(services: Services, thread: ThreadView) -> AsyncIterator[Any]:
     """Something with `get_state` and `get_state_history`."""
@@ -45,6 +51,7 @@ class StoredGraph:
 
     def __init__(self, services: Services) -> None:
         self._ledger = services.ledger
+        self._graphs = services.graphs
 
     def get_state(self, config: dict[str, Any], *, subgraphs: bool = False) -> StateSnapshot:
         empty = StateSnapshot({}, (), config, None, None, None, (), ())
@@ -64,7 +71,9 @@ class StoredGraph:
             filter=filter,
             lenient=True,
         )
-        return (_snapshot(thread_id, namespace, saved) for saved in found)
+        for saved in found:
+            self._graphs.add_secret_keys(saved.step.marks.get("secret", ()))
+            yield _snapshot(thread_id, namespace, saved)
 
 
 def _snapshot(thread_id: str, namespace: str, saved: Saved) -> StateSnapshot:

@@ -14,6 +14,7 @@ from rotonda.server._routes import following, runs
 from rotonda.server._routes.bodies import Body, Id, Json, Limit, Offset, Page
 from rotonda.server._routes.common import ApprovalReader, Approver, new_router
 from rotonda.server._services import Services
+from rotonda.server._states import learn_secret_keys
 
 router = new_router("approvals")
 
@@ -27,6 +28,7 @@ class AnswerBody(Body):
 
 
 def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
+    learn_secret_keys(services, thread.thread_id, thread.graph)
     stored = services.ledger.thread(thread.thread_id)
     claimed = Where(thread_id=thread.thread_id).add("settled_at IS NULL")
     taken = {answer.interrupt_id for answer in answers.select(services.query, claimed)}

@@ -16,6 +16,7 @@ from rotonda.server._gate import unauthenticated
 from rotonda.server._problems import Refusal, not_found, stopping
 from rotonda.server._routes.bodies import Page, Problem
 from rotonda.server._services import Services
+from rotonda.server._states import learn_secret_keys
 
 _KEY = APIKeyHeader(name="X-Api-Key", auto_error=False)  # for the OpenAPI document; the gate reads it
 
@@ -44,13 +45,20 @@ class Call:
         return self.reply([_views.selected(view, asked.select) for view in views[: asked.limit]], more)
 
     async def thread(self, thread_id: str) -> ThreadView:
-        return await self.services.read(find_thread, self.services, self.reach, thread_id)
+        thread = await self.services.read(find_thread, self.services, self.reach, thread_id)
+        await self._learn_secret_keys(thread_id, thread.graph)
+        return thread
 
     async def run(self, thread_id: str, run_id: str) -> Run:
         run = await self.services.read(runs.get, run_id)
         if run is None or run.thread_id != thread_id or not self.reach.covers(run.owner):
             raise not_found("run", run_id)
+        await self._learn_secret_keys(thread_id, run.graph_id)
         return run
+
+    async def _learn_secret_keys(self, thread_id: str, graph_id: str | None) -> None:
+        if graph_id and not self.services.graphs.knows_secrets_of(graph_id):
+            await self.services.call(learn_secret_keys, self.services, thread_id, graph_id)
 
 
 def _needs(action: Action, *, changes: bool = False) -> Callable[..., Awaitable[Call]]:
