@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -87,6 +87,8 @@ class TaskFunction(Generic[P, R]):
         raise sync_call_error(self._node.name)
 
 
+@overload
+def task(function: Callable[P, Awaitable[R]], /) -> Callable[P, Awaitable[R]]: ...  # type: ignore[overload-overlap]
 @overload
 def task(function: Callable[P, R], /) -> TaskFunction[P, R]: ...
 @overload

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, overload
 
-from typing_extensions import Self
+from typing_extensions import Self, Unpack
 
 from rotonda._diagnostics import brief, did_you_mean, warn
 from rotonda._places import Place, callers_place
@@ -19,13 +19,14 @@ from rotonda.graph._callee import Callee, name_of
 from rotonda.graph._checks import Finding, broken_references, enforce
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
-from rotonda.graph._schema import Schema, read_schema
+from rotonda.graph._schema import Schema, has_keys, read_schema
 from rotonda.graph._specs import BranchSpec, NodeDefaults, NodeSpec
 from rotonda.types import All, CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, TracePolicy
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
     from rotonda.cache.base import BaseCache
+    from rotonda.graph._signatures import Code, Input, NodeOptions
     from rotonda.store.base import BaseStore
     from rotonda.usage._budget import Budgets
 
@@ -74,6 +75,18 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         for schema in (state_schema, self.input_schema, self.output_schema):
             self._add_schema(schema)
 
+    @overload
+    def add_node(self, node: Code[StateT], **options: Unpack[NodeOptions]) -> Self: ...
+    @overload
+    def add_node(self, node: str, action: Code[StateT], **options: Unpack[NodeOptions]) -> Self: ...
+    @overload
+    def add_node(
+        self, node: Code[Input], *, input_schema: type[Input], **options: Unpack[NodeOptions]
+    ) -> Self: ...
+    @overload
+    def add_node(
+        self, node: str, action: Code[Input], *, input_schema: type[Input], **options: Unpack[NodeOptions]
+    ) -> Self: ...
     def add_node(
         self,
         node: Any,
@@ -112,7 +125,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             _check_cap(name, max_visits, on_max_visits)
         callee = Callee(action, name)
         declared = None if callee.is_runnable else callee.input_schema(self.schemas)  # a Runnable gets it all
-        schema = self._add_schema(input_schema or declared or self.state_schema)
+        if input_schema and has_keys(input_schema):  # else it is only the type of what Sends bring
+            declared = input_schema
+        schema = self._add_schema(declared or self.state_schema)
         ends = callee.command_destinations() if destinations is None else destinations
         spec = self.nodes[name] = NodeSpec(
             callee,
@@ -162,7 +177,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self._places[join] = callers_place()
         return self
 
-    def add_conditional_edges(self, source: str, path: Any, path_map: PathMap = None) -> Self:
+    def add_conditional_edges(self, source: str, path: Code[StateT], path_map: PathMap = None) -> Self:
         """After `source`, go where `path(state)` says: a node, END, `Send`s, or labels that `path_map` translates."""
         self._note_change("an edge")
         name = "condition" if name_of(path) == "<lambda>" else name_of(path)
@@ -183,7 +198,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         )
         return self
 
-    def add_sequence(self, nodes: Sequence[Callable[..., Any] | tuple[str, Any]]) -> Self:
+    def add_sequence(self, nodes: Sequence[Code[StateT] | tuple[str, Code[StateT]]]) -> Self:
         """Add nodes that run one after another."""
         if not nodes:
             raise ValueError("Sequence requires at least one node.")
@@ -197,7 +212,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     def set_entry_point(self, key: str) -> Self:
         return self.add_edge(START, key)
 
-    def set_conditional_entry_point(self, path: Any, path_map: PathMap = None) -> Self:
+    def set_conditional_entry_point(self, path: Code[StateT], path_map: PathMap = None) -> Self:
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from typing_extensions import Self, Unpack
 
@@ -23,13 +23,14 @@ from rotonda.graph._checks import Finding, check
 from rotonda.graph._runnable import RunnableGraph
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._subgraphs import find_subgraph
-from rotonda.types import Checkpointer, Command, StateSnapshot, StateUpdate, ThreadProblem
+from rotonda.types import Checkpointer, GraphOutput, StateSnapshot, StateUpdate, ThreadProblem
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
     from rotonda.engine._snapshots import Place
     from rotonda.graph._builder import StateGraph
     from rotonda.graph._drawing import Graph
+    from rotonda.graph._signatures import AsDict, Given
     from rotonda.usage._budget import Budgets
 
 T = TypeVar("T")
@@ -83,9 +84,39 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     # Running
 
+    @overload
     def invoke(
         self,
-        input: InputT | Command[Any] | None,
+        input: Given[InputT],
+        config: Config | None = None,
+        *,
+        version: Literal["v2"],
+        stream_mode: Literal["values"] = ...,
+        **options: Unpack[Options],
+    ) -> GraphOutput[OutputT]: ...
+    @overload
+    def invoke(
+        self: CompiledGraph[Any, Any, Any, AsDict],
+        input: Given[Any],
+        config: Config | None = None,
+        *,
+        stream_mode: Literal["values"] = ...,
+        version: Literal["v1"] = ...,
+        **options: Unpack[Options],
+    ) -> AsDict: ...
+    @overload
+    def invoke(
+        self,
+        input: Given[InputT],
+        config: Config | None = None,
+        *,
+        stream_mode: Modes = ...,
+        version: Version = ...,
+        **options: Unpack[Options],
+    ) -> Any: ...
+    def invoke(
+        self,
+        input: Given[InputT],
         config: Config | None = None,
         *,
         stream_mode: Modes = "values",
@@ -100,9 +131,39 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         _sync_driver.drive(_calls.job_of(run, input))
         return _calls.result_of(run, version)
 
+    @overload
     async def ainvoke(
         self,
-        input: InputT | Command[Any] | None,
+        input: Given[InputT],
+        config: Config | None = None,
+        *,
+        version: Literal["v2"],
+        stream_mode: Literal["values"] = ...,
+        **options: Unpack[Options],
+    ) -> GraphOutput[OutputT]: ...
+    @overload
+    async def ainvoke(
+        self: CompiledGraph[Any, Any, Any, AsDict],
+        input: Given[Any],
+        config: Config | None = None,
+        *,
+        stream_mode: Literal["values"] = ...,
+        version: Literal["v1"] = ...,
+        **options: Unpack[Options],
+    ) -> AsDict: ...
+    @overload
+    async def ainvoke(
+        self,
+        input: Given[InputT],
+        config: Config | None = None,
+        *,
+        stream_mode: Modes = ...,
+        version: Version = ...,
+        **options: Unpack[Options],
+    ) -> Any: ...
+    async def ainvoke(
+        self,
+        input: Given[InputT],
         config: Config | None = None,
         *,
         stream_mode: Modes = "values",
@@ -123,7 +184,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     def stream(
         self,
-        input: InputT | Command[Any] | None,
+        input: Given[InputT],
         config: Config | None = None,
         *,
         stream_mode: Modes | None = None,
@@ -137,7 +198,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     def astream(
         self,
-        input: InputT | Command[Any] | None,
+        input: Given[InputT],
         config: Config | None = None,
         *,
         stream_mode: Modes | None = None,
