@@ -12,6 +12,7 @@ A shadow shares every immutable part with its value, and is itself never changed
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Iterator
 from enum import Enum
 from itertools import compress, count
@@ -45,12 +46,20 @@ class Parts:
 class _Exactly:
     """Makes `==` exact for one field of a message."""
 
-    __slots__ = ("shadow",)
+    __slots__ = ("print", "shadow")
 
     def __init__(self, value: Any) -> None:
         self.shadow = shadow_of(value)
+        self.print: bytes | None = None
 
-    def __eq__(self, value: object) -> bool:
+    def __eq__(self, value: Any) -> bool:
+        # marshal tells 1 from True and a tuple from a list at C speed. Its output is compared, never loaded.
+        try:
+            self.print = self.print or marshal.dumps(self.shadow, 2)
+            if marshal.dumps(value, 2) == self.print:
+                return True
+        except ValueError:  # not plain data
+            pass
         return same(self.shadow, value)
 
 
