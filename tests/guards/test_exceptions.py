@@ -56,7 +56,7 @@ def test_a_key_that_is_read_on_the_nodes_behalf(node):
     assert "Node 'write' read state['draft']" in str(key_error_of(chain(State, write=node)))
 
 
-@pytest.mark.parametrize("node", [lambda state: read({}, "draft"), lambda state: dict(a=state)["draft"]])
+@pytest.mark.parametrize("node", [lambda state: read({}, "draft"), lambda state: {"a": state}["draft"]])
 def test_a_key_error_from_another_dict_is_left_alone(node):
     assert str(key_error_of(chain(State, write=node))) == "'draft'"
 

@@ -19,7 +19,7 @@ class Line(TypedDict):
 
 
 class Tree(TypedDict):
-    children: list["Tree"]
+    children: "list[Tree]"
 
 
 class Client(Protocol):

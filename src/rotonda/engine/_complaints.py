@@ -27,7 +27,8 @@ def complain(run: Run, once: tuple[str, str, str], message: str, place: Place | 
     if once not in warned and len(warned) < _MOST_PLACES:
         warned.add(once)
         try:
-            warn_at(*file_and_line(place), message)
+            file, line = file_and_line(place)
+            warn_at(file, line, message)
         except RotondaWarning:  # a filter makes it an error, and so it must be the next time too
             warned.discard(once)
             raise

@@ -50,7 +50,7 @@ def inspect_input(run: Run, writes: Sequence[Write]) -> None:
     plan = run.plan
     check_given(run, writes, "The input")
     for key, write in writes if run.step and not run.parent else ():
-        old = run.values.get(key)
+        old: Any = run.values.get(key)
         is_plain = key not in plan.keys.reducers and key not in plan.keys.channels
         if is_plain and _is_conversation(key, old) and _count_lost(old, write) == len(old):
             message = _loss_message("The input", key, old, len(old), True)

@@ -7,7 +7,7 @@ checkpointer finds changed or, under `strict`, against a list of all that the va
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -63,9 +63,9 @@ def check_router(task: Task, router: Router, state: Any, before: Before) -> None
         complain_of_task(task, "router", key, message, place_in(router.source, key) or router.place)
 
 
-def check_step(tasks: Sequence[Task], ran: Sequence[TaskRecord], changed: Sequence[str]) -> None:
+def check_step(tasks: Sequence[Task], ran: Sequence[TaskRecord], changed: Collection[str]) -> None:
     """`changed` are the keys whose stored value differs from that before the step."""
-    if len(changed) == 1 and (own := ran[0].writes) and own[0][0] == changed[0]:
+    if len(changed) == 1 and (own := ran[0].writes) and own[0][0] in changed:
         return
     first = tasks[0]
     plan = first.run.plan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from queue import SimpleQueue
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 class Recorder:
     journal: Journal
-    changed: Sequence[str] = ()  # the keys whose stored value the latest checkpoint changed
+    changed: Collection[str] = ()  # the keys whose stored value the latest checkpoint changed
     meter: Meter | None = None  # of the run that keeps the thread's account
 
     def __init__(self, run: Run, hold: Hold) -> None:
