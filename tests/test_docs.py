@@ -56,3 +56,10 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [name(page) for page in PAGES if page.parent != ROOT and f"({name(page)})" not in readme] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    lines = (ROOT / "tests" / "public_names.txt").read_text().splitlines()
+    promised = [name for line in lines for name in line.split()[1:]]
+    assert [name for name in promised if not re.search(rf"^- `{name}\b", reference, re.MULTILINE)] == []

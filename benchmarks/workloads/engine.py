@@ -1,10 +1,12 @@
 """The engine by itself."""
 
 import asyncio
+import compileall
 import operator
 import resource
 import subprocess
 import sys
+from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from harness import Library, Row, expect, thread, timed, workload
@@ -69,6 +71,9 @@ assert builder.compile().invoke({{"text": "abc"}}) == {{"text": "CBA"}}
 
 @workload(Row("start Python, import, build and run a small graph", "ms", 10))
 def start_up(lib: Library) -> list[float]:
+    compileall.compile_dir(
+        Path(lib.graph.__file__).parents[1], quiet=1
+    )  # as an install does, but no editable one
     command = [sys.executable, "-c", SMALL_PROGRAM.format(name=lib.name)]
     return [timed(lambda _: subprocess.run(command, check=True))]
 
