@@ -13,7 +13,7 @@ from rotonda._optional import loaded
 from rotonda._places import callers_place, is_ours
 from rotonda.constants import ROOT, START
 from rotonda.engine._complaints import complain, complain_of_task, subject
-from rotonda.engine._in_place import fields_of
+from rotonda.engine._in_place import equal, fields_of
 from rotonda.types import Command, Overwrite
 
 if TYPE_CHECKING:
@@ -26,23 +26,24 @@ _ROLES = ("system", "user", "human", "assistant", "ai", "tool")
 
 def inspect_result(task: Task, writes: Sequence[Write]) -> None:
     """Look at what a node returned, before it counts."""
-    run = task.run
+    plan, result = task.run.plan, task.result
     if task.signal:
         _swallowed_pause(task, task.signal)
-    if task.parent or run.plan.entry != START:  # a plain function's result is no update
+    if task.parent or plan.entry != START:  # a plain function's result is no update
         return
-    keys = run.plan.keys
-    if type(task.result) is not dict or len(task.result) != len(writes):
+    if type(result) is not dict or len(result) != len(writes):
         _unknown_keys(task)
-    if run.plan.check_types:
-        check_given(run, writes, f"The update of node {task.node.name!r}")
+    if plan.check_types:
+        check_given(task.run, writes, f"The update of node {task.node.name!r}")
     for key, write in writes:
+        if key in plan.harmless:
+            continue
         old = task.values.get(key)
-        if key in keys.reducers:
-            if key not in run.plan.idempotent and _includes(write, old):
-                _handed_back(task, key, old, write)
-        elif type(old) is list and old and key not in keys.channels:
-            _replaced_list(task, key, old, write)
+        if key not in plan.keys.reducers:
+            if type(old) is list and old and key not in plan.keys.channels:
+                _replaced_list(task, key, old, write)
+        elif key not in plan.idempotent and _includes(write, old):
+            _handed_back(task, key, old, write)
 
 
 def inspect_input(run: Run, writes: Sequence[Write]) -> None:
@@ -112,7 +113,7 @@ def _returned_keys(result: Any) -> Iterator[Any]:
 def _includes(write: Any, old: Any) -> bool:
     kind = type(old)
     if kind is list or kind is tuple:
-        return type(write) is kind and len(write) >= len(old) > 0 and _equal(write[: len(old)], old)
+        return type(write) is kind and len(write) >= len(old) > 0 and equal(write[: len(old)], old)
     return write is old and kind in (int, float, str) and bool(old)
 
 
@@ -213,7 +214,7 @@ def _count_lost(old: list[Any], write: Any) -> int:
     if type(write) is Overwrite:
         return 0
     new = write if isinstance(write, (list, tuple)) else [write]
-    if len(new) >= len(old) and _equal(new[: len(old)], old):
+    if len(new) >= len(old) and equal(new[: len(old)], old):
         return 0
     shared = {*map(id, old)} & {*map(id, new)}
     gone, come = ([item for item in items if id(item) not in shared] for items in (old, new))
@@ -231,10 +232,3 @@ def _likeness(item: Any) -> Hashable:
     with suppress(Exception):
         return (repr(item),)
     return id(item)
-
-
-def _equal(one: Any, other: Any) -> bool:
-    try:
-        return bool(one == other)
-    except Exception:  # arrays have no plain ==
-        return False

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rotonda._bytecode import may_name, place_in
@@ -36,6 +35,13 @@ def fields_of(state: Any) -> Mapping[str, Any]:
     return {name: getattr(state, name, None) for name in names}
 
 
+def equal(one: Any, other: Any) -> bool:
+    try:
+        return bool(one == other)
+    except Exception:  # arrays have no plain ==
+        return False
+
+
 def remember(task: Task, state: Any) -> Before | None:
     plan = task.run.plan
     if type(state) is dict and not (plan.strict or plan.careless or plan.state.bare):
@@ -50,6 +56,8 @@ def remember(task: Task, state: Any) -> Before | None:
 
 
 def check_node(task: Task, before: Before, writes: Sequence[Write]) -> None:
+    if before[1] is None and equal(before[0], task.input):
+        return
     for key, is_inside in _changes(task, task.input, before, writes):
         _complain(task, key, is_inside, f"Node {task.node.name!r}")
 
@@ -82,9 +90,6 @@ def check_step(tasks: Sequence[Task], ran: Sequence[TaskRecord], changed: Collec
 def _changes(task: Task, state: Any, before: Before, writes: Sequence[Write]) -> list[tuple[str, bool]]:
     """The keys that changed and are not among `writes`, and whether each changed inside its value."""
     held, contents = before
-    with suppress(Exception):  # arrays have no plain ==
-        if contents is None and held == state:
-            return []
     plan, written = task.run.plan, dict(writes)
     if task.parent or plan.entry != START:
         return []
