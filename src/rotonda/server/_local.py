@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _REPLAY_SECONDS = 120.0  # how long the events of an ended run can be read again
 _REPLAY_BYTES = 32 * 2**20
+_REPLAY_RUNS = 2_000
 
 
 class _Job:
@@ -184,17 +185,14 @@ class LocalDispatcher:
             job.over.set()
             if job.run.run_id not in self._ended:
                 self._ended[job.run.run_id] = time.monotonic() + _REPLAY_SECONDS, job.events
-                self._ended_bytes += _weight(job.events)
+                self._ended_bytes += job.events.size
                 self._drop_old_events()
 
     def _drop_old_events(self) -> None:
         while self._ended:
             until, events = next(iter(self._ended.values()))
-            if until > time.monotonic() and self._ended_bytes <= _REPLAY_BYTES:
+            has_room = self._ended_bytes <= _REPLAY_BYTES and len(self._ended) <= _REPLAY_RUNS
+            if has_room and until > time.monotonic():
                 return
             self._ended.popitem(last=False)
-            self._ended_bytes -= _weight(events)
-
-
-def _weight(events: EventLog) -> int:
-    return events.size + 1500  # an empty log takes room too
+            self._ended_bytes -= events.size
