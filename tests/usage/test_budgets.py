@@ -8,11 +8,14 @@ import time
 from datetime import timedelta
 
 import pytest
+from langchain_core.messages import AIMessage
 from support.spending import THREAD, fan, loop, once, pay, spend
 
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import BudgetExceededError, RotondaWarning
+from rotonda.graph import START, MessagesState, StateGraph
+from rotonda.prebuilt import ToolNode
 from rotonda.types import Command, RetryPolicy, interrupt
 from rotonda.usage import Budget, check_budget, report_usage, set_price, track_usage
 
@@ -157,6 +160,30 @@ def test_a_subgraph_has_a_budget_for_each_call_that_lasts_through_a_pause(call):
     assert question(call(graph, Command(resume=4)))["spent"] == 4
     assert question(call(graph, Command(resume=5)))["spent"] == 2
     assert call(graph, Command(resume=5)) == {"n": 10}
+
+
+def test_a_graph_on_another_thread_spends_its_callers_budget_and_cannot_pause_it():
+    inner = loop(9).compile(InMemorySaver())
+    outer = once(lambda _: inner.invoke({"n": 0}, {"thread_id": "inner"})).compile(InMemorySaver())
+    with pytest.raises(BudgetExceededError):
+        outer.invoke({"n": 0}, THREAD, budget=Budget(cost=0.2, on_spent="pause"))
+    assert spend(inner, "inner")["calls"] == 2
+
+
+def test_neither_a_tool_node_nor_its_parallel_calls_swallow_the_stop():
+    def research(topic: str) -> str:
+        """Runs a graph."""
+        return str(loop(3).compile().invoke({"n": 0}))
+
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode([research], handle_tool_errors=True))
+    graph = builder.add_edge(START, "tools").compile(InMemorySaver())
+    calls = [{"name": "research", "args": {"topic": topic}, "id": topic} for topic in "ab"]
+    with pytest.raises(BudgetExceededError):
+        graph.invoke({"messages": [AIMessage("", tool_calls=calls)]}, THREAD, budget=Budget(steps=2))
+    assert question(graph.invoke(None, THREAD, budget=Budget(steps=4, on_spent="pause")))["spent"] == 4
+    result = graph.invoke(Command(resume=20), THREAD, budget=Budget(steps=4, on_spent="pause"))
+    assert [message.content for message in result["messages"][1:]] == ["{'n': 3}"] * 2
+    assert spend(graph)["calls"] == 6
 
 
 def test_a_node_that_loops_by_itself_can_check():

@@ -92,10 +92,11 @@ def test_child_tasks_count():
     assert (spend(main)["calls"], spend(main)["steps"]) == (3, 4)
 
 
-def test_a_graph_that_a_node_runs_on_another_thread_is_on_both_accounts():
+@pytest.mark.parametrize("mode", ["values", "messages"])
+def test_a_graph_that_a_node_runs_on_another_thread_is_on_both_accounts(mode):
     inner = loop(2, asks).compile(InMemorySaver())
     outer = once(lambda _: inner.invoke({"n": 0}, {"thread_id": "inner"})).compile(InMemorySaver())
-    outer.invoke({"n": 0}, THREAD)
+    outer.invoke({"n": 0}, THREAD, stream_mode=mode, subgraphs=True)
     assert spend(outer)["calls"] == spend(inner, "inner")["calls"] == 2
 
 

@@ -38,11 +38,11 @@ def callbacks_for(task: Task) -> Any:
     """Even when nothing is traced, the manager has a parent run, since `dispatch_custom_event` insists on one."""
     kind = AsyncCallbackManager if task.run.is_async else CallbackManager
     around = getattr(task.run.config.get("callbacks"), "handlers", ())
-    own: list[BaseCallbackHandler] = [tap for tap in around if isinstance(tap, Tap) and tap.also_serves(task)]
-    own.append(UsageTap(task))
-    for observer in task.run.observers:
-        if isinstance(observer, LiveStreams):
-            own += observer.taps(task)
+    own: list[BaseCallbackHandler] = [
+        tap.lent() for tap in around if isinstance(tap, Tap) and tap.also_serves(task)
+    ]
+    live = next((observer for observer in task.run.observers if isinstance(observer, LiveStreams)), None)
+    own += live.taps(task) if live else [UsageTap(task)]
     timeout = (task.send and task.send.timeout) or task.node.timeout
     if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
         own.append(_SignsOfLife(task))

@@ -12,6 +12,7 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from rotonda._langchain._tracing import INTEGRATION
+from rotonda._langchain._usage import UsageTap
 from rotonda.constants import START, TAG_HIDDEN, TAG_NOSTREAM
 from rotonda.engine._jobs import Job
 from rotonda.engine._observer import Observer
@@ -32,9 +33,8 @@ class LiveStreams(Observer):
         self.shows_subgraphs = any(stream.subgraphs for stream in streams)
         self._shows_tools = any("tools" in stream.modes for stream in streams)
 
-    def taps(self, task: Task) -> Iterator[Tap]:
-        if self._streams:
-            yield _ModelTap(task, self)
+    def taps(self, task: Task) -> Iterator[BaseCallbackHandler]:
+        yield _ModelTap(task, self) if self._streams else UsageTap(task)
         if self._shows_tools:
             yield _ToolTap(task, self)
 
@@ -107,8 +107,22 @@ class Tap(BaseCallbackHandler):
             run = run.parent.run
         return run is not self._task.run and self._streams.shows_subgraphs
 
+    def lent(self) -> Tap:
+        return self
 
-class _ModelTap(Tap):
+
+class _ModelTap(Tap, UsageTap):
+    """It counts usage too, since a second handler would be paid for with every token."""
+
+    def __init__(self, task: Task, streams: LiveStreams) -> None:
+        Tap.__init__(self, task, streams)
+        UsageTap.__init__(self, task)
+
+    def lent(self) -> Tap:
+        twin = _ModelTap(self._task, self._streams)
+        twin.counts = False  # the inner task has its own count, which reaches this one
+        return twin
+
     # A model streams, also under `invoke`, if one of its handlers has these two methods.
 
     def tap_output_iter(self, run_id: UUID, output: T) -> T:
@@ -118,22 +132,26 @@ class _ModelTap(Tap):
         return output
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+        self.on_llm_start(serialized, messages, run_id=run_id, **details)
         tags = [tag for tag in details.get("tags") or () if not tag.startswith("seq:step:")]
         if TAG_NOSTREAM not in tags:
             self._calls[run_id] = {**(details.get("metadata") or {}), **({"tags": tags} if tags else {})}
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        self._answering.add(run_id)
         metadata = self._calls.get(run_id)
         if metadata is not None and chunk is not None:
             self._task.emit("messages", (chunk.message, metadata))
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        super().on_llm_end(response, run_id=run_id)
         metadata = self._calls.pop(run_id, None)
         if metadata is not None and response.generations and response.generations[0]:
             self._streams.show_new(self._task, [response.generations[0][0].message], metadata)
 
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         self._calls.pop(run_id, None)
+        super().on_llm_error(error, run_id=run_id, **details)
 
 
 class _ToolTap(Tap):

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 
 class UsageTap(BaseCallbackHandler):
-    counts_usage = True  # lets a subgraph see that this handler alone is no reason to trace
+    counts = True
+    is_rotondas_own = True  # lets a subgraph see that this handler is no reason to trace
     run_inline = raise_error = True
     ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
     ignore_llm = False  # the inherited property would be called for each token
@@ -25,7 +26,8 @@ class UsageTap(BaseCallbackHandler):
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
         self._asked[run_id] = details.get("metadata")
 
-    on_chat_model_start = on_llm_start  # type: ignore[assignment]
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+        self._asked[run_id] = details.get("metadata")
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         self._answering.add(run_id)
@@ -46,8 +48,10 @@ class UsageTap(BaseCallbackHandler):
         from rotonda.usage._reporting import record
 
         message, output = _message_in(response), (response and response.llm_output) or {}
-        if (usage := getattr(message, "usage_metadata", None)) and usage.get("total_cost") == 0:
-            return  # LangChain's cache answered
+        usage = getattr(message, "usage_metadata", None)
+        is_from_cache = usage and usage.get("total_cost") == 0
+        if is_from_cache or not self.counts:
+            return
         call = read_call(message if usage else output.get("token_usage") or output.get("usage")) or Call()
         metadata = metadata or {}
         call.model = call.model or output.get("model_name") or metadata.get("ls_model_name")

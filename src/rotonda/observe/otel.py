@@ -118,14 +118,14 @@ class _Spans(Observer):
         span = self._start(f"node {task.node.name}", attributes, task.context, task.context)
         _link(span, before.get("spans", {}).get("attempt"))
         self._attempts[task] = span, NO_USAGE
-        self._show(span, run, "input", task.input, policy and policy.process_inputs)
+        self._show(span, run, "input", task.input, policy.process_inputs if policy else None)
         try:
             outcome = yield from job
             goto = [target.node if isinstance(target, Send) else target for target in task.goto]
             span.set_attribute("rotonda.outcome", "done")
             span.set_attribute("rotonda.wrote", [*dict.fromkeys(key for key, _ in task.writes or ())])
             span.set_attribute("rotonda.goto", [*dict.fromkeys(goto)])
-            self._show(span, run, "output", task.result, policy and policy.process_outputs)
+            self._show(span, run, "output", task.result, policy.process_outputs if policy else None)
             return outcome
         except BaseException as error:
             self._note_stop(span, error)
