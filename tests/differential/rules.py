@@ -137,7 +137,10 @@ def unstored_steps_leave_no_task_details(turn):
 
 @rule
 def a_finished_subgraph_is_stored_on_exit(turn):
-    return "on_exit" in turn.case and turn.has("subgraph") and turn.without("state", "state")
+    if "on_exit" not in turn.case or not turn.has("subgraph"):
+        return False
+    is_repeated = len(turn.theirs.program.ran) > len(turn.ours.program.ran) and turn.due_with("'calls'")
+    return turn.part_ways(*ALL) if is_repeated else turn.without("state", "state")
 
 
 # Failures
@@ -315,7 +318,9 @@ def a_subgraph_with_state_runs_for_each_call(turn):
         return False
     is_sent_to = any(KEEPS_STATE in repr(turn.node(name.lstrip(">"))) for name in turn.call.get("goto", ()))
     due = turn.due_with(KEEPS_STATE)
-    is_skipped = due and len(turn.theirs.program.ran) < len(turn.ours.program.ran)
+    is_skipped = due and (
+        turn.due_with("'calls': 2") or len(turn.theirs.program.ran) < len(turn.ours.program.ran)
+    )
     return (is_sent_to or is_skipped or not all(map(_has_run, due))) and turn.part_ways(*ALL)
 
 
@@ -329,9 +334,7 @@ def a_subgraph_keeps_its_state_through_a_retry(turn):
 @rule
 def a_retried_task_continues_its_last_attempt(turn):
     """LangGraph continues the first attempt's subgraph, and gives a second call that of the second attempt."""
-    retried = [
-        task for task in turn.due_with("'retry'") if "subgraph" in turn.node(task.name) and _has_run(task)
-    ]
+    retried = [task for task in turn.due_with("'retry'") if "subgraph" in turn.node(task.name)]
     return retried and turn.do not in ("input", "replay", *EDITS) and turn.part_ways(*ALL)
 
 

@@ -198,6 +198,14 @@ def test_a_replay_rewinds_a_subgraph_inside_one_without_checkpoints(lib):
 
 
 @same
+def test_each_call_of_a_subgraph_has_its_own_task_ids(lib):
+    inner = chain(lib, note=lambda state: {"text": lib.get_runtime().execution_info.task_id}).compile(True)
+    builder = chain(lib, call=lambda state: {"log": [inner.invoke({})["text"]]})
+    builder.add_conditional_edges("call", lambda state: "call" if len(state["log"]) < 2 else lib.END)
+    yield len(set(builder.compile().invoke({})["log"]))
+
+
+@same
 def test_memory_across_threads(lib):
     def remember(state, runtime):
         shelf = ("facts", runtime.context["user"])

@@ -93,8 +93,11 @@ class Task:
 
     @property
     def checkpoint_id(self) -> str:
+        if self.step:
+            return self.step.id
         # A subgraph without checkpoints starts again on resume, and its questions must get the same ids.
-        return self.step.id if self.step else task_id(self.run.namespace or self.run.id, str(self.number))
+        run = self.run
+        return task_id(run.parent.id + run.namespace if run.parent else run.id, str(self.number))
 
     @property
     def id(self) -> str:
