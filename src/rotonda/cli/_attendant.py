@@ -37,6 +37,20 @@ from rotonda.observe import mask
 from rotonda.types import Command, Interrupt
 
 
+class _AsideFrom:
+    """Standard error, which takes the line of progress away before anything else is written."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def write(self, text: str) -> int:
+        self._progress.clear()
+        return sys.stderr.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
 def watched(work: Coroutine[Any, Any, Any], progress: Progress, doing: Callable[[], str]) -> Any:
     """Run `work` under a line that counts the seconds. What nodes print goes to stderr, clear of the result."""
 
@@ -44,14 +58,15 @@ def watched(work: Coroutine[Any, Any, Any], progress: Progress, doing: Callable[
         task, started = asyncio.ensure_future(work), time.monotonic()
         try:
             while not (await asyncio.wait([task], timeout=0.1))[0]:
-                progress.show(f"  {doing()} … {time.monotonic() - started:.0f} s")
+                if (seconds := time.monotonic() - started) > 0.7 and (text := doing()):
+                    progress.show(f"  {text} … {seconds:.0f} s")
         except asyncio.CancelledError:  # Ctrl-C: the run stores what has finished
             task.cancel()
             await asyncio.wait([task])
             raise
         return task.result()
 
-    with redirect_stdout(sys.stderr), progress:
+    with redirect_stdout(_AsideFrom(progress)), progress:  # type: ignore[type-var]
         return asyncio.run(watch())
 
 
@@ -120,6 +135,8 @@ class Attendant:
             input := self._next_input(thread)
         ) is not False:
             self._go(input, may_ask_again=bool(self.ask) and not self.answers)
+        if self.answers:
+            say(f"The run did not ask for these answers: {shlex.join(self.answers)}", "yellow", err=True)
         self._finish(PAUSED if thread.status == "interrupted" else 0)
 
     def _next_input(self, thread: Any) -> Any:
@@ -206,6 +223,8 @@ class Attendant:
             self._tell(f"✓ {name}  {took}  {keys}".rstrip(), "green")
 
     def _doing(self) -> str:
+        if self.quiet:
+            return ""
         return tally(name for name, _ in self._running.values()) or "Waiting for the thread"
 
     def _tell(self, text: str, color: str) -> None:

@@ -53,7 +53,7 @@ def import_(
         return
     if new_id is not None:
         raise click.UsageError("--as is for a file from `rotonda export`.")
-    progress = Progress()
+    progress = Progress(at_once=True)
     try:
         report = _importer_for(source)(
             source,

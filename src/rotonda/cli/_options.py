@@ -8,11 +8,16 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+if TYPE_CHECKING:  # generic only in newer versions of click
+    _Kind = click.ParamType[Any]
+else:
+    _Kind = click.ParamType
 
 DEFAULT_DB = "rotonda.db"
 
@@ -49,7 +54,7 @@ def at_option(flag: str, name: str, help: str, **settings: Any) -> Callable[[F],
     return click.option(flag, name, metavar="STEP_OR_ID", type=_step_or_id, help=help, **settings)
 
 
-class Json(click.ParamType[Any]):
+class Json(_Kind):
     """JSON, `@file`, or `-` for standard input."""
 
     name = "json"
@@ -87,7 +92,7 @@ def json_or_text(text: str) -> Any:
         return text
 
 
-class Span(click.ParamType[float]):
+class Span(_Kind):
     name = "age"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -96,7 +101,7 @@ class Span(click.ParamType[float]):
         return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[found[2]]
 
 
-class Pair(click.ParamType[tuple[str, Any]]):
+class Pair(_Kind):
     name = "key=value"
 
     def convert(

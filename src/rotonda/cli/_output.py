@@ -113,9 +113,9 @@ def tally(names: Iterable[str]) -> str:
 class Progress:
     """One line that is redrawn in a terminal, and a line now and then in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, at_once: bool = False) -> None:
         self._in_terminal = sys.stderr.isatty()
-        self._due = time.monotonic() + self._gap
+        self._due = 0.0 if at_once else time.monotonic() + self._gap
         self._drawn = False
 
     @property

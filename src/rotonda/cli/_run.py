@@ -11,7 +11,7 @@ import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import existing, explained, graph_with_saver
+from rotonda.cli._sources import UNNAMED_GRAPH, existing, explained, graph_with_saver
 
 _EXITS = "Exits with 0 if the run ends, 1 if it fails, and 3 if it is left paused."
 
@@ -85,7 +85,7 @@ def resume(
 
 def _check_graph(graph: Any, thread_id: str) -> None:
     thread = existing(graph.checkpointer, thread_id)
-    if thread.graph not in (None, graph.name, "LangGraph"):  # the name of a graph that was given none
+    if thread.graph not in (None, graph.name, UNNAMED_GRAPH):
         raise Refusal(
             f"Thread {thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}."
         )

@@ -12,12 +12,20 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda.cli._options import DEFAULT_DB
 from rotonda.cli._output import Refusal, say
-from rotonda.errors import MissingExtraError, NotInHistoryError, StorageError, ThreadBusyError
+from rotonda.errors import (
+    DecryptionError,
+    MissingExtraError,
+    NotInHistoryError,
+    StorageError,
+    ThreadBusyError,
+)
 
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import BaseCheckpointSaver, Thread
 
     Saver = BaseCheckpointSaver[Any]
+
+UNNAMED_GRAPH = "LangGraph"  # the name of a graph that was compiled with none
 
 
 @contextmanager
@@ -27,7 +35,8 @@ def explained(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise Refusal(str(error)) from None
+        hint = " For a command, set ROTONDA_ENCRYPTION_KEY." if isinstance(error, DecryptionError) else ""
+        raise Refusal(f"{error}{hint}") from None
 
 
 @contextmanager
@@ -47,15 +56,22 @@ def open_database(
         raise Refusal(f"There is no database {location!r}. {remedy}")
     with explained(ValueError):
         options = {"serde": serde or _serde(), **({"schema": schema} if schema else {})}
-        if write and not create:  # a read-only saver refuses what is not Rotonda's
+        if not create:
             with open_saver(location, read_only=True, **options) as saver:
-                saver.count_threads(search="\0")
+                _refuse_if_not_ours(saver)
         saver = open_saver(location, read_only=not (write or create), **options)
     with explained(), saver:
         if is_new:
             saver.setup()
             say(f"Created {location}.", "dim", err=True)
         yield saver
+
+
+def _refuse_if_not_ours(saver: Saver) -> None:
+    database = getattr(saver._ledger.backend, "database", None)  # Redis has no tables to look for
+    if database and not database.has_table("rotonda_formats"):
+        remedy = "Check the path; if it is LangGraph's, bring it over with `rotonda import`."
+        raise Refusal(f"{database.name} has no tables of Rotonda's. {remedy}")
 
 
 def _serde() -> Any:
@@ -86,7 +102,7 @@ def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
     from rotonda import compat
     from rotonda._targets import TargetError, load_object
 
-    with explained(TargetError), redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr):
         try:
             if "langgraph" not in sys.modules:
                 compat.install()
@@ -94,9 +110,10 @@ def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
             if callable(found) and not _is_graph(found):
                 found = found()
         except Exception as error:
-            if isinstance(error, (TargetError, *passing)):
+            if isinstance(error, passing):
                 raise
-            raise Refusal(f"{target} could not be loaded.\n{user_traceback(error)}") from None
+            why = f" {error}" if isinstance(error, TargetError) else f"\n{user_traceback(error)}"
+            raise Refusal(f"Cannot load the graph {target!r}.{why}") from None
     if not _is_graph(found):
         raise Refusal(
             f"{target} is a {type(found).__name__}, and not a graph, a StateGraph or a function that makes one."

@@ -2,42 +2,66 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from rotonda.cli._output import printable
 
 Cell = str | tuple[str, str] | list[tuple[str, str]]  # text; text and its style; several such lines
 
-_UNLIMITED = 100_000  # columns, for a pipe or a file: nothing there is wrapped or cut
 _NUMBERS = ("step", "time", "cost")
+_GAP, _INDENT = 2, 8
+_NARROWEST = 28  # with less room than this, the prose goes under its row
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]], *, wrap: Sequence[str] = ()) -> None:
-    """Columns with nothing in them are left out. Only those named in `wrap` give way in a narrow terminal."""
-    used = [at for at in range(len(headings)) if any(_text(row[at]) for row in rows)]
-    table = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
-    for at in used:
-        heading = headings[at]
-        table.add_column(
-            heading.upper(),
-            justify="right" if heading in _NUMBERS else "left",
-            no_wrap=heading not in wrap,
-            overflow="fold",
-            max_width=None if heading in wrap or not sys.stdout.isatty() else 40,
-        )
-    for row in rows:
-        table.add_row(*(_text(row[at]) for at in used))
-    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED, highlight=False, emoji=False)
-    with console.capture() as captured:
-        console.print(table)
-    sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+    """The last column is prose, which a terminal wraps. No other is ever cut, and an empty one is left out."""
+    if not rows:
+        return
+    console = Console(highlight=False, emoji=False, soft_wrap=True)
+    body = [[_lines(cell) for cell in row] for row in rows]
+    widths = {
+        at: max(len(heading), *(line.cell_len for row in body for line in row[at]))
+        for at, heading in enumerate(headings[:-1])
+        if any(row[at] for row in body)
+    }
+    room = console.width if sys.stdout.isatty() else math.inf
+    is_stacked = room - _span(widths) < _NARROWEST
+    while len(widths) > 2 and _span(widths) - _GAP > room:  # a column that does not fit joins the prose
+        at, _ = widths.popitem()
+        for row in body:
+            row[-1][:0] = [Text.assemble((f"{headings[at]} ", "dim"), text) for text in row[at]]
+    indent = _INDENT if is_stacked else _span(widths)
+    titles = [[Text(heading.upper(), "bold")] for heading in headings]
+    if is_stacked or not any(row[-1] for row in body):
+        titles[-1] = []
+    for row in [titles, *body]:
+        line = Text()
+        for at, width in widths.items():
+            text = row[at][0] if row[at] else Text()
+            space = " " * (width - text.cell_len)
+            line += Text.assemble(*((space, text) if headings[at] in _NUMBERS else (text, space)), " " * _GAP)
+        prose = [*_wrapped(console, row[-1], console.width - indent)]
+        if prose and not is_stacked:
+            line += prose.pop(0)
+        for each in [line, *(Text.assemble(" " * indent, rest) for rest in prose)]:
+            each.rstrip()
+            console.print(each)
 
 
-def _text(cell: Cell) -> Text:
+def _span(widths: dict[int, int]) -> int:
+    return sum(widths.values()) + _GAP * len(widths)
+
+
+def _lines(cell: Cell) -> list[Text]:
     parts = [(cell, "")] if isinstance(cell, str) else [cell] if isinstance(cell, tuple) else cell
-    return Text("\n").join(Text(printable(text), style) for text, style in parts if text)
+    return [Text(printable(text), style) for text, style in parts if text]
+
+
+def _wrapped(console: Console, lines: list[Text], width: int) -> Iterator[Text]:
+    for line in lines:
+        yield from line.wrap(console, max(width, 1), overflow="fold") if sys.stdout.isatty() else [line]

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rotonda.cli._output import cost, counted, duration, moment, relative, say, shown, tally
+from rotonda.cli._sources import UNNAMED_GRAPH
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
 from rotonda.observe import Blame, Change, Diff, Pause, Replay, State, Trail, TrailStep, Visit
@@ -31,6 +32,11 @@ def _status(thread: Thread) -> tuple[str, str]:
     return thread.status, _COLORS[thread.status]
 
 
+def _graph(thread: Thread) -> str:
+    name = "" if thread.graph in (None, UNNAMED_GRAPH) else thread.graph
+    return f"{name} {thread.version or ''}".strip()
+
+
 def _waits_for(thread: Thread) -> str:
     questions = [pause.value for pause in thread.interrupts if not pause.is_timer]
     more = f" (+{len(questions) - 1} more)" if len(questions) > 1 else ""
@@ -42,7 +48,7 @@ def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> Non
         [
             (thread.thread_id, "bold"),
             _status(thread),
-            f"{thread.graph or ''} {thread.version or ''}".strip(),
+            _graph(thread),
             relative(thread.changed_at),
             cost(thread.spend),
             relative(thread.wake_at) if thread.wake_at else "",
@@ -51,7 +57,7 @@ def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> Non
         for thread in page
     ]
     if rows:
-        print_table(["thread", "status", "graph", "changed", "cost", "due", "asks"], rows, wrap=["asks"])
+        print_table(["thread", "status", "graph", "changed", "cost", "due", "asks"], rows)
     if cursor:
         say(f"{len(page):,} of {total:,}. For more: --after {shlex.quote(cursor)}", "dim", err=True)
     elif not rows:
@@ -60,19 +66,19 @@ def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> Non
 
 def print_thread(thread: Thread, trail: Trail, state: State, *, with_ids: bool) -> None:
     status, color = _status(thread)
-    graph = f"graph {thread.graph} {thread.version or ''}".strip() if thread.graph else ""
+    graph = _graph(thread) and f"graph {_graph(thread)}"
     facts = filter(None, [status, graph, moment(thread.changed_at), cost(thread.spend)])
     say(f"Thread {thread.thread_id}: {', '.join(facts)}", color)
     say()
     if trail.earlier:
         say(f"For earlier steps: --before {trail.earlier}", "dim")
-    headings = ["step", "node", "time", "cost", "what happened", "next", "checkpoint"]
-    print_table(headings, [*_trail_rows(trail, 0, with_ids)], wrap=["what happened", "next"])
+    headings = ["step", "node", "time", "cost", "next", "checkpoint", "what happened"]
+    print_table(headings, [*_trail_rows(trail, 0, with_ids)])
     say()
     rows: list[list[Cell]] = [
         [(key, "bold"), shown(value, _width(300))] for key, value in state.values.items()
     ]
-    print_table(["key", f"value at step {state.step}"], rows, wrap=[f"value at step {state.step}"])
+    print_table(["key", f"value at step {state.step}"], rows)
     for pause in thread.interrupts if state.checkpoint_id == thread.head else ():
         due = f" (until {moment(pause.deadline)}, {relative(pause.deadline)})" if pause.deadline else ""
         say()
@@ -88,35 +94,33 @@ def _trail_rows(trail: Trail, depth: int, with_ids: bool) -> Iterator[list[Cell]
     previous = None
     for step in trail.steps:
         number: Cell = (str(step.step), "dim" if depth else "")
-        checkpoint: Cell = (step.checkpoint_id or "", "dim") if with_ids else ""
-        after = tally(step.next) or ("END" if step.checkpoint_id else "")
+        ending: list[Cell] = [
+            _cut(tally(step.next)) or ("END" if step.checkpoint_id else ""),
+            (step.checkpoint_id or "", "dim") if with_ids else "",
+        ]
         if step.source == "fork" or (with_ids and previous and step.parent_id != previous):
             origin = f"from step {numbers[step.parent_id]}" if step.parent_id in numbers else ""
-            alone = not step.visits
-            yield [
-                number if alone else "",
-                (f"{indent}(fork)", "magenta"),
-                "",
-                "",
-                origin,
-                after * alone,
-                checkpoint if alone else "",
-            ]
+            name = f"{indent}(fork)", "magenta"
+            yield (
+                ["", name, "", "", "", "", origin] if step.visits else [number, name, "", "", *ending, origin]
+            )
         previous = step.checkpoint_id or previous
         visits = [visit for visit in step.visits if not (depth and visit.kind == "input")]
         for at, visit in enumerate(visits, 1):
-            is_last = at == len(visits)
             yield [
                 number if at == 1 else "",
                 (indent + _name(visit), "dim" if visit.kind != "node" else _COLORS.get(visit.status, "dim")),
                 duration(visit.seconds) if visit.attempts and visit.kind in ("node", "task") else "",
                 cost(visit.usage),
+                *(ending if at == len(visits) else ["", ""]),
                 [*_happened(visit, step)],
-                after if is_last else "",
-                checkpoint if is_last else "",
             ]
             for inner in visit.subgraphs:
                 yield from _trail_rows(inner, depth + 1, with_ids)
+
+
+def _cut(names: str) -> str:
+    return names if len(names) <= 30 else f"{names[:29]}…"
 
 
 def _name(visit: Visit) -> str:
@@ -142,17 +146,18 @@ def _happened(visit: Visit, step: TrailStep) -> Iterator[tuple[str, str]]:
             else (f"after {visit.error}", "yellow")
         )
     if not visit.subgraphs or any(pause.answered or pause.expired for pause in visit.pauses):
-        yield from ((_asked(pause), "yellow") for pause in visit.pauses)
+        yield from ((_asked(pause, visit), "yellow") for pause in visit.pauses)
     if visit.escalated:
         yield "escalated", "yellow"
     yield from ((f"dropped {counted(count, 'item')} of {key}", "yellow") for key, count in visit.lost.items())
     yield from ((f"warning: {warning}", "yellow") for warning in visit.warnings)
 
 
-def _asked(pause: Pause) -> str:
+def _asked(pause: Pause, visit: Visit) -> str:
     if pause.answered:
         return f"{pause.answered_by or 'was'} answered {shown(pause.answer, _width(60))}"
-    return "time ran out" if pause.expired else f"asks {shown(pause.question, _width(60))}"
+    verb = "asks" if visit.status == "paused" else "asked"
+    return "time ran out" if pause.expired else f"{verb} {shown(pause.question, _width(60))}"
 
 
 def print_blame(key: str, found: Sequence[Blame]) -> None:

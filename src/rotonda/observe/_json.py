@@ -12,7 +12,7 @@ from typing import Any
 
 from rotonda._masking import MASK
 from rotonda.checkpoint._codec import Unloaded, messages, named
-from rotonda.checkpoint._codec.form import Refusal
+from rotonda.checkpoint._codec.form import SCALARS, Refusal
 from rotonda.checkpoint._codec.forms import form_of
 from rotonda.checkpoint._codec.reader import _label
 from rotonda.checkpoint._codec.records import RECORD
@@ -52,6 +52,8 @@ def labelled(value: Any) -> tuple[str, dict[str, Any]] | None:
     """The class name and fields of an object, the same as if its class were not loaded."""
     if type(value) is Unloaded:
         return value.name, value.fields
+    if type(value) in SCALARS or type(value) is list:
+        return None
     try:
         form = form_of(value)
         return _label(form.code, form.split(value)) if form.code in _NAMED else None

@@ -114,7 +114,7 @@ def trail(
     rows, first = history.find(before or at, namespace)
     tracer = _Tracer(history, limit, subgraphs)
     if forks:
-        return tracer.follow(rows, rows.newest_first(before), None)
+        return tracer.follow(rows, rows.newest_first(before), first if before else None)
     if before:
         return tracer.follow(rows, islice(rows.lineage(first), 1, None), first)
     return tracer.follow(rows, rows.lineage(first), None)
