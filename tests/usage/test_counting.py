@@ -181,6 +181,14 @@ def test_each_providers_way_to_count_cached_tokens_gives_the_same_bill(usage):
     assert report_usage({"model": "house", "usage": usage}) == report_usage(usage, model="house") == expected
 
 
+def test_what_a_gateway_charged_is_the_cost_if_it_is_a_number():
+    assert report_usage({"usage": {"prompt_tokens": 5, "cost": 0.5}}).cost == 0.5
+    assert report_usage({"usage": {"prompt_tokens": 5, "cost": {"total": 0.5}}}).cost is None
+    reply = model().invoke("Well?")
+    reply.response_metadata["token_usage"] = {"cost": 0.5}
+    assert report_usage(reply).cost == 0.5
+
+
 def test_a_response_without_usage_is_a_call_of_unknown_cost():
     assert report_usage({"model": "gpt-4o", "usage": None}) == Usage(calls=1, unpriced_calls=1)
 

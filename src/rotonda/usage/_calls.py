@@ -47,7 +47,8 @@ def read_call(response: Any) -> Call | None:
     if any(apart) and not _has(usage, "prompt_tokens"):  # Anthropic's input_tokens leaves these out
         call.cache_read_tokens, call.cache_write_tokens = apart
         call.input_tokens = (call.input_tokens or 0) + sum(apart)
-    call.cost = _at(usage, "cost")  # gateways say what they charged
+    charged = _at(_at(about, "token_usage") or usage, "cost")  # gateways say it, and not all as a number
+    call.cost = charged if type(charged) in (int, float) and 0 <= charged < math.inf else None
     return call
 
 
