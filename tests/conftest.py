@@ -1,0 +1,21 @@
+import sys
+
+import pytest
+
+NEED_PYTHON_311 = ("deepagents", "genai_prices", "langchain", "langgraph")
+
+
+class SkipOnImport:
+    """These packages do not exist for Python 3.10, so there a test that imports one is skipped."""
+
+    def find_spec(self, name, path=None, target=None):
+        asked_by = sys._getframe(1)
+        while asked_by.f_globals["__name__"].startswith(("importlib", "_frozen_importlib")):
+            asked_by = asked_by.f_back
+        if name in NEED_PYTHON_311 and asked_by.f_code.co_filename.startswith(TESTS):
+            pytest.skip(f"{name} needs Python 3.11", allow_module_level=True)
+
+
+TESTS = __file__.removesuffix("conftest.py")
+if sys.version_info < (3, 11):
+    sys.meta_path.append(SkipOnImport())
