@@ -15,4 +15,18 @@ _bundled = _package / "_examples"
 sys.path.insert(0, str(_bundled if _bundled.is_dir() else _package.parents[1] / "examples"))
 
 expenses: click.Group = import_module("expense_approval.commands").expenses
-demo = expenses.commands["demo"]
+_tour = expenses.commands["demo"]
+
+
+@click.command(help=_tour.help, params=[*_tour.params])
+@click.option("--studio", is_flag=True, help="Explore it in the browser instead. Needs rotonda[server].")
+@click.pass_context
+def demo(context: click.Context, studio: bool, script: bool) -> None:
+    if not studio:
+        context.invoke(_tour, script=script)
+    elif script:
+        raise click.UsageError("--script is for the tour in the terminal, so it does not go with --studio.")
+    else:
+        from rotonda.cli._studio import show_demo
+
+        show_demo()

@@ -23,6 +23,7 @@ from rotonda.server._problems import Refusal
 from rotonda.server._services import Location, Services
 from rotonda.server._settings import Settings
 from rotonda.server._webhooks import Courier
+from rotonda.studio import _routers as studio
 
 
 def create_app(
@@ -53,7 +54,7 @@ def create_app(
         redirect_slashes=False,
     )
     app.state.services, app.state.life = services, life
-    for router in _routes.ROUTERS:
+    for router in (*_routes.ROUTERS, *studio.ROUTERS):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, StorageError, ThreadBusyError, Exception):
         app.add_exception_handler(kind, _explain)

@@ -53,11 +53,11 @@ def load_project(targets: Sequence[str] = (), config: str | os.PathLike[str] | N
     for graph_id in project.graphs:
         if not graph_id or "/" in graph_id:
             raise ProjectError(f"A graph's id is part of URLs, so it cannot be {graph_id!r}.")
-    project.settings.update(_from_environment())
+    project.settings.update(from_environment())
     return project
 
 
-def _from_environment() -> dict[str, Any]:
+def from_environment() -> dict[str, Any]:
     """Secrets come only from here, never from a flag, which any user of the machine can see."""
     keys = [*os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(","), os.environ.get("LANGGRAPH_AES_KEY", "")]
     found = {

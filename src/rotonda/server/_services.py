@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -49,6 +50,8 @@ class Services:
             self._closers.append(store.close)
         self.store = store
         self.graphs = Graphs(graphs, self.saver, store)
+        self._seen_shapes: set[str] = set()
+        self._learning = threading.Lock()
         self.metrics = Metrics()
         self.saver.setup()
         self._has_tables = self.db.ensure(TABLES)
@@ -61,6 +64,15 @@ class Services:
         if self._has_tables or "@server_" not in text:
             return self.db.query(text, values)
         return [(0,)] if text.startswith("SELECT count") else []
+
+    def learn_secret_keys(self) -> None:
+        """A server without the graphs' code has only their stored shapes to tell it what to mask."""
+        for (digest,) in self.db.query("SELECT digest FROM @shapes", ()):
+            if digest not in self._seen_shapes:
+                shape = self.saver.graph_shape(digest) or {}
+                with self._learning:
+                    self.graphs.secret_keys |= frozenset(shape.get("secret", ()))
+                    self._seen_shapes.add(digest)
 
     async def call(self, work: Callable[..., T], *arguments: Any) -> T:
         """Something that blocks."""

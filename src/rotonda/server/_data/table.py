@@ -100,6 +100,10 @@ class Table(Generic[Record]):
             return sum(1 for _ in self.scan(sql, where, metadata))
         return int(sql(f"SELECT count(*) FROM {self.source} WHERE {where}", where.values)[0][0])
 
+    def distinct(self, sql: Run, column: str, where: Where) -> list[str]:
+        rows = sql(f"SELECT DISTINCT {column} FROM {self.source} WHERE {where}", where.values)
+        return [from_text(value) for (value,) in rows if value is not None]
+
     def insert(self, sql: Run, record: Record) -> bool:
         """False if a row with one of its unique keys exists."""
         marks = ", ".join("?" * len(self._fields))

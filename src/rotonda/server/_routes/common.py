@@ -70,6 +70,8 @@ def _needs(action: Action, *, changes: bool = False) -> Callable[..., Awaitable[
             raise Refusal(403, "This server has opened its database read-only.")
         if changes and state.life.stopping:
             raise stopping()
+        if state.services.read_only:
+            await state.services.call(state.services.learn_secret_keys)
         return Call(request, state.services, caller, reach)
 
     return allowed

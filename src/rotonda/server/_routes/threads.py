@@ -46,6 +46,7 @@ class ThreadFilter(Body):
     metadata: Json = {}
     values: Json = {}
     ids: Ids | None = None
+    id_contains: str | None = None
     status: Literal["idle", "busy", "interrupted", "error"] | None = None
     graph_id: str | None = None
     updated_after: AwareDatetime | None = None
@@ -56,6 +57,8 @@ class ThreadFilter(Body):
         for sign, moment in ((">=", self.updated_after), ("<", self.updated_before)):
             if moment:
                 where.add(f"updated_at {sign} ?", moment.timestamp())
+        if self.id_contains:
+            where.add("replace(thread_id, ?, '') <> thread_id", self.id_contains)
         return where if self.ids is None else where.among("thread_id", self.ids)
 
 

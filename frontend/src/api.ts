@@ -1,0 +1,72 @@
+import { t } from "./language";
+import { Store } from "./store";
+import type { Json, JsonObject } from "./types";
+
+const KEY = "rotonda.key";
+
+export const offline = new Store(false);
+export const needsKey = new Store(false);
+
+export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function storeKey(key: string | null, remember = false) {
+  for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
+  if (key) (remember ? localStorage : sessionStorage).setItem(KEY, key);
+  location.reload();
+}
+
+/** A status of 0 means that the server was not reached. */
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    readonly body: JsonObject,
+  ) {
+    super(String(body.detail ?? `The server answered with status ${status}.`));
+  }
+
+  get isPassing() {
+    return [0, 502, 503, 504].includes(this.status);
+  }
+}
+
+async function send(url: string, body?: unknown, signal?: AbortSignal): Promise<Response> {
+  const key = storedKey();
+  const response = await fetch(url, {
+    method: body === undefined ? "GET" : "POST",
+    headers: { "Content-Type": "application/json", ...(key && { "X-Api-Key": key }) },
+    body: JSON.stringify(body),
+    cache: "no-store",
+    signal,
+  }).catch(() => null);
+  signal?.throwIfAborted();
+  const error = response?.ok
+    ? null
+    : new ApiError(
+        response?.status ?? 0,
+        response ? await response.json().catch(() => ({})) : { detail: t().unreachable },
+      );
+  offline.set(error?.isPassing ?? false);
+  if (error?.status === 401) needsKey.set(true);
+  if (error || !response) throw error;
+  return response;
+}
+
+/** A GET, or with a body a POST. */
+export async function api<T>(url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
+  const response = await send(url, body, signal);
+  return response.status === 204 ? (undefined as T) : response.json();
+}
+
+/** Server-sent events, read through `fetch` because `EventSource` cannot send a key. */
+export async function listen(url: string, signal: AbortSignal, take: (name: string, data: Json) => void) {
+  const reader = (await send(url, undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
+    const frames = (rest + chunk.value).split("\n\n");
+    rest = frames.pop() ?? "";
+    for (const frame of frames) {
+      const [, name, data] = /^event: ([^\n]*)\ndata: ([^\n]*)/.exec(frame) ?? [];
+      if (name && data) take(name, JSON.parse(data));
+    }
+  }
+}

@@ -1,0 +1,14 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import type { Info } from "./types";
+
+export const Session = createContext<Info>({ graphs: [], read_only: true, caller: { identity: "", role: "viewer" } });
+
+/** What to offer. The server has the last word on each request. */
+export function useSession() {
+  const { graphs, read_only, caller } = useContext(Session);
+  const serves = (graph: string | null) => !read_only && graphs.includes(graph ?? "");
+  const mayRun = (graph: string | null) => serves(graph) && ["runner", "admin"].includes(caller.role);
+  const mayAnswer = (graph: string | null) => serves(graph) && caller.role !== "viewer";
+  return { caller, readOnly: read_only, runnable: graphs.filter(mayRun), mayRun, mayAnswer };
+}

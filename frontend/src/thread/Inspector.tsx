@@ -1,0 +1,165 @@
+/** One step: what its tasks had to say, and the state that it left. */
+import { classes } from "../format";
+import { useAction, useApi } from "../hooks";
+import { AnswerForm } from "../inbox/AnswerForm";
+import { Question } from "../inbox/Question";
+import { path, setQuery } from "../router";
+import { useSession } from "../session";
+import { type Approval, type Diff, isObject, type Pause, type Thread, type Visit } from "../types";
+import { Icon } from "../ui/Icon";
+import { Pending, Problem } from "../ui/states";
+import { Some, Text, Value } from "../ui/Value";
+import { Drafts } from "./Conversation";
+import { checkpointOf, isCommitted, type Row, titleOf, visitsOf, warningsOf } from "./rows";
+import type { RunOn } from "./running";
+import { StateKey } from "./StateKey";
+import type { Draft } from "./useThread";
+
+interface Props {
+  thread: Thread;
+  row: Row;
+  isLatest: boolean;
+  drafts: Draft[];
+  version: unknown;
+  runOn: RunOn;
+}
+
+function PastPause({ pause }: { pause: Pause }) {
+  const answered = pause.answered_by ? `Answered by ${pause.answered_by}` : "Answered";
+  return (
+    <div class="note">
+      <b>{pause.answered ? answered : pause.expired ? "Its deadline passed without an answer" : "Not answered"}</b>
+      <div class="code">{pause.answered && <Value value={pause.answer} />}</div>
+      {pause.question !== null && (
+        <details>
+          <summary>Question</summary>
+          <Question value={pause.question} />
+        </details>
+      )}
+    </div>
+  );
+}
+
+function Notes({ id, visit, waiting }: { id: string; visit: Visit; waiting: Approval[] }) {
+  const failed = visit.status === "failed";
+  const targets = [...new Set(visit.goto)].map((target) => (target === "__end__" ? "the end" : target));
+  return (
+    <>
+      {visit.error && (
+        <p class={classes("note", failed ? "failed" : "paused")}>
+          <b>{failed ? `${id} failed` : `${id} failed in an earlier attempt`}</b>
+          <span class="code">
+            <Text text={visit.error} />
+          </span>
+        </p>
+      )}
+      {warningsOf(visit).map((warning) => (
+        <p key={warning} class="note paused">
+          <b>Warning from {id}</b>
+          <Text text={warning} />
+        </p>
+      ))}
+      {!visit.subgraphs.length &&
+        visit.pauses
+          .filter((pause) => !waiting.some((approval) => approval.id === pause.id))
+          .map((pause) => <PastPause key={pause.id} pause={pause} />)}
+      {targets.length > 0 && (
+        <p class="muted">
+          {visit.kind === "input" ? "The input" : id} routed to <b>{targets.join(", ")}</b>
+        </p>
+      )}
+    </>
+  );
+}
+
+function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
+  const action = useAction();
+  const mayRun = useSession().mayRun(thread.graph_id);
+  return (
+    <div class="waiting stack">
+      <h3 class="dotted paused">Waiting for an answer</h3>
+      <Question value={approval.value} />
+      {mayRun && (
+        <AnswerForm
+          approval={approval}
+          busy={action.busy}
+          send={(answer) => action.run(() => runOn({ answers: { [approval.id]: answer } }))}
+        />
+      )}
+      <Problem error={action.error} />
+    </div>
+  );
+}
+
+function Keys({ thread, row, diff }: Props & { diff: Diff }) {
+  // The state of an unfinished step is that of the step before, so nothing in it is new.
+  const changes = isCommitted(row) ? diff.changes : [];
+  const names = [...new Set([...changes.map((change) => String(change.path[0])), ...Object.keys(diff.values)])];
+  return (
+    <div class="keys">
+      <h3>
+        {isCommitted(row) ? `State after this step${changes.length ? "" : " (unchanged)"}` : "State before this step"}
+      </h3>
+      {!names.length && <p class="muted">It has no keys yet.</p>}
+      <Some of={names}>
+        {(name) => (
+          <StateKey
+            key={name}
+            threadId={thread.thread_id}
+            at={diff.checkpoint_id}
+            name={name}
+            value={diff.values[name]}
+            changes={changes.filter((change) => String(change.path[0]) === name)}
+          />
+        )}
+      </Some>
+    </div>
+  );
+}
+
+export function Inspector(props: Props) {
+  const { thread, row, isLatest, version } = props;
+  const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
+  const mayWait = isLatest && !isCommitted(row) && thread.status === "interrupted";
+  const approvals = useApi<Approval[]>(mayWait ? path(["approvals"], { thread_id: thread.thread_id }) : null, {
+    version,
+  });
+  const waiting = (mayWait && approvals.data) || [];
+  const mayFork = useSession().mayRun(thread.graph_id) && isCommitted(row) && !row.outer && thread.status !== "busy";
+  const stored = new Set(
+    Object.values(diff.data?.values ?? {}).flatMap((value) =>
+      [value]
+        .flat()
+        .filter(isObject)
+        .map((item) => item.id),
+    ),
+  );
+  const noted = visitsOf([row]).filter(
+    ([, visit]) => visit.error || visit.pauses.length || visit.goto.length || warningsOf(visit).length,
+  );
+  return (
+    <>
+      <div class="pane-head">
+        <h2 class="clip grow">
+          <span class="muted">Step {row.step.step}</span> {row.prefix}
+          {titleOf(row)}
+        </h2>
+        {mayFork && (
+          <button type="button" onClick={() => setQuery({ step: row.key, edit: 1 })}>
+            <Icon name="fork" /> Edit and fork
+          </button>
+        )}
+      </div>
+      <div class="pane-body stack">
+        {isLatest && <Drafts drafts={props.drafts.filter((draft) => draft.text && !stored.has(draft.id))} />}
+        <Some of={noted}>{([id, visit]) => <Notes key={visit.id} id={id} visit={visit} waiting={waiting} />}</Some>
+        {waiting.map((approval) => (
+          <Waiting key={approval.id} {...props} approval={approval} />
+        ))}
+        <div class={classes(diff.stale && "stale")}>
+          {diff.data ? <Keys {...props} diff={diff.data} /> : <Pending of={diff} />}
+        </div>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,89 @@
+/** Keeps a thread up to date: its row by polling, and while it runs, its events by a stream. */
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { api, listen } from "../api";
+import { useAction, useApi } from "../hooks";
+import { THREAD_FIELDS } from "../pages/Threads";
+import { path } from "../router";
+import { useSession } from "../session";
+import { isObject, type Json, type Thread, type Trail } from "../types";
+import { textOf } from "./Conversation";
+import { markRunning, toRows, withLanes } from "./rows";
+
+const PAGE = 100;
+
+/** A message that is still being written. */
+export interface Draft {
+  id: string;
+  text: string;
+}
+
+function withChunk(drafts: Draft[], event: string, data: Json): Draft[] {
+  const message = Array.isArray(data) ? data[0] : null;
+  const isPiece = event === "messages" && isObject(message) && String(message.type).endsWith("Chunk");
+  if (!isObject(message) || !(isPiece || event === "messages/partial")) return drafts;
+  const id = String(message.id);
+  const known = drafts.find((draft) => draft.id === id);
+  const draft = { id, text: (isPiece ? (known?.text ?? "") : "") + textOf(message.content) };
+  return known ? drafts.map((each) => (each === known ? draft : each)) : [...drafts, draft];
+}
+
+function useEvents(id: string, wanted: boolean) {
+  const [drafts, setDrafts] = useState<Draft[]>([]);
+  const [events, setEvents] = useState(0);
+  const [attempt, setAttempt] = useState(0);
+  useEffect(() => {
+    setDrafts([]);
+    if (!wanted) return;
+    const abort = new AbortController();
+    listen(path(["threads", id, "stream"]), abort.signal, (name, data) => {
+      const [event = ""] = name.split("|");
+      if (event.startsWith("messages")) setDrafts((old) => withChunk(old, event, data));
+      else setEvents((seen) => seen + 1);
+    })
+      .catch(() => {}) // polling reports a server that is away
+      .then(() => setTimeout(() => abort.signal.aborted || setAttempt(attempt + 1), 1000));
+    return () => abort.abort();
+  }, [id, wanted, attempt]);
+  return { drafts, events };
+}
+
+/** The newest page takes the place of what it covers. If it does not reach what is known, it replaces all. */
+function merge(known: Trail | undefined, newest: Trail): Trail {
+  const from = newest.earlier;
+  if (!known || !from || !known.steps.some((step) => step.checkpoint_id === from)) return newest;
+  const older = known.steps.filter((step) => (step.checkpoint_id ?? step.parent_id ?? "") < from);
+  return { steps: [...older, ...newest.steps], earlier: known.earlier };
+}
+
+export function useThread(id: string) {
+  const [isBusy, setBusy] = useState(false);
+  const [acts, setActs] = useState(0);
+  const { drafts, events } = useEvents(id, !useSession().readOnly && isBusy);
+  const found = useApi<Thread[]>(path(["threads", "search"]), {
+    body: { ids: [id], select: THREAD_FIELDS },
+    every: isBusy ? 500 : 1500,
+    version: events + acts,
+  });
+  const thread = found.data?.[0];
+  useEffect(() => setBusy(thread?.status === "busy"), [thread]);
+
+  // A running thread can commit steps without changing its row, so then each reading counts.
+  const version = useMemo(() => (thread?.status === "busy" ? {} : JSON.stringify([thread, acts])), [thread, acts]);
+  const trailAt = (before?: string | null, limit = PAGE) => path(["threads", id, "trail"], { limit, before });
+  const newest = useApi<Trail>(thread?.state_updated_at ? trailAt() : null, { version });
+  const [trail, setTrail] = useState<Trail>();
+  useEffect(() => setTrail((known) => newest.data && merge(known, newest.data)), [newest.data]);
+
+  const paging = useAction();
+  const loadEarlier = (limit?: number) =>
+    paging.run(async () => {
+      const page = await api<Trail>(trailAt(trail?.earlier, limit));
+      const joined = (known: Trail) => ({ steps: [...page.steps, ...known.steps], earlier: page.earlier });
+      setTrail((known) => (known && known.earlier === trail?.earlier ? joined(known) : known));
+    });
+
+  const steps = trail?.steps;
+  const rows = useMemo(() => steps && withLanes(toRows(isBusy ? markRunning(steps) : steps)), [steps, isBusy]);
+  const refresh = () => setActs((before) => before + 1);
+  return { found, thread, newest, rows, earlier: trail?.earlier, paging, loadEarlier, drafts, version, refresh };
+}

@@ -1,0 +1,74 @@
+import { storedKey, storeKey } from "../api";
+import { LANGUAGE_KEY, language, t } from "../language";
+import { Link, path, segments, setQuery } from "../router";
+import type { Info } from "../types";
+import { IconButton } from "./Icon";
+
+const THEME_KEY = "rotonda.theme";
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
+
+function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? systemTheme();
+}
+systemIsDark.addEventListener("change", applyTheme);
+applyTheme();
+
+function switchTheme() {
+  const other = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
+  if (other === systemTheme()) localStorage.removeItem(THEME_KEY);
+  else localStorage.setItem(THEME_KEY, other);
+  applyTheme();
+}
+
+function LanguageSwitch() {
+  const [other, name] = language() === "en" ? ["es", "Español"] : ["en", "English"];
+  const choose = () => {
+    localStorage.setItem(LANGUAGE_KEY, other);
+    setQuery({ lang: other });
+  };
+  return (
+    <button type="button" class="quiet" lang={other} onClick={choose}>
+      {name}
+    </button>
+  );
+}
+
+export function TopBar({ info }: { info: Info | undefined }) {
+  const [area, view = "threads"] = segments();
+  const inInbox = area === "inbox";
+  return (
+    <header class="top">
+      <span class="brand">
+        <img src={path(["studio", "static", "icon.svg"])} alt="" width="22" height="22" />
+        <span class="wide">Rotonda</span>
+      </span>
+      {info && (
+        <nav>
+          {info.caller.role !== "approver" && (
+            <span lang="en" class={inInbox ? "wide" : ""}>
+              <Link to={path(["studio"])} current={!inInbox && view === "threads"}>
+                Threads
+              </Link>
+              <Link to={path(["studio", "overview"])} current={!inInbox && view === "overview"}>
+                Overview
+              </Link>
+            </span>
+          )}
+          <Link to={path(["inbox"])} current={inInbox}>
+            {t().inbox}
+          </Link>
+        </nav>
+      )}
+      <span class="grow" />
+      {info?.read_only && <span class="badge wide">{t().readOnly}</span>}
+      {inInbox && <LanguageSwitch />}
+      {info && storedKey() && (
+        <button type="button" class="quiet" onClick={() => storeKey(null)}>
+          <span class="wide muted">{info.caller.identity} ·</span> {t().signOut}
+        </button>
+      )}
+      <IconButton name="theme" label={t().theme} onClick={switchTheme} />
+    </header>
+  );
+}

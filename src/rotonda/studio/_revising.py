@@ -1,0 +1,76 @@
+"""Carries a person's edits of a value's JSON back into the value, so that it keeps its classes."""
+
+from collections.abc import Collection
+from dataclasses import fields, is_dataclass, replace
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, TypeAdapter
+
+from rotonda._masking import MASK, mask
+from rotonda.observe import to_json
+
+_TYPE = "$type"
+_SHOWN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)
+
+
+def revise(old: Any, new: Any, secret: Collection[str] = ()) -> Any:
+    """`old`, changed to read as `new`. What is masked in `new` stays as it was."""
+    if new == MASK or _shows_as(old, new, secret):
+        return old
+    if isinstance(old, Enum):
+        return type(old)(new.get("value") if isinstance(new, dict) else new)
+    if isinstance(old, _SHOWN_AS_TEXT) and new is not None:
+        return TypeAdapter(type(old)).validate_python(new)
+    if type(old) is float and type(new) is int:  # JavaScript writes 2.0 as 2
+        return float(new)
+    if isinstance(new, list):
+        kind = type(old) if type(old) in (tuple, set, frozenset) else list
+        return kind(_items(list(old) if type(old) is kind else [], new, secret))
+    return _record(old, new, secret) if isinstance(new, dict) else new
+
+
+def _shows_as(old: Any, new: Any, secret: Collection[str]) -> bool:
+    shown = mask(to_json(old), secret)
+    return isinstance(shown, bool) == isinstance(new, bool) and bool(shown == new)
+
+
+def _items(old: list[Any], new: list[Any], secret: Collection[str]) -> list[Any]:
+    """What both end with is paired from the end, so that taking an item out does not shift the rest."""
+    tail = 0
+    while tail < min(len(old), len(new)) and _shows_as(old[-1 - tail], new[-1 - tail], secret):
+        tail += 1
+    edited, kept = old[: len(old) - tail], old[len(old) - tail :]
+    revised = [
+        revise(edited[at] if at < len(edited) else None, item, secret)
+        for at, item in enumerate(new[: len(new) - tail])
+    ]
+    return revised + kept
+
+
+def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
+    given = {name: part for name, part in new.items() if name != _TYPE}
+    if isinstance(old, dict) and _TYPE not in new:
+        keys = {str(key): key for key in old}
+        return {
+            keys.get(name, name): revise(old.get(keys.get(name)), part, secret)
+            for name, part in given.items()
+        }
+    if _TYPE not in new:
+        return {name: revise(None, part, secret) for name, part in given.items()}
+    if new[_TYPE] == type(old).__name__:
+        parts = {name: revise(getattr(old, name, None), part, secret) for name, part in given.items()}
+        if isinstance(old, BaseModel):
+            return old.model_copy(update=parts)
+        if is_dataclass(old) and not isinstance(old, type):
+            derived = {field.name for field in fields(old) if not field.init}
+            return replace(old, **{name: part for name, part in parts.items() if name not in derived})
+        if hasattr(old, "_replace"):
+            return old._replace(**parts)
+    raise ValueError(
+        f"an edit cannot make a new {new[_TYPE]}. Change the fields of one that is there, or give plain JSON"
+    )

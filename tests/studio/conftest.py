@@ -1,0 +1,46 @@
+import uuid
+
+import pytest
+from playwright.sync_api import expect
+from support.browsers import chromium, studio_server
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    with studio_server(tmp_path_factory.mktemp("studio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other tests must not meet
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens a page as someone. A script error, a breach of the policy or a request elsewhere fails the test."""
+    contexts, faults = [], []
+
+    def visit(path, who="dev", at=server, **options):
+        contexts.append(browser.new_context(base_url=at.url, **options))
+        page = contexts[-1].new_page()
+        if who:
+            page.add_init_script(f"sessionStorage.setItem('rotonda.key', '{server.keys[who]}')")
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda request: request.url.startswith(at.url) or faults.append(request.url))
+        page.goto(path)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def thread():
+    return str(uuid.uuid4())
