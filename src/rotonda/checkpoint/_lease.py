@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class Lease:
     thread: Thread | None = None  # as it was when taken, without its `interrupts`; None for a new thread
     parked: Any = None  # for the engine
+    loop_thread: int | None = None  # likewise: where the event loop of an async holder runs
     spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
     _row: ThreadRow  # follows this lease's own writes of the head, status and metadata
     _run_key: str | None = None

@@ -57,7 +57,7 @@ def answer_to(task: Task, pause_id: str, question: Question) -> Any:
 def _set_deadline(task: Task, pause: Interrupt, question: Question) -> None:
     """Asking again, as a node does each time that its thread is continued, does not move the deadline."""
     assert question.deadline is not None
-    earlier = [old.deadline for around in _around(task) for old in around.pauses if old.id == pause.id]
+    earlier = [around.deadlines.get(pause.id) for around in _around(task)]
     pause.deadline = next(filter(None, earlier), None) or _deadlines.moment(question.deadline)
     if question.is_timer:
         pause.value, pause.is_timer = {"sleep_until": _deadlines.spelled(pause.deadline)}, True

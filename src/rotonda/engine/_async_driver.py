@@ -53,10 +53,14 @@ async def drive(job: Job[T], interruption: BaseException | None = None, lanes: L
 
 async def stream(start: Callable[[], tuple[Job[Any], Outbox]]) -> AsyncIterator[Any]:
     job, outbox = start()
+    turn_ends = monotonic() + _TURN_SECONDS
     try:
         while await drive(job) is _FLUSHING:
             for event in outbox.hand_over(asyncio.current_task()):
                 yield event
+            if monotonic() > turn_ends:  # each drive starts a turn of its own, and may never use one up
+                await asyncio.sleep(0)
+                turn_ends = monotonic() + _TURN_SECONDS
     except Exception:
         for event in outbox.hand_over(asyncio.current_task()):
             yield event

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rotonda._context import task_of
 from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine._jobs import Job
@@ -85,7 +86,7 @@ def attach(run: Run) -> Job[Recorder]:
         )
     hold = Hold(ledger_of(run.saver), thread_id_in(run.configurable))
     recorder = run.recorder = Recorder(run, hold)
-    yield from hold.take(run.parent, run.busy_timeout, run.lease_owner, run.is_async)
+    yield from hold.take(run.parent or task_of(run.config), run.busy_timeout, run.lease_owner, run.is_async)
     recorder.journal = hold.lease.journal(run.namespace)
     if hold.owned:
         hold.lease.parked = run.outbox
@@ -103,15 +104,13 @@ def attach(run: Run) -> Job[Recorder]:
 
 
 def _stored_shape(graph: Program, hold: Hold) -> Job[str]:
-    if (known := graph.plan.shapes.get((graph.name, hold.ledger.identity))) is None:
-
-        def store() -> str:
-            shape = graph._describe()
-            hold.ledger.remember_shape(name := digest(shape.decode())[:16], shape)
-            return name
-
-        known = graph.plan.shapes[graph.name, hold.ledger.identity] = yield from hold.call(store)
-    return known
+    if graph.name not in graph.plan.shapes:
+        shape = yield from hold.call(graph._describe)
+        graph.plan.shapes[graph.name] = digest(shape.decode())[:16], shape
+    name, shape = graph.plan.shapes[graph.name]
+    if name not in hold.ledger.shapes:
+        yield from hold.call(lambda: hold.ledger.remember_shape(name, shape))
+    return name
 
 
 def stand_at(run: Run, saved: Saved | None) -> None:

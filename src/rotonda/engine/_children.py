@@ -14,7 +14,7 @@ from rotonda.engine._jobs import Action, Job
 from rotonda.engine._perform import perform
 from rotonda.engine._pool import Lanes
 from rotonda.engine._task import Task
-from rotonda.errors import GraphInterrupt
+from rotonda.errors import GraphDrained, GraphInterrupt, NodeTimeoutError
 from rotonda.types import Send
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Children:
         self._lanes = Lanes(self._limit)
         self._tasks: list[Task] = []
         self._in_threads: list[Future[Any]] = []
-        self._on_loop: list[asyncio.Task[Any]] = []
+        self._on_loop: list[tuple[asyncio.Task[Any], Task]] = []
         self._turns: asyncio.Semaphore | None = None
 
     def start(self, child: Task) -> Future[Any] | asyncio.Future[Any]:
@@ -39,8 +39,9 @@ class Children:
         self._tasks.append(child)
         child.outer_context = copy_context()
         if child.run.is_async and (loop := _running_loop()):
-            self._on_loop.append(loop.create_task(self._drive_on_loop(child)))
-            return self._on_loop[-1]
+            running = loop.create_task(self._drive_on_loop(child))
+            self._on_loop.append((running, child))
+            return running
         future: Future[Any] = Future()
         self._in_threads.append(future)
         self._lanes.submit(lambda: self._drive_in_thread(child, future))
@@ -64,10 +65,8 @@ class Children:
 
     def settle(self, error: BaseException | None) -> Job[None]:
         """Wait for the children, after their parent returned or raised `error`. Their questions become its own."""
-        if error is not None and not isinstance(error, GraphInterrupt):
-            futures: list[Any] = [*self._in_threads, *self._on_loop]
-            for future in futures:
-                future.cancel()
+        if error is not None and not isinstance(error, (GraphInterrupt, GraphDrained)):
+            self._stop(abandon=not isinstance(error, Exception) or isinstance(error, NodeTimeoutError))
         yield Action(lambda _: wait(self._in_threads), self._wait_on_loop), None, None
         pauses = {pause.id: pause for child in self._tasks if child.paused for pause in child.pauses}
         if isinstance(error, GraphInterrupt):
@@ -75,10 +74,19 @@ class Children:
         if pauses and (error is None or isinstance(error, GraphInterrupt)):
             raise GraphInterrupt(tuple(pauses.values()))
 
+    def _stop(self, *, abandon: bool) -> None:
+        """A plain function that has begun runs on anyway, so its result is waited for unless `abandon`."""
+        self._lanes.closed = True
+        for future in self._in_threads:
+            future.cancel()
+        for running, child in self._on_loop:
+            if abandon or child.node.action.async_:
+                running.cancel()
+
     async def _wait_on_loop(self, _: None) -> None:
         import asyncio
 
-        waited = [*self._on_loop, *map(asyncio.wrap_future, self._in_threads)]
+        waited = [*(running for running, _ in self._on_loop), *map(asyncio.wrap_future, self._in_threads)]
         await asyncio.gather(*waited, return_exceptions=True)
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from rotonda._diagnostics import did_you_mean, listed
-from rotonda.checkpoint._records import Saved, Step, ThreadChange
+from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.constants import END, START
-from rotonda.engine import _payloads
+from rotonda.engine import _answers, _payloads
 from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._deadlines import wake_time
 from rotonda.engine._guards import check_given
 from rotonda.engine._jobs import Job
 from rotonda.engine._loops import diverted
@@ -46,12 +47,17 @@ def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) ->
             recorder.parents = run.parents = saved.step.parents
             recorder.marks.update((name, mark) for name, mark in saved.step.marks.items() if name == "caller")
         editor = _Editor(run, recorder, saved, is_latest=place.checkpoint_id is None)
+        asking = {record.node for record in editor.on_the_clock()} or {*run.schedule.next_names}
         for updates in supersteps:
             yield from editor.superstep([StateUpdate(*update) for update in updates])
         recorder.opening = ThreadChange("done", graph=run.graph.name, version=recorder.marks.get("version"))
-        if run.schedule.next and (thread := recorder.hold.lease.thread):
-            recorder.opening.wake_at = thread.wake_at  # so that a question with a deadline is asked again
-        yield from recorder.close("interrupted" if run.schedule.next else "done")
+        if thread := recorder.hold.lease.thread:
+            if not asking.isdisjoint(run.schedule.next_names):
+                recorder.opening.wake_at = thread.wake_at  # so that a task that starts anew asks again
+            if thread.status == "done" or place.checkpoint_id not in (None, thread.head):
+                recorder.opening.input_digest = ""  # what follows is no part of the call before it
+        pauses = [*_answers.waiting(run.records.values()).values()]
+        yield from recorder.close("interrupted" if run.schedule.next else "done", pauses)
     finally:
         run.ended = True
         if run.recorder:
@@ -146,21 +152,28 @@ class _Editor:
             due = [name for name in due if run.plan.nodes[name].defer]
             schedule = schedule.running(with_more(schedule.next, due))
         schedule = diverted(run.plan, run.visits, schedule)
-        run.move_to(
-            "update",
-            values,
-            schedule,
-            [task.record() for task in (*finished, *given)],
-            self._same_ids(schedule),
-        )
+        # A question with a deadline stays open. A subgraph has to start anew, to be given the update.
+        untouched = {*schedule.next_names} - {task.name for task in given}
+        timed = {r.slot: r for r in self.on_the_clock() if r.slot in untouched}
+        timed = {slot: record for slot, record in timed.items() if not run.graph._subgraph(slot)}
+        ran = [task.record() for task in (*finished, *given)]
+        run.move_to("update", values, schedule, ran, self._same_ids(schedule, timed))
+        if timed and run.step:
+            run.records = timed
+            self._recorder.note(run.step, [*timed.values()])
 
-    def _same_ids(self, schedule: Schedule) -> Mapping[str, Any] | None:
-        """In a subgraph a task that is scheduled again keeps its id, since the graph around it lists its pause."""
+    def on_the_clock(self) -> list[TaskRecord]:
+        """The thread's tasks that wait for a deadline or a timer."""
+        is_current = not (self._run.namespace or self._overtaken)
+        return [record for record in self._run.records.values() if is_current and wake_time(record.waiting)]
+
+    def _same_ids(self, schedule: Schedule, timed: Collection[str]) -> Mapping[str, Any] | None:
+        """A task that is scheduled again keeps its id if its pause stays listed, as those of a subgraph do."""
         run, waiting = self._run, self._scheduled()
-        if not (run.namespace and run.step and self._is_open):
+        if not ((run.namespace or timed) and run.step and self._is_open):
             return None
         again = [slot for slot, name, _ in slots(run.plan, schedule.next) if waiting.get(slot) == name]
-        return {"task_ids": {slot: run.step.task_id(slot) for slot in again}}
+        return {"task_ids": {slot: run.step.task_id(slot) for slot in timed or again}}
 
     def _stand_in(self, tasks: list[Task], ids: list[str | None]) -> None:
         """The history shows an update as the result of the waiting task that it took the place of."""

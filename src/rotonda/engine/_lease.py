@@ -54,15 +54,17 @@ class Hold:
             task = task.run.parent or task.run.context.get(CURRENT_TASK)
 
         patience = self.ledger.lease_wait if patience is None else patience
-        give_up, nap = time.monotonic() + patience, 0.001
+        began, nap, loop_thread = time.monotonic(), 0.001, get_ident() if is_async else None
         while True:
-            yield from self.call(partial(self._try, self._left_behind(is_async), owner))
+            yield from self.call(partial(self._try, self._left_behind(is_async), owner, loop_thread))
             if self.owned:
                 return
             if not self.waited:
                 self.found = yield from self.call(lambda: self.ledger.thread(self.thread_id))
                 self.waited = True
-            if time.monotonic() >= give_up:
+            if not is_async and time.monotonic() - began > _FORGOTTEN_SECONDS:
+                self._refuse_if_blocking_the_holder()
+            if time.monotonic() - began >= patience:
                 raise ThreadBusyError(
                     f"Thread {self.thread_id!r} is held by another run, and was not free within {patience:g} s. "
                     "Nothing was changed. Try again later, or wait longer with busy_timeout=."
@@ -73,10 +75,18 @@ class Hold:
     def is_for(self, other: Hold) -> bool:
         return (self.thread_id, self.ledger.identity) == (other.thread_id, other.ledger.identity)
 
-    def _try(self, take_from: Lease | None, owner: str | None) -> None:
+    def _try(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> None:
         # Kept on self, so that a caller who is cancelled at this very moment still releases it.
         if lease := self.ledger.try_lease(self.thread_id, take_from=take_from, owner=owner):
-            self.lease, self.owned = lease, True
+            self.lease, self.owned, lease.loop_thread = lease, True, loop_thread
+
+    def _refuse_if_blocking_the_holder(self) -> None:
+        holder = self.ledger.local_lease(self.thread_id)
+        if holder and holder.loop_thread == get_ident() and not self._left_behind(False):
+            raise ThreadBusyError(
+                f"Thread {self.thread_id!r} is held by an async run on the event loop that this call blocks, so "
+                "it would never be free. Nothing was changed. Await ainvoke(), astream() or aupdate_state()."
+            )
 
     def _left_behind(self, is_async: bool) -> Lease | None:
         """The holder, if it is a stream of this process that will not go on while this call waits."""
@@ -85,4 +95,6 @@ class Hold:
         if reader is None:
             return None
         here = [get_ident(), sys.modules["asyncio"].current_task()] if is_async else [get_ident()]
+        if not is_async and holder and holder.loop_thread == get_ident():
+            return holder
         return holder if reader in here or time.monotonic() - since > _FORGOTTEN_SECONDS else None

@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import listed, warn
-from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord, ThreadChange
 from rotonda.constants import START
 from rotonda.engine import _answers, _deadlines
@@ -17,7 +16,7 @@ from rotonda.engine._attach import attach, commands_in, stand_at
 from rotonda.engine._guards import check_given, inspect_input
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
-from rotonda.engine._schedule import Schedule, consume, slots, with_more
+from rotonda.engine._schedule import Schedule, consume, path_of, slots, with_more
 from rotonda.engine._versions import carried_marks
 from rotonda.errors import EmptyInputError, SerializationError
 from rotonda.types import Command, Send
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
     from rotonda.checkpoint.base import Thread
     from rotonda.engine._recorder import Recorder
     from rotonda.engine._task import Task
+
+_KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
 
 
 def begin(run: Run, input: Any) -> Job[None]:
@@ -62,27 +63,28 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     run.replay = _named_checkpoints(run.configurable)
     named = run.replay.get("")
     digest_input = partial(_fingerprint, run, recorder, input, [*run.replay.values()])
-    fingerprint = digest_input()
+    fingerprint, key = digest_input(), run.idempotency_key
+    latest = (thread and thread.input_digest) or ""
+    if fingerprint is None and named and thread and named != thread.head:
+        fingerprint = ""  # a replay is no part of the call before it
+    elif fingerprint is None and latest.startswith(_KEYED):
+        key = latest.removeprefix(_KEYED)  # whoever continues a run, its result is that key's
     recorder.opening = ThreadChange(
         "running",
         graph=run.graph.name,
         version=recorder.marks.get("version"),
         input_digest=fingerprint,
         metadata=recorder.metadata or None,
-        idempotency_key=run.idempotency_key,
+        idempotency_key=key,
     )
     recorder.digest_input = digest_input
-    is_latest = bool(thread and fingerprint and fingerprint in (thread.input_digest or "").split())
+    is_latest = fingerprint in ([latest] if latest.startswith(_KEYED) else latest.split())
 
     if run.idempotency_key is not None and thread:
-        key = run.idempotency_key
-        earlier = (
-            None
-            if is_latest
-            else (yield from recorder.hold.call(lambda: recorder.hold.lease.head_of_run(key)))
-        )
+        look_up = partial(recorder.hold.lease.head_of_run, run.idempotency_key)
+        earlier = None if is_latest else (yield from recorder.hold.call(look_up))
         if earlier or (is_latest and thread.status in ("done", "interrupted")):
-            _repeat_result(run, (yield from recorder.load(earlier)))
+            _repeat_result(run, (yield from recorder.load(earlier)), is_latest)
             return
     if thread and is_latest and (thread.status == "running" or run.idempotency_key is not None):
         input = command = named = None  # the same call again, after its run was cut off
@@ -121,6 +123,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     if command:
         _add_command(run, recorder, command)
     _continue(run, recorder)
+    recorder.touched |= bool(thread and thread.status == "running")  # even with nothing left to run
 
 
 def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
@@ -260,6 +263,10 @@ def _resume(
         questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}
     answers = _answers.match(command.resume, [*questions], run.thread_id)
     _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers))
+    if command.update is not None or command.goto or run.durability == "exit":
+        from rotonda.checkpoint._tasks import encode_as
+
+        encode_as(command.resume, "The answer")  # else it is refused only after other things have changed
     unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None
     if unasked or command.update is not None or command.goto:
         _add_command(run, recorder, command, unasked)
@@ -313,13 +320,25 @@ def _add_command(
     run.records, run.command = {**run.records, record.slot: record}, record
 
 
-def _repeat_result(run: Run, saved: Saved | None) -> None:
+def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
     """A retry of a call that already ended gets that call's result, and changes nothing."""
     _stand_at(run, saved)
     run.shown = run.values
-    if run.schedule.next:
-        records = saved.tasks.values() if saved else ()
+    if saved and saved.closed:
+        records = saved.tasks.values()
         run.pauses = [pause for record in records if "|" not in record.slot for pause in record.pauses]
+    elif saved and run.schedule.next:
+        finished = [run.records.get(slot) for slot, _, _ in slots(run.plan, run.schedule.next)]
+        in_order = sorted((r for r in finished if r and r.done), key=lambda record: path_of(record.slot))
+        run.shown = run.plan.keys.apply(run.values, in_order, trial=True) if in_order else run.values
+        run.pauses = [*_answers.waiting(run.records.values()).values()]
+        was_asking = any(record.pauses for record in run.records.values())
+        if not (is_latest or was_asking or saved.step.marks.get("breakpoint")):
+            warn(
+                f"The run of idempotency key {run.idempotency_key!r} stopped before {listed(_unfinished(run))} "
+                f"finished, and thread {run.thread_id!r} has since taken other input. The result is the state "
+                "that it got to. To run it again, give a new key."
+            )
     for observer in run.observers:
         observer.resumed(run)
 
@@ -334,7 +353,7 @@ def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
 def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str | None:
     """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
     if run.idempotency_key is not None:
-        return digest(f"key {run.idempotency_key}")
+        return _KEYED + run.idempotency_key
     if input is None:
         return None
     if isinstance(input, dict):  # other keys are dropped, and need not be storable

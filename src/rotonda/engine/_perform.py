@@ -164,7 +164,7 @@ def _recover(task: Task, error: BaseException) -> Job[bool]:
             task.start_over()
             task.failure = None
             return True
-        task.error = error
+        task.fail(error)
         add_note(error, f"During task with name {task.node.name!r} and id {task.id!r}")
         if task.node.handler is None or is_mistake:
             return False

@@ -81,7 +81,7 @@ class Plan:
     joins: dict[str, Join] = field(default_factory=dict)
     entry: str = START  # the node that is handed the input
     versions: Versions | None = None
-    shapes: dict[Any, str] = field(default_factory=dict)  # its description's digest, by name and database
+    shapes: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # digest and description, by name
     waits: bool = False  # it has joins or deferred nodes
     has_caps: bool = False  # a node has `max_visits`
     input_keys: Collection[str] = ()

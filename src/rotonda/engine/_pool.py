@@ -53,7 +53,7 @@ class Lanes:
 
     def __init__(self, width: int | None = None) -> None:
         self.closed = False  # for work to look at: what has not begun should not begin
-        self._free = width or DEFAULT_WIDTH
+        self._free = self._width = width or DEFAULT_WIDTH
         self._opening = False
         self._queue: deque[Work] = deque()
         self._lock = threading.Lock()
@@ -68,7 +68,14 @@ class Lanes:
                 return
             self._opening = True
             self._free -= 1
-        in_thread(self._lane)
+        try:
+            in_thread(self._lane)
+        except RuntimeError:  # the system has no more threads, so the open lanes have to do
+            with self._lock:
+                self._opening = False
+                self._free += 1
+                if self._free == self._width and self._queue:
+                    raise
 
     def _lane(self) -> None:
         self._opening = False

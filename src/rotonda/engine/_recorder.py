@@ -131,8 +131,12 @@ class Recorder:
         change = self._change(status, pauses) if self.sets_status else None
         if change and self.meter:
             change.spend = self.meter.of_thread()
-        yield from self.hold.call(lambda: self.journal.flush(change, release=self.hold.owned))
-        self.hold.owned = self.touched = False
+
+        def write() -> None:
+            self.journal.flush(change, release=self.hold.owned)
+            self.hold.owned = self.touched = False  # here, since a cancellation is raised after the write
+
+        yield from self.hold.call(write)
 
     def release(self) -> Job[None]:
         """Let go of the thread, and leave it as it is."""
@@ -202,6 +206,10 @@ _CREDENTIAL = re.compile(
     r"secret|passw|passphrase|credential|authorization|cookie|apikey|accesskey|privatekey|token(?!s|iz)"
     r"|(^|_)(key|pwd|pass|auth|jwt|bearer|dsn|pat)($|_)"
 )
+_SECRET_START = re.compile(
+    r"Bearer |Basic (?=\S+[A-Z=])[A-Za-z0-9+/=]{12,}$|sk-\S{16}|eyJ[\w-]+\.eyJ|[\w+]+://[^/\s:]*:[^/\s]+@"
+)
+_SECRET_SETTING = re.compile(r"(password|pwd|secret|token|(api|account|access)[_-]?key)=\S", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)
@@ -216,4 +224,6 @@ def names_credential(key: str) -> bool:
 
 
 def looks_secret(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.match(r"Bearer |sk-\S{16}|[\w+]+://[^/\s:]*:[^/\s]+@", value))
+    return isinstance(value, str) and bool(
+        _SECRET_START.match(value) or ("=" in value and _SECRET_SETTING.search(value))
+    )

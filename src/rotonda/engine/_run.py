@@ -22,8 +22,6 @@ from rotonda.engine._state import Values, View
 from rotonda.engine._task import Task
 from rotonda.engine._together import run_together
 from rotonda.errors import (
-    BudgetExceededError,
-    GraphBubbleUp,
     GraphDrained,
     GraphInterrupt,
     LeaseLostError,
@@ -156,7 +154,7 @@ class Run:
                     yield from self._keep_what_finished(self.recorder, error)
                 finally:
                     yield from self.recorder.release()
-            self.announce([t for t in self.tasks if t.done or t.paused or (t.error and t.error is t.failure)])
+            self.announce([t for t in self.tasks if t.done or t.paused or t.has_failed])
             if isinstance(error, Exception) and any(task.failure is error for task in self.tasks):
                 raise with_short_traceback(error)  # noqa: B904
             raise
@@ -318,11 +316,12 @@ class Run:
 
     def _keep_what_finished(self, recorder: Recorder, error: BaseException) -> Job[None]:
         """Leave the thread so that it goes on from here, without repeating a finished task."""
-        if not recorder.touched or isinstance(error, (StorageError, LeaseLostError)):
+        is_a_tasks = any(task.failure is error for task in self.tasks)
+        if not recorder.touched or (isinstance(error, (StorageError, LeaseLostError)) and not is_a_tasks):
             return
-        status: Status = "failed" if isinstance(error, Exception) else "running"
-        if isinstance(error, GraphBubbleUp) and not isinstance(error, BudgetExceededError):
-            status = "running"
+        status: Status = "failed"
+        if isinstance(error, GraphDrained) or not isinstance(error, Exception):
+            status = self._status_when_cut_off()
         elif any(is_refused_answer(task, error) for task in self.tasks):
             status = "interrupted"
             self._take_back_command()
@@ -334,6 +333,13 @@ class Run:
             yield from recorder.close(status, [*waiting([*self.records.values()]).values()])
         except (StorageError, LeaseLostError, SerializationError) as second:
             add_note(error, f"The thread's status could not be saved either: {second}")
+
+    def _status_when_cut_off(self) -> Status:
+        """During its last commit, a run has nothing left that `recover()` should continue."""
+        if not self.schedule.next:
+            return "done"
+        at_breakpoint = self.step and self.step.marks.get("breakpoint") and not self.continuing
+        return "interrupted" if at_breakpoint else "running"
 
     def _note_or_reject(self, task: Task) -> None:
         try:

@@ -6,7 +6,6 @@ A state is a plain dict that is never changed once made; applying writes gives a
 from __future__ import annotations
 
 import copy
-import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Protocol
@@ -68,7 +67,8 @@ class Keys:
     channels: dict[str, BaseChannel] = field(default_factory=dict)
     untracked: frozenset[str] = frozenset()
     secret: frozenset[str] = frozenset()
-    pure: frozenset[str] = frozenset()  # keys whose reducer is known to leave its arguments alone
+    # Keys whose reducer is known to leave its arguments alone, and how to make one write of many to a value
+    pure: dict[str, Callable[[Any, list[Any]], list[Any]]] = field(default_factory=dict)
 
     def restore(self, stored: Mapping[str, Any]) -> Values:
         values = {key: start() for key, start in self.starts.items() if key not in stored}
@@ -165,8 +165,8 @@ class Keys:
                 writes = [_detached(writes[0]), *writes[1:]] if len(writes) > 1 else writes
             elif trial:
                 value = _detached(value)
-        elif len(writes) > 2 and reducer is operator.add and {type(value), *map(type, writes)} == {list}:
-            return value + [item for write in writes for item in write]  # one copy, not one per write
+        elif len(writes) > 2:
+            writes = self.pure[key](value, writes)  # one copy of the value, not one per write
         for write in writes:
             value = write if value is MISSING else reducer(value, write)
         return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -57,6 +58,8 @@ def stream(start: Callable[[], tuple[Job[Any], Outbox]]) -> Iterator[Any]:
 
 def _abandon(job: Job[Any]) -> None:
     """Let a job that has not ended clean up."""
+    if sys.is_finalizing():  # threads no longer run, so waiting for one would never end
+        return
     with suppress(Abandoned):
         drive(job, Abandoned())
 

@@ -56,6 +56,7 @@ class Task:
     cache_key: tuple[tuple[str, ...], str] | None = None
     paused = False
     pauses: Sequence[Interrupt] = ()
+    deadlines: Mapping[str, float | None] = {}  # of the questions that it asked in an earlier run, by id
     failure: BaseException | None = None  # what stopped it in this run
     error: BaseException | None = None  # its latest error in any run, for the history
     refused_answer: Exception | None = None
@@ -309,7 +310,18 @@ class Task:
     def reject(self, error: BaseException) -> None:
         """Its result cannot be kept, so it has to run again."""
         self.writes, self.goto, self.done = None, (), False
-        self.failure = self.error = error
+        self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        """If its handler fails, the node's own error stays on record, for the handler's next try."""
+        self.failure, self.error = error, self.handling.error if self.handling else error
+
+    @property
+    def has_failed(self) -> bool:
+        """In this run, and not by a cancellation or a signal."""
+        if self.handling and not isinstance(self.failure, GraphBubbleUp):
+            return isinstance(self.failure, Exception)
+        return self.error is not None and self.error is self.failure
 
     def record(self) -> TaskRecord:
         return TaskRecord(
@@ -335,6 +347,8 @@ class Task:
         self.done = self.cached = record.done
         self.pauses, self.answers = record.pauses, dict(record.answers or {}) or None
         self.notes = record.notes
+        if record.pauses:
+            self.deadlines = {pause.id: pause.deadline for pause in record.pauses}
         if record.done and self.notes and self.notes.get("escalated"):
             self.leave_edges()
         if record.done:

@@ -11,6 +11,7 @@ from rotonda._diagnostics import listed
 from rotonda.engine._jobs import FLUSH, Job
 from rotonda.engine._perform import perform
 from rotonda.engine._sync_driver import ThreadCrew
+from rotonda.errors import GraphDrained
 
 if TYPE_CHECKING:
     from rotonda.engine._async_driver import TaskCrew
@@ -22,6 +23,7 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
     """Returns when no task is running any more. The first failure is raised, and stops what can be stopped.
 
     A task that finishes while others still run is recorded at once. The last ones go with the step's commit.
+    A subgraph that was drained stops nothing, since a drain lets the step finish.
     """
     limit = run.config.get("max_concurrency")
     crew = _crew(run, limit)
@@ -35,8 +37,8 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
         while queued or running:
             while queued and (not limit or len(running) < limit):
                 task = queued.popleft()
-                running.add(task)
                 crew.start(perform(task, alone), task, cancellable=task.node.action.async_ is not None)
+                running.add(task)  # only now, lest Ctrl-C leave the run waiting for one that never began
             if run.outbox and run.outbox.events:
                 yield FLUSH
             posted = yield crew.wait(max(deadline - time.monotonic(), 0) if deadline else None)
@@ -44,7 +46,8 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
             running.difference_update(ended)
             if running and deadline and time.monotonic() >= deadline:
                 raise _timed_out(run, [task.name for task in tasks if task in running])
-            if failure is None and (failure := next((t.failure for t in ended if t.failure), None)):
+            failures = (t.failure for t in ended if t.failure and not isinstance(t.failure, GraphDrained))
+            if failure is None and (failure := next(failures, None)):
                 queued.clear()
                 crew.stop()
             if finished := (queued or running) and [task for task in ended if task.done]:
@@ -62,7 +65,7 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
     finally:
         if run.outbox:
             run.outbox.wake = None
-    if failure:
+    if failure := failure or next((task.failure for task in tasks if task.failure), None):
         raise failure
 
 

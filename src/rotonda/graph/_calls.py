@@ -53,6 +53,7 @@ class Options(TypedDict, total=False):
     busy_timeout: float | None
     budget: Budgets | None
     answered_by: str | None
+    lease_owner: str | None
 
 
 def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Options) -> Run:
@@ -111,6 +112,7 @@ def _apply(
     idempotency_key: str | None = None,
     busy_timeout: float | None = None,
     answered_by: str | None = None,
+    lease_owner: str | None = None,
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
@@ -125,12 +127,10 @@ def _apply(
         keys = [output_keys] if isinstance(output_keys, str) else output_keys
         _check_known("output_keys", keys, run.plan.keys.writable)
         run.output = View(dict.fromkeys(keys), bare=isinstance(output_keys, str))
-    for stops in (interrupt_before, interrupt_after):
-        _check_known("A breakpoint", () if stops == "*" else stops or (), run.plan.nodes)
-    run.break_before, run.break_after = (
-        interrupt_before or run.break_before,
-        interrupt_after or run.break_after,
-    )
+    if interrupt_before:
+        run.break_before = _breakpoints(run, interrupt_before)
+    if interrupt_after:
+        run.break_after = _breakpoints(run, interrupt_after)
     if checkpoint_during is not None and durability is None:
         durability = "sync" if checkpoint_during else "exit"
     if durability is not None:
@@ -140,9 +140,19 @@ def _apply(
         raise ValueError(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
-    run.answered_by = answered_by
+    run.answered_by, run.lease_owner = answered_by, lease_owner
     run.control = control or run.control
-    run.idempotency_key, run.busy_timeout = idempotency_key, busy_timeout
+    if busy_timeout is not None and not busy_timeout >= 0:
+        raise ValueError(f"busy_timeout must be 0 or more seconds, not {busy_timeout!r}.")
+    run.idempotency_key = None if idempotency_key is None else str(idempotency_key)
+    run.busy_timeout = busy_timeout
+
+
+def _breakpoints(run: Run, given: All | Sequence[str]) -> Collection[str]:
+    if given != "*":
+        given = [given] if isinstance(given, str) else given
+        _check_known("A breakpoint", given, run.plan.nodes)
+    return given
 
 
 def _check_known(what: str, given: Collection[str], known: Collection[str]) -> None:
@@ -168,7 +178,6 @@ def _print(run: Run, namespace: Namespace, mode: str, data: Any) -> None:
 def result_of(run: Run, version: Version) -> Any:
     value = None if run.shown is None else run.output.plain(run.shown)
     if version != "v1":
-        _check_known("version", [version], get_args(Version))
         return GraphOutput(_typed(run.output, value), tuple(run.pauses or ()))
     if not run.pauses:
         return value

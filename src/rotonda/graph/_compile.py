@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from rotonda.engine._policies import sync_timeout_error
 from rotonda.engine._state import Keys, View
 from rotonda.graph._callee import Callee
 from rotonda.graph._checks import broken_references, remedy
+from rotonda.graph._joiners import joiner_of
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph.message import add_messages
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_HANDLER = "__default_error_handler__"
 _NEVER_LISTS = (str, int, float, bool, dict, Literal, NoneType)
-_PURE_REDUCERS = (operator.add, operator.or_, add_messages)
 
 
 def validate(builder: Builder, breakpoints: Iterable[str]) -> None:
@@ -109,7 +108,7 @@ def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
         key for key, channel in keys.channels.items() if isinstance(channel, UntrackedValue)
     )
     keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
-    keys.pure = frozenset(key for key, reducer in keys.reducers.items() if reducer in _PURE_REDUCERS)
+    keys.pure = {key: join for key, reducer in keys.reducers.items() if (join := joiner_of(reducer))}
     return keys
 
 

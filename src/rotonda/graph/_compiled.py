@@ -124,7 +124,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         **options: Unpack[Options],
     ) -> Any:
         """Run until the graph ends or pauses, and return its state. `None` continues a stored thread."""
-        if stream_mode != "values":
+        if stream_mode != "values" or version not in ("v1", "v2"):  # a stream refuses other versions
             options.setdefault("output_keys", self.output_channels)
             return list(self.stream(input, config, stream_mode=stream_mode, version=version, **options))
         run = _calls.prepare(self, config, False, self.plan.output, options)
@@ -170,7 +170,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         version: Version = "v1",
         **options: Unpack[Options],
     ) -> Any:
-        if stream_mode != "values":
+        if stream_mode != "values" or version not in ("v1", "v2"):  # a stream refuses other versions
             options.setdefault("output_keys", self.output_channels)
             return [
                 e

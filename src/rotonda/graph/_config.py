@@ -69,6 +69,8 @@ def for_run(own: Config | None, given: Config | None) -> tuple[dict[str, Any], A
     limit = config.get("recursion_limit")
     if limit is not None and not limit >= 1:
         raise ValueError(f"recursion_limit must be at least 1, not {limit!r}.")
+    if not (width := config.get("max_concurrency", 0)) >= 0:
+        raise ValueError(f"max_concurrency cannot be {width!r}. For no limit of your own, leave it out.")
     configurable = config.get("configurable")
     task = configurable and configurable.get(TASK_KEY)
     if configurable and task and configurable.get("thread_id") != task.run.configurable.get("thread_id"):
