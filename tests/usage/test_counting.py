@@ -1,6 +1,7 @@
 """Usage per task, run and thread."""
 
 import asyncio
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -148,6 +149,7 @@ def test_an_unknown_price_is_not_zero():
     assert str(total).endswith("$0.2500 and 1 unpriced")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="genai-prices needs Python 3.11")
 def test_the_most_specific_of_the_programs_prices_wins_over_the_librarys():
     def cost(name):
         return report_usage(model=name, input_tokens=100_000, output_tokens=0).cost
