@@ -7,13 +7,13 @@ from typing import Annotated
 
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage
-from support.graphs import THREAD, asks, chain, fails, logs, one_node, pending, side_by_side
+from support.graphs import THREAD, State, asks, chain, fails, logs, one_node, pending, side_by_side
 from typing_extensions import TypedDict
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import LateAnswerError, NodeError, RotondaWarning, SerializationError
-from rotonda.graph import add_messages
-from rotonda.types import Command
+from rotonda.graph import END, StateGraph, add_messages
+from rotonda.types import Command, Send
 
 DAY = timedelta(days=1)
 
@@ -152,7 +152,7 @@ def test_a_call_can_name_one_breakpoint_as_compile_can(saver):
 
 @pytest.mark.parametrize("last", [AIMessage("again", id="1"), RemoveMessage("1"), "plain"])
 def test_many_writes_at_once_give_what_the_reducer_gives_one_by_one(last):
-    class State(TypedDict):
+    class Work(TypedDict):
         messages: Annotated[list, add_messages]
         files: Annotated[dict, operator.or_]
 
@@ -160,7 +160,27 @@ def test_many_writes_at_once_give_what_the_reducer_gives_one_by_one(last):
     nodes = {
         f"n{i}": lambda state, i=i: {"messages": writes[i], "files": {i: i, "last": i}} for i in range(3)
     }
-    result = side_by_side(State, **nodes).compile().invoke({})
+    result = side_by_side(Work, **nodes).compile().invoke({})
     expected = add_messages(add_messages(writes[0], writes[1]), last)
     assert [m.content for m in result["messages"]] == [m.content for m in expected]
     assert result["files"] == {0: 0, 1: 1, 2: 2, "last": 2}
+
+
+def test_a_reducer_that_works_in_place_counts_once_when_only_the_exit_is_stored(saver):
+    class Work(TypedDict):
+        log: Annotated[list, operator.iadd]
+
+    router = fails(ConnectionError(), then=lambda state: END)
+    graph = one_node(logs("a"), Work).add_conditional_edges("work", router).compile(saver)
+    with pytest.raises(ConnectionError):
+        graph.invoke({}, THREAD, durability="exit")
+    assert graph.invoke(None, THREAD) == {"log": ["a"]}
+
+
+def test_sends_that_share_a_subgraphs_lasting_state_are_warned_of(saver):
+    builder = StateGraph(State).add_node("work", one_node(lambda state: None).compile(checkpointer=True))
+    graph = builder.set_conditional_entry_point(lambda state: [Send("work", {})] * state["value"])
+    graph = graph.compile(saver)
+    graph.invoke({"value": 1}, THREAD)
+    with pytest.warns(RotondaWarning, match="'work'.*checkpointer=True"):
+        graph.invoke({"value": 2}, THREAD)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda._context import task_of
 from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda.engine._complaints import complain
 from rotonda.engine._jobs import Job
 from rotonda.engine._schedule import Schedule, rejoined, with_more
 from rotonda.engine._state import Values
@@ -98,9 +99,19 @@ def attach(run: Run) -> Job[Recorder]:
         recorder.marks["shape"] = yield from _stored_shape(run.graph, hold)
     if run.parent and run.graph.checkpointer is True:
         recorder.marks["caller"] = run.parent.id + run.parent.scope
+        _check_is_only_caller(run.parent)
     if run.parent and (outer := _nearest_saved(run.parent.run).recorder) and "rewind" in outer.marks:
         recorder.marks["rewind"] = outer.marks["rewind"]
     return recorder
+
+
+def _check_is_only_caller(task: Task) -> None:
+    if task.send and any(other.name == task.name and other.slot != task.slot for other in task.run.tasks):
+        message = (
+            f"Several Sends run node {task.name!r} in one step, and its subgraph has checkpointer=True, so they "
+            "overwrite each other's state and pauses. Compile the subgraph without it: each call then has its own."
+        )
+        complain(task.run, ("shared", task.name, ""), message, task.node.place)
 
 
 def _stored_shape(graph: Program, hold: Hold) -> Job[str]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +58,8 @@ class Recorder:
         self._in_flight: SimpleQueue[BaseException | None] | None = None
 
     def load(self, checkpoint: str | None = None, before: str | None = None) -> Job[Saved | None]:
-        saved = yield from self.hold.call(lambda: self.journal.load(checkpoint, before=before))
+        load = partial(self.journal.load, checkpoint, before=before)
+        saved = load() if self.journal.is_blank else (yield from self.hold.call(load))
         self._stored_id = saved.step.id if saved else None
         return saved
 
@@ -94,11 +96,21 @@ class Recorder:
             {**self.marks, **marks} if marks else self.marks,
         )
         if self._holding:
-            self._held_step, self._held_notes = step, []
+            self._held_step, self._held_notes = self._set_aside(step), []
         else:
             self.changed = self.journal.add(step)
         self.touched = True
         return step
+
+    def _set_aside(self, step: Step) -> Step:
+        """A reducer that works in place must not reach a held step, or a failed step's writes count twice."""
+        keys, values = self._keys, step.values
+        copies = {
+            key: values[key].copy()
+            for key in keys.reducers
+            if key not in keys.pure and isinstance(values.get(key), (list, dict, set, deque))
+        }
+        return replace(step, values=values | copies) if copies else step
 
     def note(self, step: Step, records: Sequence[TaskRecord]) -> None:
         if self._holding:
