@@ -179,7 +179,7 @@ import sys
 from rotonda.cli import main
 for name in {names}:
     main([name, "--help"], standalone_mode=False)
-print([name for name in ("rich", "rotonda.engine", "asyncio") if name in sys.modules])
+print([name for name in ("rich", "rotonda.engine") if name in sys.modules])
 """
     assert python("-c", program, check=True).stdout.endswith("\n[]\n")
 

@@ -123,3 +123,11 @@ def test_steps_that_were_not_stored_are_counted_and_not_judged():
     graph.invoke({"topic": "owls"}, on("t"), durability="exit")
     result = replay(graph, "t")
     assert (result.steps, result.skipped) == (0, 1)
+
+
+def test_an_early_state_that_a_migration_cannot_take_is_skipped(saver):
+    def shout(state):
+        return {**state, "draft": state["draft"].upper()}
+
+    result = replay(essay_builder().compile(saver, version=2, migrations={2: shout}), "t")
+    assert (result.divergence, result.skipped, result.steps) == (None, 1, 5)

@@ -66,7 +66,7 @@ def watched(work: Coroutine[Any, Any, Any], progress: Progress, doing: Callable[
             raise
         return task.result()
 
-    with redirect_stdout(_AsideFrom(progress)), progress:  # type: ignore[type-var]
+    with redirect_stdout(_AsideFrom(progress)), progress:
         return asyncio.run(watch())
 
 

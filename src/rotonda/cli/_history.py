@@ -224,7 +224,7 @@ def replay(
         steps, skipped = sum(each.steps for each in results), sum(each.skipped for each in results)
         say(
             f"{len(results) - len(differing):,} of {counted(len(results), 'thread')} the same, "
-            f"{counted(steps, 'step')} matched" + (f", {skipped:,} not stored in full." if skipped else "."),
+            f"{counted(steps, 'step')} matched" + (f", {skipped:,} skipped." if skipped else "."),
             "red" if differing else "green",
         )
     sys.exit(NEGATIVE if differing else 0)

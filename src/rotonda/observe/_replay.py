@@ -18,7 +18,7 @@ from rotonda.engine._perform import perform
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine._schedule import Schedule, advance, slots
 from rotonda.engine._task import Task
-from rotonda.engine._versions import upgrade
+from rotonda.engine._versions import rank, upgrade
 from rotonda.graph import _calls
 from rotonda.graph._callee import is_async
 from rotonda.observe._diff import Change, changes, same
@@ -48,7 +48,7 @@ class Divergence:
 class Replay:
     thread_id: str
     steps: int  # how many went the same way, subgraphs included
-    skipped: int  # those whose start was not stored
+    skipped: int  # those whose start was not stored, or cannot be migrated
     divergence: Divergence | None
 
     @property
@@ -125,6 +125,15 @@ class _Player:
         try:
             run = self._run_at(graph, before, after)
             recorded = upgrade(graph.plan, after._replace(tasks={})).step
+        except Exception as error:
+            is_older = rank(step.marks.get("version")) < rank(graph.version)
+            if not (is_older and graph.plan.versions.migrations):
+                return replace(found, message=f"{type(error).__name__}: {error}")
+            self.skipped += (
+                1  # a migration is written for where threads wait, and may not fit an earlier state
+            )
+            return None
+        try:
             tasks = self._tasks(
                 run, () if after.namespace else self._former_routes(graph, end.marks.get("shape"))
             )
