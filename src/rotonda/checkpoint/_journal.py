@@ -35,6 +35,12 @@ class Journal:
         self._failure: Exception | None = None  # why steps that were added are not stored
         self._dropped: set[str] = set()
 
+    @property
+    def is_blank(self) -> bool:
+        """Nothing is stored or buffered, so `load` does no I/O."""
+        lease = self._lease
+        return not (lease.thread or self._namespace in lease.written or self._checkpoints or self._tasks)
+
     def load(self, checkpoint_id: str | None = None, *, before: str | None = None) -> Saved | None:
         """The newest checkpoint, the named one, or the newest older than `before`. `add` goes on from it."""
         lease = self._lease

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FLUSHING: Any = object()
+_CALL = Action(lambda call: call())
 _TURN_SECONDS = 0.002  # how long nodes that never wait may keep the loop to themselves
 
 
@@ -99,7 +100,7 @@ def _within(context: Context, function: Callable[[Any], Any], argument: Any) -> 
 
 async def _off_loop(action: Action, argument: Any, context: Context | None, lanes: Lanes | None) -> Any:
     loop = asyncio.get_running_loop()
-    ended: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    ended: asyncio.Future[Any] = _Uncancellable(loop=loop) if action.protected else loop.create_future()
     call = partial(action.sync, argument) if context is None else partial(context.run, action.sync, argument)
     if action.protected:
         lanes = None
@@ -114,7 +115,7 @@ async def _off_loop(action: Action, argument: Any, context: Context | None, lane
             loop.call_soon_threadsafe(_settle, ended, outcome)
 
     (lanes.submit if lanes else in_thread)(work)
-    result, error = await (_uncancelled(ended) if action.protected else ended)
+    result, error = await ended
     if isinstance(error, StopIteration):  # the driver would take it for the job's end
         raise RuntimeError("function raised StopIteration") from error
     if error is not None:
@@ -127,17 +128,16 @@ def _settle(future: asyncio.Future[Any], outcome: Any = None) -> None:
         future.set_result(outcome)
 
 
-async def _uncancelled(future: asyncio.Future[T]) -> T:
-    """Wait for `future`. A cancellation that arrives meanwhile is raised once it is done."""
-    cancellation = None
-    while not future.done():
-        try:
-            await asyncio.shield(future)
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation:
-        raise cancellation
-    return future.result()
+class _Uncancellable(asyncio.Future[Any]):
+    """A task that is cancelled while it awaits this gets its `CancelledError` once this is done."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
+
+
+async def in_lanes(lanes: Lanes, call: Callable[[], T]) -> T:
+    """Await something that blocks."""
+    return await _off_loop(_CALL, call, None, lanes)  # type: ignore[no-any-return]
 
 
 async def watch(call: Awaitable[T], seconds_left: Callable[[], float]) -> T:

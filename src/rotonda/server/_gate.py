@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import ipaddress
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from itertools import accumulate
 from urllib.parse import urlsplit
 
@@ -23,6 +24,7 @@ from rotonda.server._services import Services, log
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback

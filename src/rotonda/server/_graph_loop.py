@@ -5,27 +5,43 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import Context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop is woken from another thread, as after every commit, at a fraction of the cost."""
+    try:
+        import uvloop
+    except ImportError:  # there is none for Windows
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()
+
+
 class GraphLoop:
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = _new_loop()
         # LangChain runs sync tools and models here. They wait on the network, so cores are no measure.
         self._loop.set_default_executor(ThreadPoolExecutor(128, "rotonda-graph"))
         threading.Thread(target=self._serve, name="rotonda-graphs", daemon=True).start()
 
     def launch(self, work: Coroutine[Any, Any, T]) -> tuple[asyncio.Future[T | None], Callable[[], object]]:
         """A future of the result, and a way to cancel. Cancelled work gives None, once it has cleaned up."""
-        ended: Future[T | None] = Future()
-        ended.set_running_or_notify_cancel()
+        caller = asyncio.get_running_loop()
+        ended: asyncio.Future[T | None] = caller.create_future()
         tasks: list[asyncio.Task[T]] = []
 
         def report(task: asyncio.Task[T]) -> None:
+            with suppress(RuntimeError):  # the server has stopped in the meantime
+                caller.call_soon_threadsafe(deliver, task)
+
+        def deliver(task: asyncio.Task[T]) -> None:
+            if ended.done():
+                return
             if not task.cancelled() and (error := task.exception()):
                 ended.set_exception(error)
             else:
@@ -36,13 +52,15 @@ class GraphLoop:
             tasks[0].add_done_callback(report)
 
         self._loop.call_soon_threadsafe(start, context=Context())  # nothing of the request leaks into the run
-        return asyncio.wrap_future(ended), lambda: self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        return ended, lambda: self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _serve(self) -> None:
-        try:
-            self._loop.run_forever()
-        finally:
-            self._loop.close()
+        while True:
+            # asyncio lets these out of any task that a node starts. The task has them too, and fails its run.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
+                break
+        self._loop.close()

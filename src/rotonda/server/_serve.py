@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import socket
 from typing import TYPE_CHECKING
@@ -54,4 +55,5 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
         timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that none is closed under them
         timeout_graceful_shutdown=3,
     )
+    gc.freeze()  # or every full collection would walk all that was imported
     DrainingServer(config).run()

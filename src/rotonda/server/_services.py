@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import _sql
 from rotonda.checkpoint._backends.sql import SqlBackend
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
+from rotonda.engine._async_driver import in_lanes
+from rotonda.engine._pool import Lanes
 from rotonda.server._data.schema import TABLES
 from rotonda.server._data.threads import all_threads, library_threads
 from rotonda.server._graphs import Graphs
@@ -34,6 +35,7 @@ class Services:
     """`db` is a SQLite path, a PostgreSQL URL, or a saver for either."""
 
     dispatcher: Dispatcher  # set by whoever puts the process together
+    relays_webhooks = False  # a worker only stores them; a server checks each when it takes and sends it
 
     def __init__(
         self, graphs: Mapping[str, Any], db: Location, settings: Settings, store: Any = None
@@ -56,8 +58,7 @@ class Services:
         self.saver.setup()
         self._has_tables = self.db.ensure(TABLES)
         self.threads = all_threads if self._has_tables else library_threads
-        # A pool of its own, so that nodes that block can never use it up.
-        self._pool = ThreadPoolExecutor(16, "rotonda-server")
+        self._lanes = Lanes(16)  # of its own, so that nodes that block can never use them up
 
     def query(self, text: str, values: Sequence[Any]) -> list[_sql.Row]:
         """One statement that reads. Server tables that a read-only database lacks count as empty."""
@@ -76,7 +77,7 @@ class Services:
 
     async def call(self, work: Callable[..., T], *arguments: Any) -> T:
         """Something that blocks."""
-        return await asyncio.get_running_loop().run_in_executor(self._pool, work, *arguments)
+        return await in_lanes(self._lanes, partial(work, *arguments))
 
     async def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work(sql, *arguments)`, where `sql` runs statements that change nothing."""
