@@ -79,7 +79,7 @@ class Client:
 
 
 @contextmanager
-def serving(lib: Library) -> Iterator[tuple[int, int]]:
+def serving(lib: Library, *peer_flags: str) -> Iterator[tuple[int, int]]:
     """Yields the port and the process id."""
     (lib.folder / "graphs.py").write_text(GRAPHS)
     graphs = {name: f"./graphs.py:{name}" for name in ("three", "waiting", "asking")}
@@ -87,7 +87,7 @@ def serving(lib: Library) -> Iterator[tuple[int, int]]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    peer = [str(PEER), "dev", "--no-browser", "--no-reload", "--n-jobs-per-worker", str(CLIENTS)]
+    peer = [str(PEER), "dev", "--no-browser", "--no-reload", *peer_flags]
     command = [sys.executable, "-m", "rotonda", "serve"] if lib.name == "rotonda" else peer
     quiet = {
         "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -134,8 +134,8 @@ def resident_bytes(pid: int) -> int:
 
 
 @workload(
-    Row(f"server: time per completed run, at {CLIENTS} clients", "ms", 10),
-    Row("server: until the first streamed state, when idle", "ms"),
+    Row(f"server: time per completed run, at {CLIENTS} clients (peer given {CLIENTS} job slots)", "ms", 10),
+    Row(f"server: until the first streamed state, when idle (peer given {CLIENTS} job slots)", "ms"),
 )
 def server_runs(lib: Library) -> list[float]:
     async def measure(port: int) -> list[float]:
@@ -155,6 +155,25 @@ def server_runs(lib: Library) -> list[float]:
 
     if lib.name != "rotonda" and not PEER:
         return [0, 0]
+    with serving(lib, "--n-jobs-per-worker", str(CLIENTS)) as (port, _):
+        return asyncio.run(measure(port))
+
+
+@workload(Row(f"server: time per completed run, at {CLIENTS} clients (peer at its defaults)", "ms", 10))
+def server_runs_at_defaults(lib: Library) -> list[float]:
+    """One run for each client, since a peer with few job slots is slow."""
+
+    async def measure(port: int) -> list[float]:
+        client = await Client().connect(port)
+        await client.run("three")
+        await client.reply()
+        began = time.perf_counter()
+        results = await many_runs(port, "three", lib.scale)
+        expect(results, [{"count": 3}] * len(results))
+        return [(time.perf_counter() - began) / len(results)]
+
+    if lib.name != "rotonda" and not PEER:
+        return [0]
     with serving(lib) as (port, _):
         return asyncio.run(measure(port))
 

@@ -28,6 +28,13 @@ db_option = click.option(
     metavar="PATH_OR_URL",
     help="A SQLite file or a postgresql:// URL.",
 )
+graphs_argument = click.argument("targets", nargs=-1, metavar="[[ID=]MODULE:GRAPH]...")
+config_option = click.option(
+    "--config", type=click.Path(dir_okay=False), help="A langgraph.json. With no graph named, this folder's."
+)
+task_queue_option = click.option(
+    "--task-queue", default="rotonda", show_default=True, help="The fleet's Temporal task queue."
+)
 
 
 @contextmanager
@@ -41,13 +48,13 @@ def explained(*kinds: type[Exception]) -> Iterator[None]:
 
 
 @click.command()
-@click.argument("targets", nargs=-1, metavar="[[ID=]MODULE:GRAPH]...")
-@click.option(
-    "--config", type=click.Path(dir_okay=False), help="A langgraph.json. With no graph named, this folder's."
-)
+@graphs_argument
+@config_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but a loopback address needs keys.")
 @click.option("--port", default=2024, show_default=True, type=click.IntRange(0, 65535))
 @db_option
+@click.option("--temporal", metavar="HOST:PORT", help="Leave the runs to a fleet's workers.")
+@task_queue_option
 @click.option("--reload", is_flag=True, help="Restart when a file changes. For development.")
 @click.option("--auth", metavar="MODULE:FUNCTION", help="Your own authentication: request -> Caller or None.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host to answer to.")
@@ -68,6 +75,8 @@ def serve(
     host: str,
     port: int,
     db: str,
+    temporal: str | None,
+    task_queue: str,
     reload: bool,
     auth: str | None,
     access_log: bool,
@@ -91,12 +100,26 @@ def serve(
         chosen = Settings(
             **{**project.settings, **{name: value for name, value in settings.items() if value}}
         )
-        app = create_app(project.graphs, db=db, settings=chosen)
+        dispatcher = _fleet_dispatcher(temporal, task_queue, db, settings) if temporal else None
+        _serve.check_port(host, port)
+        app = create_app(project.graphs, db=db, settings=chosen, dispatcher=dispatcher)
         _serve.check_address(app.state.services, host)
     click.echo(f"Serving {', '.join(project.graphs)}. {app.state.services.db.name} keeps the runs.", err=True)
     with suppress(KeyboardInterrupt):
         _serve.serve(app, host, port, access_log=access_log)
     return None
+
+
+def _fleet_dispatcher(address: str, task_queue: str, db: str, settings: dict[str, Any]) -> Any:
+    from rotonda.fleet._dispatcher import TemporalDispatcher
+    from rotonda.fleet._tables import require_postgres
+
+    require_postgres(db)
+    if settings["max_concurrent_runs"] or settings["drain_seconds"]:
+        raise ValueError(
+            "With --temporal this process runs nothing. Give workers --slots and --drain-seconds."
+        )
+    return TemporalDispatcher(address, task_queue)
 
 
 def _restart_on_change(folder: Path) -> None:

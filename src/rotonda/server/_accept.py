@@ -129,6 +129,9 @@ def _store(services: Services, order: Order, key: str | None, digest: str | None
         assistant, body = _continuation(services, thread, body)
     else:
         assistant = assistant_for_run(services, reach, body["assistant_id"])
+    # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
+    if (url := order.body.get("webhook")) and not services.relays_webhooks:
+        _webhooks.check_url(services.settings, url)
     request = _request(services, assistant, body)
     run_id, thread_id = str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
     answered = _answers.pin(services, thread_id, request)
@@ -211,8 +214,6 @@ def _continuation(
 
 def _request(services: Services, assistant: Assistant, body: dict[str, Any]) -> dict[str, Any]:
     """What the run is carried out with. A later change to its assistant does not reach it."""
-    if body.get("webhook"):
-        _webhooks.check_url(services.settings, body["webhook"])
     base = services.vault.open(_assistants.vault_name(assistant), assistant.request)
     modes = body.get("stream_mode") or "values"
     return {

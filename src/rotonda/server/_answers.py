@@ -25,8 +25,10 @@ def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str
         return []  # an answer at an older checkpoint is for the engine to judge
     pending = [pause.id for pause in thread.interrupts if not pause.is_timer] if thread else []
     unasked = thread.status if thread and not thread.interrupts else None
-    if unasked == "failed" or (unasked == "interrupted" and not is_by_id(resume)):
-        return []  # a breakpoint, or a new answer in place of one that made the run fail
+    if unasked == "failed":  # a new answer may replace one that made its node fail
+        pending = _asked_by_unfinished_tasks(services, thread_id)
+    if not is_by_id(resume) and (unasked == "interrupted" or (unasked == "failed" and pending)):
+        return []  # there is no open question to tie it to
     if is_by_id(resume):
         if stale := [each for each in resume if each not in pending]:
             raise _too_late(services.query, thread_id, stale[:100])
@@ -40,6 +42,12 @@ def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str
         )
     request["command"] = {**command, "resume": {pending[0]: resume}}
     return pending
+
+
+def _asked_by_unfinished_tasks(services: Services, thread_id: str) -> list[str]:
+    latest = services.ledger.read(thread_id, "", limit=1, lenient=True)
+    records = [record for saved in latest for record in saved.tasks.values() if not record.done]
+    return [pause.id for record in records for pause in record.pauses]
 
 
 def claim(sql: _sql.Run, run: Run, pause_ids: Sequence[str]) -> None:

@@ -7,10 +7,12 @@ import ipaddress
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +23,7 @@ from rotonda.server._keys import Keyring
 from rotonda.server._problems import Refusal
 from rotonda.server._services import Services, log
 
+_PUBLIC = ("/ok", "/ready", "/openapi.json")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -90,7 +93,9 @@ class Gate:
             raise Refusal(403, f"Pages from {origin!r} may not call this server. See --allow-origin.")
 
     async def _identify(self, request: Request) -> Caller | None:
-        await self._keyring.refresh()
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        if not (path == "/ok" and self._keyring.is_loaded):  # being alive does not depend on the database
+            await self._keyring.refresh()
         headers, hook = request.headers, self._settings.authenticate
         is_open = not (hook or self._keyring.in_use)
         self._check_host(headers.get("host", ""), is_open)
@@ -101,11 +106,17 @@ class Gate:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         key = headers.get("x-api-key") or (token if scheme.lower() == "bearer" else "")
         caller = self._keyring.caller(key)
-        if caller is None and hook:
-            caller = await self._services.call(hook, request)
+        return await self._ask(hook, request) if caller is None and hook and path not in _PUBLIC else caller
+
+    async def _ask(self, hook: Callable[[Request], Any], request: Request) -> Caller | None:
+        try:
+            is_async = inspect.iscoroutinefunction(hook)
+            caller = hook(request) if is_async else await self._services.call(hook, request)
             caller = await caller if inspect.isawaitable(caller) else caller
-            if not isinstance(caller, Caller | None):
-                raise TypeError(f"authenticate must return a Caller or None, not a {type(caller).__name__}.")
+        except HTTPException as error:
+            raise Refusal(error.status_code, error.detail) from None
+        if not isinstance(caller, Caller | None):
+            raise TypeError(f"authenticate must return a Caller or None, not a {type(caller).__name__}.")
         return caller
 
     def _check_host(self, header: str, is_open: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import threading
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -22,6 +23,7 @@ class Graphs:
     def __init__(self, sources: Mapping[str, Any], saver: Any, store: Any) -> None:
         self._lock = threading.Lock()
         self.ids = list(sources)
+        self.elsewhere: set[str] = set()  # those that only a fleet's workers have
         self.secret_keys: frozenset[str] = frozenset()  # of all graphs, since any may run on any thread
         self._services = {"checkpointer": saver, "store": store}
         self._factories = {name: made for name, made in sources.items() if _is_factory(made)}
@@ -41,7 +43,7 @@ class Graphs:
         return graph_id in self._ready
 
     def check(self, graph_id: str, status: int = 404) -> None:
-        if graph_id not in self:
+        if graph_id not in self and graph_id not in self.elsewhere:
             known = f"It has {listed(self.ids)}." if self.ids else "It was started without graphs."
             raise Refusal(
                 status, f"This server has no graph {graph_id!r}.{did_you_mean(graph_id, self.ids)} {known}"
@@ -56,7 +58,7 @@ class Graphs:
         factory = self._factories[graph_id]
         arguments = [{"configurable": {}, **(config or {})}] if inspect.signature(factory).parameters else []
         async with AsyncExitStack() as stack:
-            made = factory(*arguments)
+            made = await asyncio.to_thread(factory, *arguments)  # it may block
             if inspect.isawaitable(made):
                 made = await made
             if hasattr(made, "__aenter__"):

@@ -49,6 +49,10 @@ class Keyring:
             self._stale_at = time.monotonic() + _FRESH_SECONDS
 
     @property
+    def is_loaded(self) -> bool:
+        return self._stale_at > 0
+
+    @property
     def in_use(self) -> bool:
         return bool(self._keys or self._services.settings.admin_key)
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from rotonda.errors import StorageError
 from rotonda.server._accept import Order, accept
 from rotonda.server._access import Reach
 from rotonda.server._data.schema import ACTIVE, Cron, Run, crons
@@ -67,8 +70,21 @@ async def _start(services: Services, order: Order) -> Run | None:
 async def fire_all_due(services: Services) -> None:
     now = time.time()
     for cron in await services.read(crons.select, Where().add("next_run_date <= ?", now), "next_run_date"):
-        await fire_cron(services, cron)
+        with _by_itself(f"Cron {cron.cron_id}"):
+            await fire_cron(services, cron)
     due = Where().add("wake_at <= ?", now).among("graph", services.graphs.ids).add(_IDLE)
     text = f"SELECT thread_id, wake_at FROM @threads t WHERE {due} ORDER BY wake_at"
     for thread_id, wake_at in await services.call(services.query, text, due.values):
-        await wake_thread(services, thread_id, wake_at)
+        with _by_itself(f"Thread {thread_id!r}"):
+            await wake_thread(services, thread_id, wake_at)
+
+
+@contextmanager
+def _by_itself(name: str) -> Iterator[None]:
+    """One that cannot start, say because its key is gone, holds up no other. A full queue stops them all."""
+    try:
+        yield
+    except Exception as error:
+        if type(error) is StorageError or (isinstance(error, Refusal) and error.status == 429):
+            raise
+        log.error("%s is due, and stays so, since its run could not be started: %r", name, error)

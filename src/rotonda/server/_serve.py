@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gc
 import logging
 import socket
@@ -30,6 +31,17 @@ def check_address(services: Services, host: str) -> None:
             f"Listening on {host} would let others in, and there are no keys. Make one with "
             "`rotonda keys create NAME --role admin`, or set ROTONDA_ADMIN_KEY, or give --auth."
         )
+
+
+def check_port(host: str, port: int) -> None:
+    """uvicorn binds only after start-up, by when a second server would have taken up the first one's runs."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ValueError(
+                f"Port {port} is in use. Stop what listens there, or give another --port."
+            ) from None
 
 
 def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> None:

@@ -40,6 +40,8 @@ class Vault:
         public = without_credentials(document)
         if public != document:
             self._held[name] = {part: document[part] for part in _PARTS if part in document}
+        else:
+            self.forget(name)  # or an earlier document's settings would be laid over this one
         return json.dumps(public)
 
     def open(self, name: str, text: str) -> Document:

@@ -42,7 +42,10 @@ def run(record: Run, vault: Vault) -> View:
         record, "run_id thread_id assistant_id graph_id status metadata multitask_strategy started_by"
     )
     error = json.loads(stored_result(record, vault) or "")["__error__"] if record.status == "error" else None
-    return {**view, "kwargs": vault.show(record.request), "cancel_reason": record.cancel, "error": error}
+    kwargs = vault.show(record.request)
+    if isinstance(pairs := kwargs.get("command", {}).get("update"), list):  # only keys of objects are masked
+        kwargs["command"]["update"] = [{key: value} for key, value in pairs]
+    return {**view, "kwargs": kwargs, "cancel_reason": record.cancel, "error": error}
 
 
 def stored_result(record: Run, vault: Vault) -> bytes | None:

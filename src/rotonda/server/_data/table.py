@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 
 def stored(value: Any) -> Any:
+    if value is None or type(value) is float:
+        return value
     if isinstance(value, str):
         return to_text(value)
     if isinstance(value, dict):
@@ -122,7 +124,7 @@ class Table(Generic[Record]):
         sql(f"DELETE FROM {self.source} WHERE {where}", where.values)
 
     def _record(self, row: Row) -> Record:
-        values = [from_text(value) if isinstance(value, str) else value for value in row]
+        values = [from_text(value) if type(value) is str and "\x01" in value else value for value in row]
         if "metadata" in self._fields:
             at = self._fields.index("metadata")
             values[at] = json.loads(values[at] or "{}")

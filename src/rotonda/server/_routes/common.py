@@ -1,6 +1,6 @@
 """What routes share. A route takes one of `Reader`, `Writer`, ... and so says what it needs of its caller."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -17,8 +17,6 @@ from rotonda.server._problems import Refusal, not_found, stopping
 from rotonda.server._routes.bodies import Page, Problem
 from rotonda.server._services import Services
 from rotonda.server._states import learn_secret_keys
-
-_KEY = APIKeyHeader(name="X-Api-Key", auto_error=False)  # for the OpenAPI document; the gate reads it
 
 
 def new_router(tag: str) -> APIRouter:
@@ -61,27 +59,32 @@ class Call:
             await self.services.call(learn_secret_keys, self.services, thread_id, graph_id)
 
 
-def _needs(action: Action, *, changes: bool = False) -> Callable[..., Awaitable[Call]]:
-    async def allowed(request: Request, _: Annotated[str | None, Depends(_KEY)]) -> Call:
+class _Needs(APIKeyHeader):
+    """The gate has read the key. The base class only puts it in the OpenAPI document."""
+
+    def __init__(self, action: Action, *, changes: bool = False) -> None:
+        super().__init__(name="X-Api-Key", scheme_name="APIKeyHeader")
+        self._action = action
+        self._changes = changes
+
+    async def __call__(self, request: Request) -> Call:  # type: ignore[override]
         if (caller := request.scope.get("rotonda.caller")) is None:
             raise unauthenticated()
-        state, reach = request.app.state, reach_of(caller, action)
-        if changes and state.services.read_only:
+        state, reach = request.app.state, reach_of(caller, self._action)
+        if self._changes and state.services.read_only:
             raise Refusal(403, "This server has opened its database read-only.")
-        if changes and state.life.stopping:
+        if self._changes and state.life.stopping:
             raise stopping()
         if state.services.read_only:
             await state.services.call(state.services.learn_secret_keys)
         return Call(request, state.services, caller, reach)
-
-    return allowed
 
 
 def done() -> Response:
     return Response(status_code=204)
 
 
-Reader = Annotated[Call, Depends(_needs("read"))]
-Writer = Annotated[Call, Depends(_needs("write", changes=True))]
-ApprovalReader = Annotated[Call, Depends(_needs("see approvals"))]
-Approver = Annotated[Call, Depends(_needs("answer approvals", changes=True))]
+Reader = Annotated[Call, Depends(_Needs("read"))]
+Writer = Annotated[Call, Depends(_Needs("write", changes=True))]
+ApprovalReader = Annotated[Call, Depends(_Needs("see approvals"))]
+Approver = Annotated[Call, Depends(_Needs("answer approvals", changes=True))]

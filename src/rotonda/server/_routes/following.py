@@ -78,7 +78,7 @@ def _canceller(call: Call, run: Run, wanted: bool) -> Callable[[], Awaitable[obj
 async def result(call: Call, run: Run, cancel_on_disconnect: bool = False) -> Response:
     """A slow run's reply begins early, with blank lines that keep proxies from hanging up."""
     beat, found = call.services.settings.heartbeat_seconds, headers(run, "join")
-    waiting = asyncio.ensure_future(_result(call.services, run))
+    waiting = asyncio.ensure_future(result_of(call.services, run))
     await asyncio.wait([waiting], timeout=min(beat, 1.0))
     if waiting.done():
         if (body := waiting.result()).startswith(_STALE_ANSWER):
@@ -97,7 +97,7 @@ async def result(call: Call, run: Run, cancel_on_disconnect: bool = False) -> Re
     return LongReply(chunks(), "application/json", found, _canceller(call, run, cancel_on_disconnect))
 
 
-async def _result(services: Services, run: Run) -> bytes:
+async def result_of(services: Services, run: Run) -> bytes:
     if run.is_active and not services.read_only:
         if at_hand := await services.dispatcher.wait(run):
             return at_hand
@@ -154,6 +154,10 @@ def stream(
         async for batch in services.dispatcher.events(run, after, services.settings.heartbeat_seconds):
             told = told or any(event.name == "error" for event in batch)
             yield [event for event in batch if not modes or event.name.split("|")[0].split("/")[0] in wanted]
+        if call.request.app.state.life.stopping:
+            latest = await services.read(runs.get, run.run_id)
+            if latest and latest.is_active:
+                raise stopping()
         if run.status == "error" and not told:
             yield [Event("error", _json.encode(_views.run(run, services.vault)["error"]))]
 

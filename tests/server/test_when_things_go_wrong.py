@@ -1,0 +1,197 @@
+import asyncio
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Annotated, Any, TypedDict
+
+import httpx
+import pytest
+from fastapi import HTTPException
+from fastapi.testclient import TestClient
+from support.serving import PROJECT, Served, receiver, rotonda, until
+
+from rotonda.errors import StorageError
+from rotonda.graph import StateGraph
+from rotonda.server import Settings, _keys, create_app
+from rotonda.types import Secret, interrupt
+
+
+class State(TypedDict, total=False):
+    seen: Any
+    card: Annotated[str, Secret]
+
+
+def line(*nodes):
+    return StateGraph(State).add_sequence(nodes).set_entry_point(nodes[0].__name__)
+
+
+def ask(state):
+    return {"seen": interrupt("Pay?")}
+
+
+def tell(state, config):
+    return {"seen": config["configurable"].get("model")}
+
+
+@contextmanager
+def serving(graph, db=":memory:", **settings):
+    app = create_app({"graph": graph}, db=db, settings=Settings(poll_seconds=0.02, **settings))
+    with TestClient(app, base_url="http://localhost", client=("127.0.0.1", 1)) as http:
+        yield http
+
+
+def run(http, how="/wait", thread="a", **body):
+    body = {"assistant_id": "graph", "input": {}, "if_not_exists": "create", **body}
+    return http.post(f"/threads/{thread}/runs{how}", json=body)
+
+
+def cron(http, thread, **body):
+    http.post("/threads", json={"thread_id": thread})
+    body = {"assistant_id": "graph", "schedule": "* * * * * *", "input": {}, **body}
+    return http.post(f"/threads/{thread}/runs/crons", json=body).json()["cron_id"]
+
+
+def values(http, thread):
+    return http.get(f"/threads/{thread}/state").json()["values"]
+
+
+def test_a_second_answer_gets_409_also_if_a_later_node_failed():
+    def pay(state):
+        raise ValueError("ledger is closed")
+
+    with serving(line(ask, pay)) as http:
+        [pause] = run(http).json()["__interrupt__"]
+        path = f"/approvals/a/{pause['id']}?wait=true"
+        assert http.post(path, json={"answer": "yes"}).json()["status"] == "error"
+        assert http.post(path, json={"answer": "no"}).status_code == 409
+        assert run(http, "", command={"resume": "no"}).status_code == 409
+        assert len(http.get("/threads/a/runs").json()) == 2
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_an_answer_that_made_its_node_fail_can_be_replaced(by_id):
+    def count(state):
+        return {"seen": int(interrupt("How many?"))}
+
+    with serving(line(count)) as http:
+        [pause] = run(http).json()["__interrupt__"]
+        assert "__error__" in run(http, command={"resume": "many"}).json()
+        assert run(http, command={"resume": {pause["id"]: "3"} if by_id else "3"}).json() == {"seen": 3}
+
+
+def test_a_pause_can_be_answered_after_its_webhooks_host_was_struck_off(tmp_path):
+    with receiver() as (host, got):
+        with serving(line(ask), tmp_path / "runs.db", webhook_hosts=[host], webhook_secret="s") as http:
+            [pause] = run(http, webhook=f"http://{host}/").json()["__interrupt__"]
+            until(lambda: got)
+        with serving(line(ask), tmp_path / "runs.db") as http:
+            reply = http.post(f"/approvals/a/{pause['id']}?wait=true", json={"answer": "yes"})
+            assert (reply.json().get("status"), len(got)) == ("success", 1)
+
+
+def test_a_cron_that_cannot_be_read_holds_up_no_other(tmp_path):
+    with serving(line(tell), tmp_path / "runs.db", encryption_keys=["k" * 32]) as http:
+        cron(http, "sealed")
+    with serving(line(tell), tmp_path / "runs.db") as http:
+        cron(http, "plain")
+        until(lambda: values(http, "plain"), 8)
+
+
+def test_a_crons_new_config_replaces_one_that_had_a_credential():
+    with serving(line(tell)) as http:
+        made = cron(http, "a", enabled=False, config={"configurable": {"model": "old", "api_key": "k"}})
+        http.patch(
+            f"/runs/crons/{made}", json={"enabled": True, "config": {"configurable": {"model": "new"}}}
+        )
+        assert until(lambda: values(http, "a")) == {"seen": "new"}
+
+
+def test_a_secret_key_is_masked_in_an_update_given_as_pairs():
+    with serving(line(ask)) as http:
+        run(http)
+        run(http, command={"resume": "yes", "update": [["card", "4111-1111"]]})
+        for path in ("runs", "history", "state"):
+            assert "4111-1111" not in http.get(f"/threads/a/{path}").text
+
+
+def test_an_exit_in_a_task_of_a_node_fails_only_that_run():
+    async def leave():
+        sys.exit("usage: tool")
+
+    async def tool(state):
+        if state["seen"]:
+            await asyncio.create_task(leave())
+
+    with serving(line(tool), drain_seconds=0.1) as http:
+        for thread, exits, status in (("a", True, "error"), ("b", False, "success")):
+            path = run(http, "", thread, input={"seen": exits}).headers["content-location"]
+            until(lambda: http.get(path).json()["status"] == status, 8)  # noqa: B023
+
+
+def test_a_factory_that_blocks_holds_up_no_other_request():
+    began, answered = threading.Event(), threading.Event()
+
+    def factory():
+        began.set()
+        assert answered.wait(8)
+        return line(tell)
+
+    with serving(factory) as http, ThreadPoolExecutor(1) as pool:
+        drawing = pool.submit(http.get, "/assistants/graph/graph")
+        began.wait(8)
+        http.get("/ok")
+        answered.set()
+        assert drawing.result().status_code == 200
+
+
+def test_your_authentication_may_refuse_as_fastapi_code_does():
+    def expired(request):
+        raise HTTPException(401, "The session has expired.")
+
+    with serving(line(tell), authenticate=expired) as http:
+        reply = http.get("/info")
+        assert (reply.status_code, reply.json()) == (401, {"detail": "The session has expired."})
+        assert [http.get(path).status_code for path in ("/ok", "/ready")] == [200, 200]
+
+
+def test_without_its_database_the_server_is_alive_but_not_ready(monkeypatch):
+    def away(*_):
+        raise StorageError("The database is away.")
+
+    monkeypatch.setattr(_keys, "_FRESH_SECONDS", 0)
+    with serving(line(tell)) as http:
+        http.get("/ready")
+        monkeypatch.setattr(http.app.state.services.db, "query", away)
+        assert [http.get(path).status_code for path in ("/ok", "/ready")] == [200, 503]
+
+
+def test_a_stream_that_a_stop_cuts_short_does_not_look_finished(tmp_path):
+    body = {"assistant_id": "steps", "input": {"gate": str(tmp_path / "never")}}
+    with (
+        Served(tmp_path, "--drain-seconds", "0.1") as server,
+        server.http.stream("POST", "/runs/stream", json=body) as reply,
+    ):
+        server.process.send_signal(signal.SIGTERM)
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
+
+
+def test_a_server_whose_port_is_taken_leaves_the_database_alone(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flags = "--config", PROJECT / "langgraph.json", "--port", taken.getsockname()[1]
+        done = rotonda("serve", *flags, cwd=tmp_path)
+    assert (done.returncode, "--port" in done.stderr, [*tmp_path.iterdir()]) == (1, True, [])
+
+
+@pytest.mark.parametrize("command", [["serve", "app:graph"], ["keys", "list"]])
+def test_a_missing_extra_is_named(command, tmp_path):
+    program = "import sys; sys.modules['fastapi'] = None; from rotonda.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *command], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "'server' extra" in done.stderr
+    assert "Traceback" not in done.stderr
