@@ -36,9 +36,11 @@ class Outcome:
 
 async def begin(services: Services, run_id: str) -> Run | None:
     """Mark a run as running. None if it was cancelled or has ended."""
-    return await services.write(
-        lambda sql: runs.get(sql, run_id) if sql(_BEGIN, (time.time(), run_id)) else None, synced=False
-    )
+    return await services.write(lambda sql: mark_running(sql, run_id), synced=False)
+
+
+def mark_running(sql: _sql.Run, run_id: str) -> Run | None:
+    return runs.get(sql, run_id) if sql(_BEGIN, (time.time(), run_id)) else None
 
 
 async def attempt(
@@ -61,7 +63,7 @@ async def attempt(
             )
         request = services.vault.open(run.run_id, run.request)
         require_credentials(request)
-        config, input = _config(run, request), input_of(request)
+        config, input = config_of(run, request), input_of(request)
         options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
         if isinstance(input, Command) and input.resume is not None and run.started_by:
             options["answered_by"] = run.started_by
@@ -92,7 +94,7 @@ def input_of(request: dict[str, Any]) -> Any:
     )
 
 
-def _config(run: Run, request: dict[str, Any]) -> dict[str, Any]:
+def config_of(run: Run, request: dict[str, Any]) -> dict[str, Any]:
     given = request.get("config") or {}
     ids = {"run_id": run.run_id, "graph_id": run.graph_id, "assistant_id": run.assistant_id}
     user = run.started_by and {"langgraph_auth_user_id": run.started_by}
@@ -105,17 +107,24 @@ def _config(run: Run, request: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-async def settle(services: Services, run: Run, outcome: Outcome | None, publish: Publish) -> bytes | None:
-    """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result."""
-    result = await services.call(_settle, services, run, outcome)
+async def settle(
+    services: Services, run: Run, outcome: Outcome | None, publish: Publish, *, attempt: int | None = None
+) -> bytes | None:
+    """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result.
+
+    Where several processes attempt a run, give `attempt`: nothing is stored if a newer one has begun.
+    """
+    result = await services.call(_settle, services, run, outcome, attempt)
     if outcome and outcome.error:
         publish("error", _json.encode(outcome.error))
     return result
 
 
-def _settle(services: Services, run: Run, outcome: Outcome | None) -> bytes | None:
+def _settle(services: Services, run: Run, outcome: Outcome | None, attempt: int | None) -> bytes | None:
     status = "interrupted" if outcome is None else "error" if outcome.error else "success"
     run = runs.get(services.query, run.run_id) or run
+    if attempt is not None and (run.attempt != attempt or not (outcome or run.cancel)):
+        return None
     if run.cancel == "rollback" and run.is_active:
         services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id])
         status, outcome = "interrupted", None
@@ -128,7 +137,7 @@ def _settle(services: Services, run: Run, outcome: Outcome | None) -> bytes | No
     delivery = _webhooks.delivery_for(services, run, result)
 
     def store(sql: _sql.Run) -> bool:
-        this = Where(run_id=run.run_id).add(ACTIVE)
+        this = Where(run_id=run.run_id, attempt=attempt).add(ACTIVE)
         if not runs.update(sql, this, status=status, updated_at=now, outcome=run.outcome):
             return False
         claims = Where(thread_id=run.thread_id, run_id=run.run_id)
@@ -146,8 +155,10 @@ def _settle(services: Services, run: Run, outcome: Outcome | None) -> bytes | No
             outbox.insert(sql, delivery)
         return True
 
-    # The checkpoints are on disk. Should a power cut undo this, they give the same result again.
-    if services.db.transact(store, synced=status != "success" or delivery is not None):
+    # The checkpoints are on disk. Should a power cut undo this, they give the same result again,
+    # but only to a server that restarts with its database.
+    synced = status != "success" or delivery is not None or attempt is not None
+    if services.db.transact(store, synced=synced):
         services.metrics.runs.labels(run.graph_id, status).inc()
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
     return result

@@ -38,7 +38,7 @@ def check_url(settings: Settings, url: str) -> None:
 
 
 def delivery_for(services: Services, run: Run, result: bytes | None) -> Delivery | None:
-    if not services.settings.webhook_hosts:
+    if not (services.settings.webhook_hosts or services.relays_webhooks):
         return None
     view = _views.run(run, services.vault)
     if not (url := view["kwargs"].get("webhook")):

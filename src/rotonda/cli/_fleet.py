@@ -1,0 +1,90 @@
+"""`rotonda worker` and `rotonda fleet`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from rotonda.cli._serve import config_option, explained, graphs_argument, task_queue_option
+
+
+@click.command()
+@graphs_argument
+@config_option
+@click.option("--temporal", required=True, envvar="TEMPORAL_ADDRESS", show_envvar=True, metavar="HOST:PORT")
+@click.option("--db", required=True, envvar="ROTONDA_DB", show_envvar=True, metavar="URL", help="PostgreSQL.")
+@task_queue_option
+@click.option("--slots", default=100, show_default=True, type=click.IntRange(1), help="Runs at a time.")
+@click.option(
+    "--drain-seconds", default=25.0, show_default=True, help="How long a stop waits for running nodes."
+)
+def worker(
+    targets: tuple[str, ...],
+    config: str | None,
+    temporal: str,
+    db: str,
+    task_queue: str,
+    slots: int,
+    drain_seconds: float,
+) -> None:
+    """Run graphs for a fleet, from a Temporal task queue.
+
+    Temporal's namespace, TLS and API key come from its TEMPORAL_* variables or its config file.
+    """
+    with explained():
+        from rotonda.fleet import _tables, _worker
+        from rotonda.server import Settings, _project
+        from rotonda.server._services import Services
+
+    with explained(ValueError):
+        _tables.require_postgres(db)
+    with explained(_project.ProjectError):
+        project = _project.load_project(targets, config)
+    with explained(ValueError, TypeError):
+        own: dict[str, Any] = {"max_concurrent_runs": slots, "drain_seconds": drain_seconds}
+        services = Services(project.graphs, db, Settings(**project.settings, **own))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("rotonda.server").setLevel(logging.INFO)
+
+    async def until_stopped() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await _worker.work(services, temporal, task_queue, stop)
+
+    with explained(_worker.UnreachableError):
+        asyncio.run(until_stopped())
+    services.close()
+
+
+@click.command()
+@graphs_argument
+@config_option
+@click.option("--port", default=2024, show_default=True, type=click.IntRange(1, 65535), help="The server's.")
+@click.option("--workers", default=2, show_default=True, type=click.IntRange(1, 16))
+def fleet(targets: tuple[str, ...], config: str | None, port: int, workers: int) -> None:
+    """Start PostgreSQL, Temporal, a server and workers on this machine, to try a fleet.
+
+    Ctrl-C stops them all, and deletes their data.
+    """
+    if sys.platform == "win32":
+        raise click.ClickException("A local fleet needs Linux or macOS. On Windows, use WSL.")
+    with explained():
+        from rotonda.fleet._local import FleetError, local_fleet
+
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.default_int_handler)
+    project = [*targets, *(["--config", config] if config else [])]
+    with explained(FleetError), suppress(KeyboardInterrupt), local_fleet(project, port, workers) as parts:
+        click.echo(f"Server      {parts.url}\nTemporal    {parts.temporal} (its pages: {parts.temporal_ui})")
+        click.echo(f"PostgreSQL  {parts.db}")
+        for name in [name for name in parts.processes if name.startswith("Worker")]:
+            click.echo(f"{name:12}process {parts.processes.pop(name).pid}")  # the fleet outlives a killed one
+        parts.wait_until(lambda: False, math.inf)

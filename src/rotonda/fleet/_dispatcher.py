@@ -1,0 +1,72 @@
+"""The dispatcher of a fleet: it tells Temporal what changed, and reads the rest from the tables."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+
+from rotonda.fleet import _events
+from rotonda.fleet._tables import create_tables
+from rotonda.fleet._temporal import Temporal
+from rotonda.fleet._watch import Watch
+from rotonda.fleet._workflows import CRON, RUN, TIMER
+from rotonda.server import _execute, _json, _views
+from rotonda.server._data.schema import Run, runs
+from rotonda.server._dispatch import Event
+from rotonda.server._services import Services, log
+
+_POLL_SECONDS = 0.02
+
+
+class TemporalDispatcher:
+    """A `lazy` one starts, and takes runs, while Temporal is down."""
+
+    def __init__(self, address: str, task_queue: str, *, lazy: bool = True) -> None:
+        self._address = address
+        self._task_queue = task_queue
+        self._lazy = lazy
+
+    async def start(self, services: Services) -> None:
+        """What the tables already hold is for the workers' sweep."""
+        self._services = services
+        self._watch = Watch(services, _POLL_SECONDS)
+        self.temporal = await Temporal.connect(self._address, self._task_queue, lazy=self._lazy)
+        await create_tables(services)
+
+    async def stop(self) -> None:
+        self._watch.close()
+
+    async def submit(self, run: Run) -> None:
+        self._services.vault.forget(run.run_id)  # what is held in memory cannot reach a worker
+        await self._tell(RUN, run.run_id)
+
+    async def cancel(self, run: Run) -> None:
+        if run.status == "pending":  # and no worker begins it now
+            await _execute.settle(self._services, run, None, lambda name, data: None)
+            await _execute.tidy(self._services, run)
+        await self._tell(RUN, run.run_id)
+
+    async def wait(self, run: Run) -> bytes | None:
+        await self._watch.until(run.run_id, lambda now: False)
+        return None
+
+    async def events(self, run: Run, after: str | None, idle: float) -> AsyncIterator[list[Event]]:
+        services = self._services
+        async for batch in _events.follow(services, self._watch, run, after, idle):
+            yield batch
+        if (ended := await services.read(runs.get, run.run_id)) and ended.status == "error":
+            yield [Event("error", _json.encode(_views.run(ended, services.vault)["error"]))]
+
+    async def cron_changed(self, cron_id: str) -> None:
+        await self._tell(CRON, cron_id)
+
+    async def thread_changed(self, thread_id: str) -> None:
+        await self._tell(TIMER, thread_id)
+
+    async def _tell(self, kind: str, subject: str) -> None:
+        try:
+            await self.temporal.nudge(kind, subject)
+        except Exception as error:
+            log.warning(
+                "Temporal at %s did not take %s %r, so a worker will pass it on later: %r",
+                *(self._address, kind, subject, error),
+            )

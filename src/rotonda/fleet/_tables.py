@@ -1,0 +1,31 @@
+"""What a fleet stores beside the server's tables."""
+
+from __future__ import annotations
+
+from rotonda._sql import Tables
+from rotonda.server._services import Services
+
+TABLES = Tables(
+    "fleet",
+    1,
+    [
+        """CREATE TABLE @fleet_events (
+            run_id TEXT NOT NULL, last BIGINT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
+            batch TEXT NOT NULL, PRIMARY KEY (run_id, last))""",
+        "CREATE TABLE @fleet_reminders (name TEXT NOT NULL PRIMARY KEY, until DOUBLE PRECISION NOT NULL)",
+        """CREATE TABLE @fleet_callers (
+            thread_id TEXT NOT NULL, run_id TEXT NOT NULL, task_token BYTEA NOT NULL,
+            PRIMARY KEY (thread_id, run_id))""",
+    ],
+)
+
+
+def require_postgres(db: str) -> None:
+    if not db.startswith(("postgres://", "postgresql://")):
+        raise ValueError(
+            "A fleet shares one PostgreSQL database. Give its URL, as in postgresql://host/name."
+        )
+
+
+async def create_tables(services: Services) -> None:
+    await services.call(services.db.ensure, TABLES)

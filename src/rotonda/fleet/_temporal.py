@@ -1,0 +1,44 @@
+"""Reaching Temporal."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+
+from rotonda.fleet._workflows import NUDGE
+
+_PATIENCE_SECONDS = 2.0
+_LONGEST_NAME = 150  # a cluster may limit a workflow's id to 255 bytes
+
+
+@dataclass
+class Temporal:
+    client: Client
+    task_queue: str
+
+    @classmethod
+    async def connect(cls, address: str, task_queue: str, *, lazy: bool) -> Temporal:
+        """The namespace, TLS and API key come from TEMPORAL_* variables, or from Temporal's own config file."""
+        config = ClientConfig.load_client_connect_config()
+        config["target_host"] = address
+        return cls(await Client.connect(**config, lazy=lazy), task_queue)
+
+    async def nudge(self, kind: str, subject: str) -> None:
+        """Have a worker look at a run, a timer or a cron, whether or not its workflow is open."""
+        name = subject
+        if not (name.isascii() and name.isprintable() and len(name) <= _LONGEST_NAME):
+            name = hashlib.sha256(ascii(subject).encode()).hexdigest()
+        starting = self.client.start_workflow(
+            kind,
+            subject,
+            id=f"{self.task_queue}/{kind.rpartition('.')[2]}/{name}",
+            task_queue=self.task_queue,
+            task_timeout=timedelta(seconds=4),  # what a frozen worker can cost
+            start_signal=NUDGE,
+        )
+        await asyncio.wait_for(starting, _PATIENCE_SECONDS)

@@ -1,0 +1,99 @@
+"""A real fleet on free loopback ports: Temporal, PostgreSQL, servers and workers, each a process."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from support.servers import Server, find_program, postgres_server, running
+from support.serving import Served, until
+
+PROJECT = Path(__file__).parents[1] / "fleet" / "project"
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")},
+    "TEMPORAL_CONFIG_FILE": os.devnull,
+}
+
+
+class Temporal(Server):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.identity = {}  # root may run it
+        self.address = f"127.0.0.1:{self.port}"
+        self.command = [find_program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
+        self.command += ["--port", str(self.port), "--db-filename", "temporal.db"]
+        self.command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Worker:
+    def __init__(self, log, command, env):
+        self._log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(command, cwd=log.parent, env=env, stderr=output)
+        self.pid = self.process.pid
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def ready(self):
+        def says_so():
+            assert self.process.poll() is None, self.log
+            return "from the task queue" in self.log
+
+        until(says_so, 60)
+        return self
+
+    def stop(self, how=signal.SIGKILL):
+        self.process.send_signal(how)
+        return self.process.wait(40)
+
+
+class Cluster:
+    """The servers and workers of one task queue and one database."""
+
+    def __init__(self, folder, temporal, db, stack, task_queue="rotonda", config=PROJECT / "langgraph.json"):
+        self.folder, self.temporal, self.db, self.task_queue = folder, temporal, db, task_queue
+        self.flags = ["--temporal", temporal.address, "--task-queue", task_queue, "--config", str(config)]
+        self.env = {**ENVIRONMENT, "FLEET_FOLDER": str(folder)}
+        self.workers, self.servers, self._stack = [], [], stack
+
+    def worker(self, *flags, **env):
+        command = [sys.executable, "-m", "rotonda", "worker", "--db", self.db, *self.flags, *flags]
+        worker = Worker(self.folder / f"worker-{len(self.workers)}.log", command, {**self.env, **env})
+        self._stack.callback(worker.stop)
+        self.workers.append(worker)
+        return worker
+
+    def server(self, *flags, **env):
+        (folder := self.folder / f"server-{len(self.servers)}").mkdir()
+        server = Served(folder, *self.flags, *flags, db=self.db)
+        server.env = {**self.env, **env}
+        self.servers.append(self._stack.enter_context(server))
+        return server
+
+    def with_pid(self, pid):
+        return next(worker for worker in self.workers if worker.pid == pid)
+
+    def calls(self, thread):
+        """The nodes that began on a thread, each with its process id."""
+        log = self.folder / f"{thread}.calls"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [(node, int(pid)) for node, pid in map(str.split, lines)]
+
+
+@contextmanager
+def cluster(folder, **options):
+    with ExitStack() as stack:
+        temporal = stack.enter_context(running(Temporal))
+        postgres = stack.enter_context(postgres_server("-N", "300"))
+        made = Cluster(folder, temporal, postgres.url, stack, **options)
+        made.postgres = postgres
+        yield made
