@@ -16,7 +16,8 @@ from support.serving import PROJECT, Served, receiver, rotonda, until
 
 from rotonda.errors import StorageError
 from rotonda.graph import StateGraph
-from rotonda.server import Settings, _keys, create_app
+from rotonda.server import Settings, _accept, _keys, _schedules, create_app
+from rotonda.server._access import Reach
 from rotonda.types import Secret, interrupt
 
 
@@ -91,6 +92,49 @@ def test_a_pause_can_be_answered_after_its_webhooks_host_was_struck_off(tmp_path
         with serving(line(ask), tmp_path / "runs.db") as http:
             reply = http.post(f"/approvals/a/{pause['id']}?wait=true", json={"answer": "yes"})
             assert (reply.json().get("status"), len(got)) == ("success", 1)
+
+
+def test_a_deadline_does_not_wait_for_a_run_that_is_to_start_later():
+    def hurry(state):
+        return {"seen": interrupt("Pay?", deadline=0.2, default="expired")}
+
+    with serving(line(hurry)) as http:
+        run(http, "", after_seconds=3600)
+        run(http)
+        assert until(lambda: values(http, "a"), 8) == {"seen": "expired"}
+
+
+def test_a_deadline_that_an_answer_has_overtaken_starts_no_run():
+    def hurry(state):
+        return {"seen": interrupt("Pay?", deadline=3600, default="expired")}
+
+    with serving(line(hurry, tell).compile(interrupt_before=["tell"])) as http:
+        run(http)
+        services = http.app.state.services
+        wake_at = services.threads.get(services.query, "a").wake_at
+        run(http, command={"resume": "yes"})
+        assert http.portal.call(_schedules.wake_thread, services, "a", wake_at) is None
+        assert http.get("/threads/a/state").json()["next"] == ["tell"]
+
+
+def test_a_run_that_was_stored_is_carried_out_although_its_request_was_cancelled(monkeypatch):
+    body = {"assistant_id": "graph", "input": {}, "if_not_exists": "create"}
+    admit, requests = _accept._admit, []
+
+    def admit_and_leave(services, order):
+        admitted = admit(services, order)
+        http.portal.call(requests[0].cancel)
+        return admitted
+
+    async def send(services):
+        order = _accept.Order(Reach("E-1042", None), "a", body)
+        requests.append(asyncio.create_task(_accept.accept(services, order)))
+        await asyncio.wait(requests)
+
+    monkeypatch.setattr(_accept, "_admit", admit_and_leave)
+    with serving(line(tell)) as http:
+        http.portal.call(send, http.app.state.services)
+        assert until(lambda: values(http, "a"), 8) == {"seen": None}
 
 
 def test_a_cron_that_cannot_be_read_holds_up_no_other(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import json
 import time
@@ -44,6 +45,7 @@ class Order:
     body: dict[str, Any]
     idempotency_key: str | None = None
     continues: bool = False  # it goes on with the assistant and settings of the thread's latest run
+    wake_at: float | None = None  # it is only for a thread that still waits for this moment
 
 
 class _Repeated(Exception):
@@ -51,6 +53,11 @@ class _Repeated(Exception):
 
 
 async def accept(services: Services, order: Order) -> Run:
+    """A run that is stored is also dispatched, even if the request is cancelled in between."""
+    return await asyncio.shield(_accept(services, order))
+
+
+async def _accept(services: Services, order: Order) -> Run:
     run, displaced = await services.call(_admit, services, order)
     if run.is_active:
         await services.dispatcher.submit(run)
@@ -175,6 +182,8 @@ def _insert(
     entry = new_entry(services, run.thread_id, run.owner, {**run.metadata, **labels})
     if thread or not thread_entries.insert(sql, entry):
         threads.touch(sql, find_thread(sql, services, order.reach, run.thread_id), labels)
+        if order.wake_at is not None:
+            _check_asleep(sql, services, run, order.wake_at)
         _answers.claim(sql, run, answered)
         active = Where(thread_id=run.thread_id).add(ACTIVE)
         if run.multitask_strategy == "reject" and runs.count(sql, active):
@@ -184,6 +193,15 @@ def _insert(
     if not runs.insert(sql, run):
         raise _Repeated
     return _waiting_first(others)
+
+
+def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -> None:
+    """Behind another run, this one would go on from wherever that ends: past a breakpoint, say."""
+    under_way = Where(thread_id=run.thread_id).add(ACTIVE).add("start_at <= ?", time.time())
+    if runs.count(sql, under_way) or not services.threads.count(
+        sql, Where(thread_id=run.thread_id, wake_at=wake_at)
+    ):
+        raise Refusal(409, f"Thread {run.thread_id!r} has gone on in the meantime.")
 
 
 def assistant_for_run(services: Services, reach: Reach, name: str) -> Assistant:

@@ -18,7 +18,10 @@ from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal
 from rotonda.server._services import Services, log
 
-_IDLE = f"NOT EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = t.thread_id AND {ACTIVE})"
+# A run that is to start later holds no deadline back.
+_IDLE = (
+    f"NOT EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = t.thread_id AND {ACTIVE} AND start_at <= ?)"
+)
 
 
 def next_date(cron: Cron, after: float) -> float | None:
@@ -54,7 +57,9 @@ async def fire_cron(services: Services, cron: Cron) -> Run | None:
 async def wake_thread(services: Services, thread_id: str, wake_at: float) -> Run | None:
     """Go on with a thread whose deadline or sleep ends at `wake_at`."""
     key = f"wake {thread_id} {wake_at!r}"
-    return await _start(services, Order(Reach(None, None), thread_id, {}, key, continues=True))
+    return await _start(
+        services, Order(Reach(None, None), thread_id, {}, key, continues=True, wake_at=wake_at)
+    )
 
 
 async def _start(services: Services, order: Order) -> Run | None:
@@ -72,7 +77,7 @@ async def fire_all_due(services: Services) -> None:
     for cron in await services.read(crons.select, Where().add("next_run_date <= ?", now), "next_run_date"):
         with _by_itself(f"Cron {cron.cron_id}"):
             await fire_cron(services, cron)
-    due = Where().add("wake_at <= ?", now).among("graph", services.graphs.ids).add(_IDLE)
+    due = Where().add("wake_at <= ?", now).among("graph", services.graphs.ids).add(_IDLE, now)
     text = f"SELECT thread_id, wake_at FROM @threads t WHERE {due} ORDER BY wake_at"
     for thread_id, wake_at in await services.call(services.query, text, due.values):
         with _by_itself(f"Thread {thread_id!r}"):
