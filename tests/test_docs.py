@@ -30,6 +30,11 @@ def name(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
 def test_the_examples_run(page, tmp_path):
+    for package in re.findall(
+        r"^(?:import|from) (langgraph|langchain|deepagents)\b", program_of(page), re.MULTILINE
+    ):
+        if sys.version_info < (3, 11) and "compat.install" not in program_of(page):
+            pytest.skip(f"{package} needs Python 3.11")
     script = tmp_path / "page.py"
     script.write_text(program_of(page), encoding="utf-8")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)

@@ -36,7 +36,7 @@ def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
     if isinstance(value, (Command, Interrupt)):
         changes: Any = {field.name: shown[index] for index, field in enumerate(fields(value))}
         return replace(value, **changes)
-    if hasattr(value, "_make"):
+    if hasattr(type(value), "_make"):
         return value._make(shown.values())
     if isinstance(value, (list, tuple)):
         return (list if isinstance(value, list) else tuple)(shown.values())
@@ -51,6 +51,8 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
         return {0: value.arg}
     if isinstance(value, (Command, Interrupt)):
         return {index: getattr(value, field.name) for index, field in enumerate(fields(value))}
+    if hasattr(type(value), "_asdict"):
+        return value._asdict()  # type: ignore[no-any-return]
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str):
         return {0: value[0], value[0]: value[1]}  # a write
     if isinstance(value, (list, tuple)):

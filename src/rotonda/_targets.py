@@ -20,14 +20,14 @@ def load_object(target: str, folder: Path) -> Any:
     place, _, name = target.rpartition(":")
     if not (place and name) or (place.startswith(".") and not place.endswith(".py")):
         raise TargetError(f"{target!r} should look like package.module:name or ./file.py:name.")
-    _look_in(folder)
+    look_in(folder)
     module = _from_file(folder / place) if place.endswith(".py") else _from_name(place, folder)
     if not hasattr(module, name):
         raise TargetError(f"{place} has no {name!r}.{did_you_mean(name, vars(module))}")
     return getattr(module, name)
 
 
-def _look_in(folder: Path) -> None:
+def look_in(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
 
@@ -46,7 +46,7 @@ def _from_file(path: Path) -> ModuleType:
     if not (path := path.resolve()).is_file():
         raise TargetError(f"There is no file {path}.")
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
-    _look_in(root)
+    look_in(root)
     name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     found = None if "." in path.stem else find_spec(name)
     if found and found.origin and Path(found.origin).resolve() == path:

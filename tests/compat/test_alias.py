@@ -6,6 +6,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from support.peer import needs_langgraph
 
 from rotonda.compat import _names
 
@@ -40,6 +41,7 @@ def test_names_are_rotondas_own_and_nothing_of_langgraph_is_loaded():
     """)
 
 
+@needs_langgraph
 def test_what_rotonda_lacks_says_so():
     printed = under_the_alias("""
         import langgraph.graph
@@ -82,6 +84,7 @@ def test_it_works_where_langgraph_is_not_installed():
     """)
 
 
+@needs_langgraph
 def test_it_is_off_by_default_and_refuses_to_come_second():
     done = python("-c", "import rotonda.compat, langgraph.constants; rotonda.compat.install()")
     assert "RuntimeError: LangGraph has already been imported" in done.stderr
@@ -105,6 +108,7 @@ def test_exec_names_a_program_that_is_not_there(tmp_path, program):
     assert done.returncode == 2 and "nothing" in done.stderr and "Traceback" not in done.stderr
 
 
+@needs_langgraph
 def test_the_pytest_option_comes_before_conftest(tmp_path):
     (tmp_path / "conftest.py").write_text(ON_ROTONDA)
     (tmp_path / "test_it.py").write_text("def test_it(): pass")

@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.peer import needs_langgraph
 
 HERE = Path(__file__).parent
 LAUNCHERS = {"langgraph": [], "rotonda": ["-m", "rotonda", "exec"]}
 PROGRAMS = ["approval", "middleware", "supervisor", "swarm", "deep_agent"]
 
-pytestmark = pytest.mark.xdist_group("packages")
+pytestmark = needs_langgraph
 
 
 @pytest.fixture(scope="module")

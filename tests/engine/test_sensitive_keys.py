@@ -1,4 +1,5 @@
 import operator
+from collections import namedtuple
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typing_extensions import TypedDict
 
 from rotonda._masking import MASK, mask
 from rotonda.channels import UntrackedValue
+from rotonda.checkpoint._codec import Unloaded
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.types import Command, Secret, Send, interrupt
 
@@ -41,6 +43,9 @@ def test_masking_reaches_into_records_commands_and_sends():
     class Account:
         iban: str
 
+    card = namedtuple("Card", "owner iban")("E-1", "s3cret")
+    stored = Unloaded("bank.Account", {"iban": "s3cret"}, "not imported", 40, b"")
+    assert mask([card, stored], {"iban"}) == [("E-1", MASK), {"iban": MASK}]
     value = Command(update=[("iban", "s3cret")], goto=[Send("pay", {"accounts": (Account("s3cret"),)})])
     assert "s3cret" not in repr(mask(value, {"iban"}))
     assert mask(value, {"other"}) is value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -159,9 +160,8 @@ def _comes_from_the_state(task: Task, key: str, write: Any) -> bool:
         return is_whole
     if write is given[key] or (task.calls_graphs and given.keys() <= fields_of(task.result).keys()):
         return True
-    return _bytecode.reads(function, key) and not any(
-        result and key in result.new_lists for result in results
-    )
+    is_new_list = any(result and key in result.new_lists for result in results)
+    return not is_new_list and all(map(operator.is_, write, given[key])) and _bytecode.reads(function, key)
 
 
 # A list without a reducer that loses items

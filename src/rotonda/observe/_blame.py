@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from rotonda._masking import mask
 from rotonda.checkpoint._reader import Stored
 from rotonda.checkpoint._records import TaskRecord
 from rotonda.observe._history import At, History
 from rotonda.observe._rows import Rows, changed_keys
-from rotonda.observe._secrets import hide
 from rotonda.observe._trail import kind_of
 
 
@@ -128,8 +128,8 @@ def _found(
         stored.created,
         tuple(task.node for task in writers),
         how,
-        tuple(hide({key: value}, secret)[key] for writes in written for name, value in writes if name == key),
+        tuple(mask({key: value}, secret)[key] for writes in written for name, value in writes if name == key),
         history.state(rows, parent).values.get(key) if parent else None,
-        hide(saved.step.values, secret).get(key) if saved else None,
+        mask(saved.step.values, secret).get(key) if saved else None,
         inner,
     )

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from rotonda._masking import MASK
+from rotonda._masking import MASK, mask
 from rotonda.checkpoint._codec import fingerprint
 from rotonda.errors import SerializationError
 from rotonda.observe._history import At, History, State
 from rotonda.observe._json import is_wrapped_secret, labelled
-from rotonda.observe._secrets import hide
 
 Path = tuple[Any, ...]
 _ABSENT: Any = object()
@@ -63,8 +62,8 @@ def diff(
         before = replace(after, values={})
     secret |= first.secret(stored)
     return Diff(
-        replace(before, values=hide(before.values, secret)),
-        replace(after, values=hide(after.values, secret)),
+        replace(before, values=mask(before.values, secret)),
+        replace(after, values=mask(after.values, secret)),
         tuple(changes(before.values, after.values, secret)),
     )
 
@@ -87,7 +86,7 @@ def changes(
             yield from found
             return
     kind: Any = "added" if old is _ABSENT else "removed" if new is _ABSENT else "changed"
-    shown = [None if side is _ABSENT else MASK if is_secret else hide(side, secret) for side in (old, new)]
+    shown = [None if side is _ABSENT else MASK if is_secret else mask(side, secret) for side in (old, new)]
     yield Change(path, kind, *shown)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
+from rotonda._masking import mask
 from rotonda.checkpoint._ids import task_id
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._reader import Stored
@@ -16,7 +17,6 @@ from rotonda.checkpoint.base import Thread
 from rotonda.engine._attach import lasting
 from rotonda.errors import NotInHistoryError, StorageError
 from rotonda.observe._rows import Rows, scheduled
-from rotonda.observe._secrets import hide
 
 At: TypeAlias = str | int | None  # a checkpoint's id, a step's number, or the latest
 
@@ -56,7 +56,7 @@ def masked_thread(source: Any, thread: Thread) -> Thread:
         secret = history.secret(history.find(None)[1])
     except (NotInHistoryError, StorageError) as error:
         return replace(thread, interrupts=(), problem=str(error))
-    pauses = (replace(pause, value=hide(pause.value, secret)) for pause in thread.interrupts)
+    pauses = (replace(pause, value=mask(pause.value, secret)) for pause in thread.interrupts)
     return replace(thread, interrupts=tuple(pauses))
 
 
@@ -117,7 +117,7 @@ class History:
         saved = rows.load(stored)
         if saved is None:
             raise self._lacks(f"checkpoint {stored.row.id!r}")
-        values = hide(saved.step.values, self.secret(stored)) if masked else saved.step.values
+        values = mask(saved.step.values, self.secret(stored)) if masked else saved.step.values
         upcoming = tuple(node for _, node in scheduled(stored))
         return State(self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming)
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Literal
 
+from rotonda._masking import mask
 from rotonda.checkpoint._reader import Stored
 from rotonda.checkpoint._records import Source, TaskRecord
 from rotonda.constants import START
 from rotonda.observe._history import At, History, id_of
 from rotonda.observe._rows import Rows, changed_keys, scheduled
-from rotonda.observe._secrets import hide
 
 Outcome = Literal["done", "failed", "paused", "scheduled"]
 
@@ -226,9 +226,9 @@ def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
         expired = bool(signature.get("expired"))
         yield Pause(
             name,
-            hide(pause and pause.value, secret),
+            mask(pause and pause.value, secret),
             name in answers and not expired,
-            hide(answers.get(name), secret),
+            mask(answers.get(name), secret),
             signature.get("by"),
             signature.get("at"),
             pause.deadline if pause else None,

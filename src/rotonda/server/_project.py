@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from rotonda._diagnostics import did_you_mean
+from rotonda import _targets
 from rotonda._optional import require
 
 CONFIG_FILE = "langgraph.json"
@@ -88,7 +84,7 @@ def _from_config(path: Path) -> Project:
     for dependency in config.get("dependencies", ()):
         for place in (folder / dependency / "src", folder / dependency):
             if place.is_dir():
-                _add_to_path(place)
+                _targets.look_in(place)
     for graph_id, source in config["graphs"].items():
         project.graphs[graph_id] = load_object(
             source.get("path") if isinstance(source, dict) else source, folder
@@ -124,47 +120,8 @@ def _load_environment(env: Any, folder: Path) -> None:
             os.environ.setdefault(name, str(value))
 
 
-def _add_to_path(folder: Path) -> None:
-    if str(folder := folder.resolve()) not in sys.path:
-        sys.path.insert(0, str(folder))
-
-
 def load_object(source: Any, folder: Path) -> Any:
-    place, _, name = str(source).rpartition(":")
-    if not (place and name):
-        raise ProjectError(f"{source!r} should look like package.module:name or ./file.py:name.")
-    _add_to_path(folder)
     try:
-        module = (
-            _import_file((folder / place).resolve())
-            if place.endswith(".py")
-            else importlib.import_module(place)
-        )
-    except ModuleNotFoundError as error:
-        if not f"{place}.".startswith(f"{error.name}."):
-            raise
-        raise ProjectError(f"There is no module {place!r} in {folder}, and none is installed.") from None
-    if not hasattr(module, name):
-        raise ProjectError(f"{place} has no {name!r}.{did_you_mean(name, dir(module))}")
-    return getattr(module, name)
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Under the name that `import` would give it, since stored values name their classes' modules."""
-    if not path.is_file():
-        raise ProjectError(f"There is no file {path}.")
-    root = path.parent
-    while (root / "__init__.py").exists():
-        root = root.parent
-    _add_to_path(root)
-    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    module = importlib.import_module(name) if "." not in path.stem else None
-    if module and module.__file__ and Path(module.__file__).resolve() == path:
-        return module
-    name = "_".join([*path.parts[-3:-1], path.stem]).replace(".", "_")  # its own name is another module's
-    if name not in sys.modules:
-        spec = spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+        return _targets.load_object(str(source), folder)
+    except _targets.TargetError as error:
+        raise ProjectError(str(error)) from None

@@ -39,6 +39,10 @@ class Unloaded:
         self.code = code
         self.data = data
 
+    def _asdict(self) -> dict[str, Any]:
+        """As on a named tuple, so that secret keys are masked in here too."""
+        return self.fields
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Unloaded) and (self.code, self.data) == (other.code, other.data)
 
