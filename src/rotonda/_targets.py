@@ -28,7 +28,7 @@ def load_object(target: str, folder: Path) -> Any:
 
 
 def look_in(folder: Path) -> None:
-    if str(folder) not in sys.path:
+    if str(folder := folder.resolve()) not in sys.path:
         sys.path.insert(0, str(folder))
 
 
