@@ -6,7 +6,7 @@ from typing import Any
 
 from rotonda.channels._single import overwritten
 from rotonda.channels.base import MISSING
-from rotonda.graph.message import _give_ids, _messages, add_messages
+from rotonda.graph.message import _give_ids, _messages, add_messages  # type: ignore[attr-defined]
 from rotonda.types import Overwrite
 
 
