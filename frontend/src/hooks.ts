@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useRef, useState } from "preact/hooks";
+import { useCallback, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ApiError, api } from "./api";
 
 export interface Resource<T> {
@@ -24,10 +24,13 @@ export function useApi<T>(url: string | null, { body, every, version }: Options 
   const request = JSON.stringify([url, body]);
   const [state, setState] = useState<{ request?: string; data?: T; error?: Error }>({});
   const again = useRef(() => {});
+  const seen = useRef<{ version: unknown } | undefined>(undefined);
   const interval = useRef(every);
   interval.current = every;
 
-  useEffect(() => {
+  // Before the paint, since each frame that a read waits for is added to those that depend on it.
+  useLayoutEffect(() => {
+    seen.current = undefined;
     const [url, body] = JSON.parse(request);
     if (!url) return setState({ request });
     const abort = new AbortController();
@@ -64,11 +67,10 @@ export function useApi<T>(url: string | null, { body, every, version }: Options 
     };
   }, [request]);
 
-  const seen = useRef(version);
-  useEffect(() => {
-    if (seen.current !== version) again.current();
-    seen.current = version;
-  }, [version]);
+  useLayoutEffect(() => {
+    if (seen.current && seen.current.version !== version) again.current();
+    seen.current = { version };
+  }, [version, request]);
 
   const stale = state.request !== request;
   const reload = useCallback(() => again.current(), []);

@@ -24,14 +24,14 @@ def visit(browser, server):
     """Opens a page as someone. A script error, a breach of the policy or a request elsewhere fails the test."""
     contexts, faults = [], []
 
-    def visit(path, who="dev", at=server, **options):
-        contexts.append(browser.new_context(base_url=at.url, **options))
+    def visit(path, who="dev", **options):
+        contexts.append(browser.new_context(base_url=server.url, reduced_motion="reduce", **options))
         page = contexts[-1].new_page()
         if who:
             page.add_init_script(f"sessionStorage.setItem('rotonda.key', '{server.keys[who]}')")
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda request: request.url.startswith(at.url) or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
         page.goto(path)
         return page
 

@@ -16,7 +16,7 @@ from rotonda.server._keys import create_key
 from rotonda.server._services import database_of
 
 ROOT = Path(__file__).parents[2]
-GRAPHS = ("expense_approval", "chat", "research", "asking", "markup", "large")
+GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large")
 ROLES = {"dev": "admin", "finance": "approver", "audit": "approver", "guest": "viewer", "bot": "runner"}
 
 

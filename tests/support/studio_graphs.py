@@ -10,7 +10,7 @@ from expense_approval.served import served_graph
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
-from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from rotonda.graph import END, START, MessagesState, StateGraph
 from rotonda.types import RetryPolicy, Secret, interrupt
@@ -102,6 +102,31 @@ def ask(state):
 
 
 asking = StateGraph(Asked).add_node(ask).add_edge(START, "ask").compile()
+
+
+class Sender(BaseChatModel):
+    _llm_type = property(lambda self: "sender")
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, *arguments, **options):
+        call = {"name": "send_email", "args": {"to": "sales", "copies": 2}, "id": "call-1"}
+        message = AIMessage("", tool_calls=[call]) if len(messages) == 1 else AIMessage("Done.")
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def send_email(to: str, copies: int) -> str:
+    """Send the figures."""
+    return f"sent {copies!r} to {to}"
+
+
+def mailer():
+    """LangChain's own agent, which `rotonda serve` runs through the alias."""
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+
+    return create_agent(Sender(), [send_email], middleware=[HumanInTheLoopMiddleware({"send_email": True})])
 
 
 class Marked(MessagesState):

@@ -36,7 +36,7 @@ function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
             <td class="number">{count(node.visits)}</td>
             <td class="number">
               {duration(node.seconds)}
-              <i class="share" style={{ width: `${(100 * node.seconds) / longest}%` }} />
+              <i class="share" style={{ width: `${Math.round((20 * node.seconds) / longest) * 5}%` }} />
             </td>
             <td class="number">{duration(node.seconds / node.visits)}</td>
             <td class="number">{node.failures ? <span class="badge failed">{count(node.failures)}</span> : "–"}</td>
@@ -70,7 +70,7 @@ function Figures({ graph, summary }: { graph: string; summary: Summary }) {
           <NodeTable nodes={summary.nodes} />
         </section>
         <p class="muted">
-          From the latest branch of the newest {plural(total, "thread")}.
+          Counted over {plural(total, "thread")}, each along its latest branch.
           {summary.shortened > 0 && ` Of ${plural(summary.shortened, "long thread")}, only the last 200 steps count.`}
         </p>
       </div>

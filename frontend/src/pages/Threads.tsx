@@ -124,7 +124,7 @@ export function Threads() {
   };
   const page = { sort_by: "updated_at", limit: PAGE + 1, offset: Number(param("offset")), select: THREAD_FIELDS };
   const threads = useApi<Thread[]>(path(["threads", "search"]), { body: { ...filter, ...page }, every: 5000 });
-  const total = useApi<number>(threads.data ? path(["threads", "count"]) : null, { body: filter, every: 15000 });
+  const total = useApi<number>(path(["threads", "count"]), { body: filter, every: 15000 });
   return (
     <div class="page stack">
       <div class="heading">

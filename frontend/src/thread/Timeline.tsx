@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { classes, duration } from "../format";
 import { setQuery } from "../router";
 import type { Visit } from "../types";
@@ -127,7 +127,7 @@ export function Timeline({ rows, chosen, compared, paging }: Props) {
   const at = rows.indexOf(chosen);
   const lanes = rows.reduce((most, row) => Math.max(most, row.lane + 1), 1);
   const moveTo = (index: number) => rows[index] && setQuery({ step: rows[index].key, edit: null });
-  useEffect(() => {
+  useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       const target = event.target as Element;
       if (event.ctrlKey || event.metaKey || event.altKey || target.closest("form, select")) return;

@@ -1,5 +1,5 @@
 /** Keeps a thread up to date: its row by polling, and while it runs, its events by a stream. */
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { api, listen } from "../api";
 import { useAction, useApi } from "../hooks";
 import { THREAD_FIELDS } from "../pages/Threads";
@@ -65,14 +65,14 @@ export function useThread(id: string) {
     version: events + acts,
   });
   const thread = found.data?.[0];
-  useEffect(() => setBusy(thread?.status === "busy"), [thread]);
+  useLayoutEffect(() => setBusy(thread?.status === "busy"), [thread]);
 
   // A running thread can commit steps without changing its row, so then each reading counts.
   const version = useMemo(() => (thread?.status === "busy" ? {} : JSON.stringify([thread, acts])), [thread, acts]);
   const trailAt = (before?: string | null, limit = PAGE) => path(["threads", id, "trail"], { limit, before });
   const newest = useApi<Trail>(thread?.state_updated_at ? trailAt() : null, { version });
   const [trail, setTrail] = useState<Trail>();
-  useEffect(() => setTrail((known) => newest.data && merge(known, newest.data)), [newest.data]);
+  useLayoutEffect(() => setTrail((known) => newest.data && merge(known, newest.data)), [newest.data]);
 
   const paging = useAction();
   const loadEarlier = (limit?: number) =>

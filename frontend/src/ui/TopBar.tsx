@@ -41,7 +41,7 @@ export function TopBar({ info }: { info: Info | undefined }) {
     <header class="top">
       <span class="brand">
         <img src={path(["studio", "static", "icon.svg"])} alt="" width="22" height="22" />
-        <span class="wide">Rotonda</span>
+        <span class={info ? "wide" : undefined}>Rotonda</span>
       </span>
       {info && (
         <nav>

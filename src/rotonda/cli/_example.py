@@ -20,8 +20,11 @@ _tour = expenses.commands["demo"]
 
 @click.command(help=_tour.help, params=[*_tour.params])
 @click.option("--studio", is_flag=True, help="Explore it in the browser instead. Needs rotonda[server].")
+@click.option("--port", type=click.IntRange(1, 65535), help="For --studio. By default 2024, or any free one.")
 @click.pass_context
-def demo(context: click.Context, studio: bool, script: bool) -> None:
+def demo(context: click.Context, studio: bool, port: int | None, script: bool) -> None:
+    if port and not studio:
+        raise click.UsageError("--port goes with --studio.")
     if not studio:
         context.invoke(_tour, script=script)
     elif script:
@@ -29,4 +32,4 @@ def demo(context: click.Context, studio: bool, script: bool) -> None:
     else:
         from rotonda.cli._studio import show_demo
 
-        show_demo()
+        show_demo(port)

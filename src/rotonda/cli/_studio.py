@@ -39,13 +39,13 @@ def studio(db: str | None, schema: str | None, port: int | None, no_browser: boo
         _show(app, port, not no_browser)
 
 
-def show_demo() -> None:
+def show_demo(port: int | None) -> None:
     with explained(), tempfile.TemporaryDirectory(prefix="rotonda-demo-") as folder:
         from rotonda.server import create_app
 
         example, database = import_module("expense_approval.served"), Path(folder, "expenses.db")
         example.add_samples(database)
-        _show(create_app({example.NAME: example.served_graph(database)}, db=database), None, True)
+        _show(create_app({example.NAME: example.served_graph(database)}, db=database), port, True)
 
 
 def _show(app: Any, port: int | None, browse: bool) -> None:

@@ -1,4 +1,7 @@
-"""Routes that read one thread's history. None needs the graph's code."""
+"""Routes that read one thread's history. None needs the graph's code.
+
+A program may have given a thread any id, so these take one with a slash too.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,22 +39,22 @@ def stored_shape(saver: Any, thread_id: str, checkpoint_id: str | None = None) -
     return saver.graph_shape(digest) if digest else None
 
 
-@router.get("/threads/{thread_id}/trail")
-async def get_trail(call: Reader, thread_id: Id, limit: Limit = 100, before: Id | None = None) -> Response:
+@router.get("/threads/{thread_id:path}/trail")
+async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
     """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page."""
     return await _answer(
         call, thread_id, lambda saver: observe.trail(saver, thread_id, limit=limit, before=before, forks=True)
     )
 
 
-@router.get("/threads/{thread_id}/shape")
-async def get_shape(call: Reader, thread_id: Id, at: Id | None = None) -> Response:
+@router.get("/threads/{thread_id:path}/shape")
+async def get_shape(call: Reader, thread_id: str, at: Id | None = None) -> Response:
     """The name, version, nodes and edges of the graph that wrote a checkpoint, by default the latest."""
     return await _answer(call, thread_id, lambda saver: stored_shape(saver, thread_id, at))
 
 
-@router.get("/threads/{thread_id}/diff")
-async def get_diff(call: Reader, thread_id: Id, new: Id | None = None, old: Id | None = None) -> Response:
+@router.get("/threads/{thread_id:path}/diff")
+async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id | None = None) -> Response:
     """The state at `new`, by default the latest, and how it differs from `old`, by default its parent."""
 
     def read(saver: Any) -> Json:
@@ -66,8 +69,8 @@ async def get_diff(call: Reader, thread_id: Id, new: Id | None = None, old: Id |
     return await _answer(call, thread_id, read)
 
 
-@router.get("/threads/{thread_id}/blame")
-async def get_blame(call: Reader, thread_id: Id, key: str, at: Id | None = None) -> Response:
+@router.get("/threads/{thread_id:path}/blame")
+async def get_blame(call: Reader, thread_id: str, key: str, at: Id | None = None) -> Response:
     """The last step up to `at` that set a key, or null."""
 
     def read(saver: Any) -> Json | None:

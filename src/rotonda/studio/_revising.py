@@ -15,11 +15,14 @@ from rotonda._masking import MASK, mask
 from rotonda.observe import to_json
 
 _TYPE = "$type"
+_NEW: Any = object()  # in place of an old value
 _SHOWN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)
 
 
 def revise(old: Any, new: Any, secret: Collection[str] = ()) -> Any:
     """`old`, changed to read as `new`. What is masked in `new` stays as it was."""
+    if new == MASK and old is _NEW:
+        raise ValueError("a hidden value cannot be moved or copied. Type it out, or leave it where it was")
     if new == MASK or _shows_as(old, new, secret):
         return old
     if isinstance(old, Enum):
@@ -35,8 +38,16 @@ def revise(old: Any, new: Any, secret: Collection[str] = ()) -> Any:
 
 
 def _shows_as(old: Any, new: Any, secret: Collection[str]) -> bool:
-    shown = mask(to_json(old), secret)
-    return isinstance(shown, bool) == isinstance(new, bool) and bool(shown == new)
+    return old is not _NEW and _same(mask(to_json(old), secret), new)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As JSON has it, where 2.0 is 2 and 1 is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
 
 
 def _items(old: list[Any], new: list[Any], secret: Collection[str]) -> list[Any]:
@@ -46,7 +57,7 @@ def _items(old: list[Any], new: list[Any], secret: Collection[str]) -> list[Any]
         tail += 1
     edited, kept = old[: len(old) - tail], old[len(old) - tail :]
     revised = [
-        revise(edited[at] if at < len(edited) else None, item, secret)
+        revise(edited[at] if at < len(edited) else _NEW, item, secret)
         for at, item in enumerate(new[: len(new) - tail])
     ]
     return revised + kept
@@ -57,13 +68,13 @@ def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
     if isinstance(old, dict) and _TYPE not in new:
         keys = {str(key): key for key in old}
         return {
-            keys.get(name, name): revise(old.get(keys.get(name)), part, secret)
+            keys.get(name, name): revise(old.get(keys.get(name, name), _NEW), part, secret)
             for name, part in given.items()
         }
     if _TYPE not in new:
-        return {name: revise(None, part, secret) for name, part in given.items()}
+        return {name: revise(_NEW, part, secret) for name, part in given.items()}
     if new[_TYPE] == type(old).__name__:
-        parts = {name: revise(getattr(old, name, None), part, secret) for name, part in given.items()}
+        parts = {name: revise(getattr(old, name, _NEW), part, secret) for name, part in given.items()}
         if isinstance(old, BaseModel):
             return old.model_copy(update=parts)
         if is_dataclass(old) and not isinstance(old, type):

@@ -1,0 +1,215 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+from support.studio_graphs import MARKUP
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def node(page, name):
+    return page.locator(f'[data-node="{name}"]')
+
+
+def step(page, name):
+    return page.locator(".step", has=page.get_by_text(name, exact=True))
+
+
+def status(page):
+    return page.locator(".thread > .heading .badge")
+
+
+def report(name, **fields):
+    usual = {"employee": name, "date": "2025-03-17", "category": "travel", "receipt": "AIR-1"}
+    return {"report": {"id": name, **usual, **fields}}
+
+
+def test_an_expense_is_submitted_returned_corrected_and_approved(visit):
+    studio = visit("/studio/start?graph=expense_approval")
+    typed = {"ID": "R-1", "Employee": "E-1", "Date": "2025-03-18", "Amount": "6000", "Category": "travel"}
+    for name, text in typed.items():
+        studio.locator("form").get_by_label(name).fill(text)
+    button(studio, "Start run").click()
+    expect(node(studio, "decide")).to_contain_class("paused")
+
+    inbox = visit("/inbox", "finance", viewport={"width": 390, "height": 780})
+    inbox.get_by_role("link", name="R-1 · E-1").click()
+    expect(inbox.locator(".request")).to_contain_text("6000")
+    assert not {"{", '"'} & set(inbox.locator("main").inner_text())
+    inbox.get_by_label("Note").fill("Please add the receipt")
+    button(inbox, "Return").click()
+    inbox.get_by_role("link", name="another question").click()
+    expect(inbox.locator(".request")).to_contain_text("Please add the receipt")
+    inbox.get_by_label("Receipt").fill("AIR-7")
+    button(inbox, "Send").click()
+    inbox.get_by_role("link", name="another question").click()
+    expect(inbox.locator(".request")).to_contain_text("AIR-7")
+    button(inbox, "Approve").click()
+    expect(inbox.get_by_text("Your answer was recorded")).to_be_visible()
+
+    expect(node(studio, "notify")).to_contain_class("current")
+    expect(node(studio, "decide").locator(".visits")).to_have_text("2")
+    expect(studio.locator('[data-key="verdict"]')).to_contain_text("approved")
+    button(studio, "report").click()
+    expect(studio.locator('[data-key="report"] .note')).to_contain_text("Set by correct in step 5")
+    button(studio, "step 5").click()
+    expect(studio.locator('[data-key="report"] .side.added')).to_contain_text("AIR-7")
+    expect(studio.locator(".state")).to_contain_text("Answered by finance")
+
+
+def test_a_fork_with_an_edit_takes_another_route_and_is_compared(server, visit, thread):
+    server.run(thread, "expense_approval", "/wait", input=report(thread, amount="6240"))
+    page = visit(f"/studio/threads/{thread}")
+    expect(node(page, "decide")).to_contain_class("current")
+    page.keyboard.press("ArrowUp")
+    expect(node(page, "review")).to_contain_class("current")
+    expect(page.locator('[data-key="review"] .badge')).to_have_text("added")
+    step(page, "screen").click()
+    button(page, "Edit and fork").click()
+    box = page.get_by_label("report")
+    box.fill(box.input_value().replace("6240", "624"))
+    button(page, "Fork and run").click()
+    expect(node(page, "notify")).to_contain_class("current")
+    expect(node(page, "screen").locator(".visits")).to_have_text("1")
+
+    button(page, "Compare branches").click()
+    page.wait_for_url("**compare=**")
+    page.reload()
+    expect(page.locator(".branch")).to_contain_text(["decide", "auto_approve"])
+    expect(page.locator(".change", has_text="report.amount").locator(".side")).to_contain_text(
+        ["6240", "624"]
+    )
+
+
+def test_tokens_show_while_their_node_runs(server, visit, thread):
+    page = visit("/studio/start?graph=chat")
+    page.get_by_label("Message").fill(thread)
+    button(page, "Start run").click()
+    expect(page.locator(".draft .text")).to_have_text("It is sunny")
+    expect(node(page, "reply")).to_contain_class("running")
+    expect(page.locator(".call")).to_contain_text(["weather()cityLima"])
+    (server.folder / thread).touch()
+    expect(page.locator(".message.new")).to_contain_text(["It is sunny in Lima."])
+    expect(page.locator(".draft")).to_have_count(0)
+
+
+def test_a_run_stops_at_a_breakpoint_goes_on_and_is_cancelled(server, visit, thread):
+    page = visit("/studio/start?graph=chat")
+    button(page, "Pause before reply").click()
+    page.get_by_label("Message").fill(thread)
+    button(page, "Start run").click()
+    expect(step(page, "reply")).to_contain_text("Not run")
+    button(page, "Continue").click()
+    expect(page.locator(".draft")).to_be_visible()
+    with page.expect_response("**/runs/cancel"):
+        button(page, "Cancel run").click()
+    (server.folder / thread).touch()
+    expect(button(page, "Continue")).to_be_visible()
+    assert server.http.get(f"/threads/{page.url.split('/')[-1]}/runs").json()[0]["status"] == "interrupted"
+
+
+def test_a_failure_sits_on_its_node_and_is_retried(server, visit, thread):
+    server.run(thread, "research", "/wait", input={"topic": thread, "token": "hunter2"})
+    page = visit(f"/studio/threads/{thread}")
+    expect(node(page, "publish")).to_contain_class("failed")
+    expect(page.locator(".state")).to_contain_text("the site is down")
+    expect(step(page, "publish")).to_contain_text("1 retry")
+    expect(step(page, "papers, web")).to_contain_text("2,000 tokens · $0.0040")
+    expect(page.locator('[data-key="token"]')).to_have_text("tokensecret")
+    button(page, "Open subgraph write").click()
+    expect(node(page, "write:draft").locator(".visits")).to_have_text("2")
+    expect(page.locator(".edge-label.taken")).to_contain_text(["good"])
+    step(page, "draft").last.click()
+    expect(page.locator('[data-key="drafts"] .side')).to_contain_text(["1", "2"])
+    (server.folder / thread).touch()
+    button(page, "Retry").click()
+    expect(status(page)).to_have_text("Idle")
+
+
+def test_a_link_reaches_a_step_far_back_and_its_node_is_in_sight(server, visit, thread):
+    server.run(thread, "large", "/wait", input={"until": 150}, config={"recursion_limit": 500})
+    early = server.http.get(f"/threads/{thread}/trail?limit=1000").json()["steps"][32]["checkpoint_id"]
+    page = visit(f"/studio/threads/{thread}?step={early}", "guest")
+    expect(page.locator('[data-key="n"] .side.added')).to_contain_text("31")
+    expect(node(page, "stage_30")).to_be_in_viewport()
+    assert node(page, "stage_30").bounding_box()["height"] > 28
+    expect(button(page, "Edit and fork")).to_have_count(0)
+
+
+def test_threads_are_found_by_id_metadata_and_status(server, visit, thread):
+    server.run(f"{thread}-a", "asking", "/wait", input={"question": "?"}, metadata={"team": "sales"})
+    server.run(f"{thread}-b", "markup", "/wait", input={"messages": []}, metadata={"team": "legal"})
+    page = visit(f"/studio?q={thread}")
+    found = page.locator("tbody th")
+    expect(found).to_have_text([f"{thread}-b", f"{thread}-a"])
+    page.get_by_label("Filter by status").select_option("Failed")
+    expect(found).to_have_text([f"{thread}-b"])
+    page.get_by_label("Search").fill(f"{thread} team=sales")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No thread matches")).to_be_visible()
+    page.get_by_label("Filter by status").select_option("Any status")
+    expect(found).to_have_text([f"{thread}-a"])
+
+
+def test_markup_stays_text_everywhere(server, visit):
+    server.run(MARKUP, "markup", "/wait", input={"messages": [MARKUP]}, metadata={MARKUP: MARKUP})
+    server.run("asks markup", "asking", "/wait", input={"question": {MARKUP: [MARKUP, MARKUP]}})
+    page = visit("/studio?graph=markup")
+    page.get_by_role("link", name=MARKUP).click()
+    for part in (
+        "h1",
+        ".timeline",
+        ".edge-label",
+        ".box.visited.node >> nth=0",
+        ".note.failed",
+        ".message",
+        ".entry",
+    ):
+        expect(page.locator(part)).to_contain_text(MARKUP)
+    expect(page.locator("#injected")).to_have_count(0)
+    for path in ("/studio/overview?graph=markup", "/inbox"):
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        expect(page.locator("#injected")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 390)])
+def test_no_view_has_a_serious_axe_finding_or_overflows(server, visit, thread, scheme, width):
+    server.run(thread, "expense_approval", "/wait", input=report(thread, amount="9000"))
+    server.run(f"{thread}-failed", "research", "/wait", input={"topic": "none"})
+    [pause] = server.http.get("/approvals", params={"thread_id": thread}).json()
+    views = {
+        "/studio": "tbody",
+        "/studio/overview?graph=research": ".box",
+        "/studio/start?graph=expense_approval": ".box",
+        f"/studio/threads/{thread}?pane=state": ".waiting",
+        f"/studio/threads/{thread}-failed?open=write&pane=graph": ".box",
+        f"/inbox/{thread}/{pause['id']}?lang=es": ".request",
+    }
+    page = visit("/studio", color_scheme=scheme, viewport={"width": width, "height": 800})
+    for path, content in views.items():
+        page.goto(path)
+        expect(page.locator(content).first).to_be_visible()
+        violations = Axe().run(page).response["violations"]
+        serious = [
+            (each["id"], each["nodes"][0]["html"])
+            for each in violations
+            if each["impact"] in ("serious", "critical")
+        ]
+        assert serious == [], path
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_the_page_recovers_when_the_server_restarts(server, visit, thread):
+    server.run(thread, "asking", "/wait", input={"question": "Ship it?"})
+    page = visit(f"/studio/threads/{thread}")
+    page.get_by_label("Your answer").fill("tomorrow")
+    server.stop()
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("Reconnecting")
+    finally:
+        server.start()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    button(page, "Send").click()
+    expect(page.locator('[data-key="answer"]')).to_contain_text("tomorrow")

@@ -1,0 +1,80 @@
+import pytest
+from playwright.sync_api import expect
+from support.serving import until
+
+
+@pytest.fixture
+def ask(server, thread):
+    """Pauses a thread on a question, and gives its address in the inbox."""
+
+    def ask(question, name=thread, graph="asking", **more):
+        server.run(name, graph, "/wait", input={"question": question, **more} if question else more)
+        [pause] = server.http.get("/approvals", params={"thread_id": name}).json()
+        return f"/inbox/{name}/{pause['id']}"
+
+    return ask
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_whoever_comes_second_is_told_who_answered(server, visit, ask, thread):
+    path = ask("Ship it?")
+    page = visit(path, "audit")
+
+    def let_finance_in_first(route):
+        if route.request.method == "POST":
+            first = {"X-Api-Key": server.keys["finance"]}
+            server.post(path.replace("inbox", "approvals") + "?wait=true", first, answer="first")
+        route.continue_()
+
+    page.route("**/approvals/**", let_finance_in_first)
+    press(page, "Yes")
+    expect(page.locator(".detail")).to_contain_text("Already answered by finance")
+    expect(page.locator(".detail")).to_contain_text("Your answer was not used")
+    assert server.state(thread)["values"]["answer"] == "first"
+
+
+@pytest.mark.parametrize(
+    ("choice", "typed", "result"),
+    [("Approve", None, "sent 2 to sales"), ("Edit", "To", "sent 2 to legal"), ("Reject", "Reason", "legal")],
+)
+def test_a_langchain_agents_tool_call_is_decided(server, visit, ask, thread, choice, typed, result):
+    page = visit(ask(None, graph="mailer", messages=["Send the figures."]), "finance")
+    expect(page.locator(".request h2")).to_have_text("Send email")
+    assert "{" not in page.locator(".request").inner_text()
+    press(page, choice)
+    if typed:
+        page.get_by_label(typed, exact=True).fill("legal")
+        press(page, "Send")
+    expect(page.get_by_text("Your answer was recorded")).to_be_visible()
+    until(lambda: not server.state(thread)["next"])
+    [said] = [
+        each["content"] for each in server.state(thread)["values"]["messages"] if each["type"] == "tool"
+    ]
+    assert result in said and ("sent 2" in said) == (choice != "Reject")
+
+
+def test_the_most_urgent_comes_first_in_the_browsers_language(visit, ask, thread):
+    ask(f"Later {thread}", f"{thread}-1", hours=50)
+    ask(f"Sooner {thread}", f"{thread}-2", hours=3)
+    page = visit("/inbox", "finance", locale="es-PE")
+    ours = page.locator(".item", has_text=thread)
+    expect(ours).to_contain_text(["Later", "Sooner"])
+    page.get_by_label("Orden").select_option("Más urgentes primero")
+    expect(ours).to_contain_text(["Vence dentro de 3 horas", "Later"])
+    expect(page.locator("html")).to_have_attribute("lang", "es")
+    press(page, "English")
+    expect(ours.first).to_contain_text("Due in 3 hours")
+
+
+def test_a_viewer_signs_in_and_reads_but_cannot_answer(server, visit, ask):
+    page = visit(ask({"question": "Use this?", "token": "hunter2"}), who=None)
+    page.get_by_label("Access key").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_have_text("That key was not accepted.")
+    page.get_by_label("Access key").fill(server.keys["guest"])
+    press(page, "Sign in")
+    expect(page.locator(".request")).to_contain_text("not answer it here")
+    assert "hunter2" not in page.content()

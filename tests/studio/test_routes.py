@@ -1,0 +1,103 @@
+import re
+
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from support.browsers import Command
+from support.serving import rotonda, until
+from support.studio_graphs import asking
+
+from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.server import create_app
+
+
+def test_pages_need_no_key_and_allow_nothing_inline_or_foreign(server):
+    page = server.http.get("/studio/threads/any", headers={"X-Api-Key": ""})
+    policy = page.headers["content-security-policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy and "http" not in policy
+    assert server.http.get("/studio/static/_pages.py").status_code == 404
+
+
+def test_pages_find_their_files_when_the_server_is_mounted(tmp_path):
+    outer, inner = FastAPI(), create_app(db=tmp_path / "runs.db")
+    outer.mount("/flows", inner)
+    with TestClient(outer, "http://localhost") as client:
+        files = re.findall(r'(?:src|href)="([^"]+)"', client.get("/flows/inbox").text)
+        assert [client.get(file).status_code for file in files] == [200] * 3
+    inner.state.services.close()
+
+
+def test_an_edit_replaces_a_list_past_its_reducer_and_keeps_the_secret(server, thread):
+    server.run(thread, "research", "/wait", input={"topic": "none", "token": "hunter2"})
+    shown = server.http.get(f"/threads/{thread}/diff").json()
+    assert shown["values"]["token"] == "********"
+    server.join(
+        server.post(f"/threads/{thread}/continue", values={**shown["values"], "notes": ["mine"]}).json()
+    )
+    with SqliteSaver(server.db, read_only=True) as saver:
+        values = saver.get({"configurable": {"thread_id": thread}})["channel_values"]
+    assert (values["notes"], values["token"]) == (["mine"], "hunter2")
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "said"),
+    [
+        ({"checkpoint_id": "nowhere"}, 404, "no checkpoint 'nowhere'"),
+        ({"values": {"answer": {"$type": "Report"}}}, 422, "cannot make a new Report"),
+        ({"values": {"answer": 1}, "answers": {"a": 1}}, 422, "not both"),
+    ],
+)
+def test_a_continuation_that_makes_no_sense_changes_nothing(server, thread, body, status, said):
+    server.run(thread, "asking", "/wait", input={"question": "?"})
+    before = server.state(thread)
+    reply = server.post(f"/threads/{thread}/continue", **body)
+    assert (reply.status_code, said in reply.json()["detail"]) == (status, True)
+    assert server.state(thread) == before
+
+
+def test_the_overview_adds_up_only_the_callers_threads(server, thread):
+    bot = {"X-Api-Key": server.keys["bot"]}
+    for name, key in ((f"{thread}-1", bot), (f"{thread}-2", bot), (f"{thread}-3", None)):
+        server.run(name, "research", "/wait", key, input={"topic": "none"})
+    overview = server.http.get("/overview", headers=bot).json()
+    nodes = dict(overview["nodes"])
+    assert (overview["graph_id"], overview["threads"]) == ("research", {"error": 2})
+    assert (nodes["web"]["tokens"], nodes["web"]["cost"]) == (2000, 0.004)
+    assert (nodes["publish"]["failures"], nodes["publish"]["retries"]) == (2, 2)
+    assert nodes["write:critique"]["goto"] == {"draft": 2, "__end__": 2}
+
+
+def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secrets(tmp_path):
+    with SqliteSaver(tmp_path / "runs.db") as saver:
+        graph = asking.copy({"checkpointer": saver})
+        graph.invoke(
+            {"question": {"token": "hunter2"}, "token": "hunter2"}, {"configurable": {"thread_id": "t"}}
+        )
+        graph.invoke({"question": "?"}, {"configurable": {"thread_id": "user/7"}})
+    before = (tmp_path / "runs.db").read_bytes()
+    with Command(tmp_path, "studio", "runs.db") as studio:
+        for path in ("/approvals", "/threads/t", "/threads/t/history", "/threads/t/trail", "/threads/t/diff"):
+            text = studio.http.get(path).text
+            assert "********" in text and "hunter2" not in text, path
+        assert "ask" in [
+            node["id"] for node in studio.http.get("/threads/user%2F7/shape").json()["graph"]["nodes"]
+        ]
+        assert studio.post("/threads/t/continue").status_code == 403
+    assert (tmp_path / "runs.db").read_bytes() == before
+
+
+def test_the_studio_command_makes_no_database(tmp_path):
+    done = rotonda("studio", "typo.db", cwd=tmp_path)
+    assert done.returncode and "There is no database 'typo.db'" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_has_threads_to_explore_and_requests_to_answer(tmp_path):
+    demo = Command(tmp_path, "demo", "--studio")
+    demo.env["TMPDIR"] = str(tmp_path)
+    with demo:
+        waiting = {each["thread_id"]: each["id"] for each in demo.http.get("/approvals").json()}
+        assert (demo.post("/threads/count").json(), list(waiting)) == (5, ["R-102", "R-103", "R-104"])
+        demo.post(f"/approvals/R-103/{waiting['R-103']}", answer={"action": "approve"})
+        until(lambda: not demo.state("R-103")["next"])
+        assert demo.state("R-103")["values"]["verdict"]["outcome"] == "approved"
