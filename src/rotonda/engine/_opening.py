@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import listed, warn
-from rotonda.checkpoint._records import Saved, TaskRecord, ThreadChange
+from rotonda.checkpoint._records import Saved, ThreadChange
 from rotonda.constants import START
-from rotonda.engine import _answers, _deadlines
-from rotonda.engine._attach import attach, commands_in, stand_at
-from rotonda.engine._guards import check_given, inspect_input
+from rotonda.engine import _answers, _continuing
+from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._guards import inspect_input
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
-from rotonda.engine._schedule import Schedule, consume, path_of, slots, with_more
-from rotonda.engine._versions import carried_marks
+from rotonda.engine._schedule import Schedule, consume, path_of, slots
 from rotonda.errors import EmptyInputError, SerializationError
 from rotonda.types import Command, Send
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint.base import Thread
     from rotonda.engine._recorder import Recorder
     from rotonda.engine._task import Task
 
@@ -98,9 +95,9 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         )
     if command and command.resume is not None:
         if named and saved and thread and named != thread.head:
-            saved = yield from _where_the_pause_is(run, recorder, saved)
+            saved = yield from _continuing.where_the_pause_is(run, recorder, saved)
         _stand_at(run, saved)
-        _resume(run, recorder, saved, command, thread)
+        _continuing.resume(run, recorder, saved, command, thread)
         return
     _stand_at(run, saved)
     if named and saved:
@@ -119,10 +116,10 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         _take_input(run, input)
         return
     if named:
-        _fork(run, saved, is_latest=not thread or thread.head == named)
+        _continuing.fork(run, saved, is_latest=not thread or thread.head == named)
     if command:
-        _add_command(run, recorder, command)
-    _continue(run, recorder)
+        _continuing.add_command(run, recorder, command)
+    _continuing.go_on(run, recorder)
     recorder.touched |= bool(thread and thread.status == "running")  # even with nothing left to run
 
 
@@ -148,13 +145,13 @@ def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[A
             return
     _stand_at(run, saved)
     if command and command.resume is not None:
-        _resume(run, recorder, saved, command, None)
+        _continuing.resume(run, recorder, saved, command, None)
     elif saved is None:
         _take_input(run, input)
     else:
         if named:
-            _fork(run, saved)
-        _continue(run, recorder)
+            _continuing.fork(run, saved)
+        _continuing.go_on(run, recorder)
 
 
 def _was_tried(task: Task) -> bool:
@@ -198,126 +195,6 @@ def _take_input(run: Run, input: Any) -> None:
         observer.stepped(run, ())
     if run.break_before and run.is_breakpoint((), schedule):
         run.stop_at_breakpoint()
-
-
-def _continue(run: Run, recorder: Recorder, answers: Mapping[str, Any] | None = None) -> None:
-    run.check_nodes_exist()
-    _store_upgrade(run, recorder)
-    # Deadlines close where answers are kept: on the outermost run, unless a node itself resumes a subgraph.
-    records = run.records.values() if answers or not run.parent else ()
-    if run.step and (settled := _deadlines.settle(records, answers or {}, run.answered_by)):
-        recorder.note(run.step, settled)
-    run.continuing, run.shown = True, run.values
-    run.unasked = _answers.unclaimed(run.records)
-    recorder.touched |= bool(run.schedule.next)
-    for observer in run.observers:
-        observer.resumed(run)
-
-
-def _store_upgrade(run: Run, recorder: Recorder) -> None:
-    """A migrated step goes on from a checkpoint of its own, so that the old one stays as it was written."""
-    if run.step and run.step is run.upgraded and run.schedule.next:
-        records = {slot: record for slot, record in run.records.items() if not slot.startswith(":command")}
-        run.move_to("update", run.values, run.schedule, marks=carried_marks(run.step))
-        run.records = records
-        recorder.note(run.step, [*records.values()])
-
-
-def _fork(run: Run, saved: Saved, is_latest: bool = True) -> None:
-    """Run a named checkpoint's tasks anew, unless the checkpoint was made just now for that."""
-    is_fresh = is_latest and not any(record.done for record in saved.tasks.values())
-    if is_fresh and saved.step.source in ("update", "fork"):
-        return
-    # A task keeps its id if the caller named a checkpoint inside its subgraph, since the id is in that namespace.
-    ids = {slot: saved.step.task_id(slot) for slot, _, _ in slots(run.plan, run.schedule.next)}
-    kept = {slot: task for slot, task in ids.items() if any(task in namespace for namespace in run.replay)}
-    run.move_to("fork", run.values, run.schedule, marks={"task_ids": kept} if kept else None)
-
-
-def _where_the_pause_is(run: Run, recorder: Recorder, named: Saved) -> Job[Saved | None]:
-    """A resume may come with the config that a replay started from. It is then meant for that replay's pause."""
-    head = yield from recorder.load()
-    if head and head.step.marks.get("origin") == named.step.id:
-        run.replay = {}
-        return head
-    return (yield from recorder.load(named.step.id))
-
-
-def _resume(
-    run: Run, recorder: Recorder, saved: Saved | None, command: Command[Any], thread: Thread | None
-) -> None:
-    if saved is None:
-        raise _answers.not_pending(run.thread_id, "is unknown to this checkpointer; check the thread_id")
-    run.check_nodes_exist()
-    run.replay = {}
-    by_id = _answers.is_by_id(command.resume)
-    status = thread.status if thread and thread.head == saved.step.id else "interrupted"
-    waiting = _answers.waiting(run.records.values())
-    questions = {pause.id: pause for pause in waiting.values() if not pause.is_timer}
-    if not by_id:
-        _check_bare_answer(run, recorder, saved, status, [*waiting])
-    if waiting and not questions:
-        until = _deadlines.spelled(_deadlines.wake_time(waiting.values()) or 0)
-        raise _answers.not_pending(run.thread_id, f"asks nothing: it sleeps until {until}")
-    if status == "failed" and not questions:  # the answer may be why it failed, so a new one replaces it
-        questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}
-    answers = _answers.match(command.resume, [*questions], run.thread_id)
-    _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers))
-    if command.update is not None or command.goto or run.durability == "exit":
-        from rotonda.checkpoint._tasks import encode_as
-
-        encode_as(command.resume, "The answer")  # else it is refused only after other things have changed
-    unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None
-    if unasked or command.update is not None or command.goto:
-        _add_command(run, recorder, command, unasked)
-    _continue(run, recorder, answers)
-
-
-def _check_bare_answer(run: Run, recorder: Recorder, saved: Saved, status: str, open_ids: list[str]) -> None:
-    """An answer without an id is for the pause that was pending when it arrived, and for no other."""
-    found, problem = recorder.hold.found, None
-    if recorder.hold.waited and not (
-        found
-        and {pause.id for pause in found.interrupts} == set(open_ids)
-        and (open_ids or (found.head == saved.step.id and found.status != "running"))
-    ):
-        problem = "was being run by someone else when this answer arrived, who may have answered first"
-    elif saved.closed:
-        problem = (
-            f"has already gone on from checkpoint {saved.step.id}. To decide again, replay it with None first"
-        )
-    elif not run.schedule.next and not saved.step.marks.get("breakpoint"):
-        problem = "has finished, so its pause, if it had one, was already answered"
-    elif status == "running" and not open_ids:
-        problem = "was cut off while it was running, not paused. Continue it with None as the input"
-    if problem:
-        raise _answers.not_pending(run.thread_id, problem, open_ids)
-
-
-def _add_command(
-    run: Run,
-    recorder: Recorder,
-    command: Command[Any],
-    answers: Mapping[str, Any] | None = None,
-) -> None:
-    """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
-    writes, goto = run.plan.parse_input(command)
-    check_given(run, writes, "The Command's update")
-    _store_upgrade(run, recorder)
-    assert run.step is not None
-    record = TaskRecord(
-        f":command{len(commands_in(run.records))}",
-        START,
-        writes,
-        goto,
-        True,
-        answers=answers,
-        started=time.time(),
-    )
-    run.values = run.plan.keys.apply(run.values, [record], is_step=False)
-    run.schedule = run.schedule.running(with_more(run.schedule.next, goto))
-    recorder.note(run.step, [record])
-    run.records, run.command = {**run.records, record.slot: record}, record
 
 
 def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
