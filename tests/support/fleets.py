@@ -1,5 +1,6 @@
 """A real fleet on free loopback ports: Temporal, PostgreSQL, servers and workers, each a process."""
 
+import json
 import os
 import signal
 import socket
@@ -79,14 +80,22 @@ class Cluster:
         self.servers.append(self._stack.enter_context(server))
         return server
 
+    def alive(self):
+        return [worker for worker in self.workers if worker.process.poll() is None]
+
     def with_pid(self, pid):
         return next(worker for worker in self.workers if worker.pid == pid)
 
     def calls(self, thread):
         """The nodes that began on a thread, each with its process id."""
+        return [(node, int(pid)) for node, pid, _ in self.timed_calls(thread)]
+
+    def nodes(self, thread):
+        return [node for node, _ in self.calls(thread)]
+
+    def timed_calls(self, thread):
         log = self.folder / f"{thread}.calls"
-        lines = log.read_text().splitlines() if log.exists() else []
-        return [(node, int(pid)) for node, pid in map(str.split, lines)]
+        return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
 
 
 @contextmanager
@@ -97,3 +106,24 @@ def cluster(folder, **options):
         made = Cluster(folder, temporal, postgres.url, stack, **options)
         made.postgres = postgres
         yield made
+
+
+def events_of(server, run, after="-1"):
+    """Yields the (name, data, id) of a run's events."""
+    path = f"/threads/{run['thread_id']}/runs/{run['run_id']}/stream"
+    with server.http.stream("GET", path, headers={"Last-Event-ID": after}) as reply:
+        fields = {}
+        for line in reply.iter_lines():
+            name, _, value = line.partition(": ")
+            fields[name] = value
+            if not line:
+                if "event" in fields:
+                    yield fields["event"], json.loads(fields["data"]), fields.get("id")
+                fields = {}
+
+
+def start_gated(fleet, thread, **body):
+    """A run that is now in its second node, until the file that is named as its thread exists."""
+    run = fleet.servers[0].run(thread, "steps", input={"gate": thread}, **body).json()
+    until(lambda: "gated" in fleet.nodes(thread))
+    return run

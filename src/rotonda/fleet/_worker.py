@@ -66,6 +66,7 @@ async def work(services: Services, address: str, task_queue: str, stop: asyncio.
         finally:
             sweeping.cancel()
             runner.drain()
+            log.info("Stopping: runs are handed over as their nodes finish.")
     runner.close()
     await dispatcher.stop()
 

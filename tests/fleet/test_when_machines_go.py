@@ -1,0 +1,48 @@
+import asyncio
+import runpy
+import signal
+
+from support.chaos import approvals_under_chaos
+from support.fleets import PROJECT, events_of, start_gated
+from support.serving import until
+
+from rotonda.checkpoint.postgres import PostgresSaver
+
+
+def test_a_rolling_deploy_hands_runs_over_and_keeps_new_threads_from_old_code(
+    fleet, server, thread, monkeypatch
+):
+    run = start_gated(fleet, thread)
+    leaving = fleet.with_pid(fleet.calls(thread)[-1][1])
+    leaving.process.send_signal(signal.SIGTERM)
+    until(lambda: "Stopping" in leaving.log)
+    (fleet.folder / thread).touch()
+    assert server.join(run)["log"] == fleet.nodes(thread) == ["check", "gated", "pay"]
+    assert fleet.calls(thread)[-1][1] != leaving.pid
+    assert leaving.process.wait(30) == 0
+    assert [name for name, _, _ in events_of(server, run)].count("gap") == 0
+
+    [old], thread = fleet.alive(), f"{thread}-versioned"
+    monkeypatch.setenv("FLEET_FOLDER", str(fleet.folder))
+    builder = runpy.run_path(PROJECT / "fleet_graphs.py")["versioned"].builder
+    with PostgresSaver(fleet.db) as saver:
+        newer = builder.compile(saver, name="versioned", version=2)
+        asyncio.run(newer.ainvoke({"amount": 1}, {"configurable": {"thread_id": thread}}))
+    run = server.run(thread, "versioned", command={"resume": "yes"}).json()
+    until(lambda: "needs version 2" in old.log)
+    new = fleet.worker(FLEET_VERSION="2")
+    assert server.join(run)["decision"] == "yes"
+    assert fleet.calls(thread)[-1] == ("pay", new.pid)
+
+
+def test_a_run_accepted_while_temporal_is_down_starts_once_it_is_back(fleet, server, thread):
+    fleet.temporal.stop(crash=True)
+    try:
+        run = server.run(thread, "steps", input={}).json()
+    finally:
+        fleet.temporal.start()
+    assert server.join(run)["log"] == ["check", "gated", "pay"]
+
+
+def test_every_approval_ends_right_under_chaos(fleet):
+    approvals_under_chaos(fleet, count=30, at_once=12)
