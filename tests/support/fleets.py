@@ -122,8 +122,8 @@ def events_of(server, run, after="-1"):
                 fields = {}
 
 
-def start_gated(fleet, thread, **body):
+def start_gated(fleet, thread, graph="steps", **body):
     """A run that is now in its second node, until the file that is named as its thread exists."""
-    run = fleet.servers[0].run(thread, "steps", input={"gate": thread}, **body).json()
+    run = fleet.servers[0].run(thread, graph, input={"gate": thread}, **body).json()
     until(lambda: "gated" in fleet.nodes(thread))
     return run

@@ -21,7 +21,10 @@ from rotonda.cli._serve import config_option, explained, graphs_argument, task_q
 @click.option("--temporal", required=True, envvar="TEMPORAL_ADDRESS", show_envvar=True, metavar="HOST:PORT")
 @click.option("--db", required=True, envvar="ROTONDA_DB", show_envvar=True, metavar="URL", help="PostgreSQL.")
 @task_queue_option
-@click.option("--slots", default=100, show_default=True, type=click.IntRange(1), help="Runs at a time.")
+@click.option("--queue", metavar="NAME", help="Run only the nodes that were added with this queue=.")
+@click.option(
+    "--slots", default=100, show_default=True, type=click.IntRange(1), help="Runs or nodes at a time."
+)
 @click.option(
     "--drain-seconds", default=25.0, show_default=True, help="How long a stop waits for running nodes."
 )
@@ -31,6 +34,7 @@ def worker(
     temporal: str,
     db: str,
     task_queue: str,
+    queue: str | None,
     slots: int,
     drain_seconds: float,
 ) -> None:
@@ -57,7 +61,7 @@ def worker(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await _worker.work(services, temporal, task_queue, stop)
+        await _worker.work(services, temporal, task_queue, queue, stop)
 
     with explained(_worker.UnreachableError):
         asyncio.run(until_stopped())
@@ -69,7 +73,12 @@ def worker(
 @config_option
 @click.option("--port", default=2024, show_default=True, type=click.IntRange(1, 65535), help="The server's.")
 @click.option("--workers", default=2, show_default=True, type=click.IntRange(1, 16))
-def fleet(targets: tuple[str, ...], config: str | None, port: int, workers: int) -> None:
+@click.option(
+    "--queue", "queues", multiple=True, metavar="NAME", help="Add a worker for nodes with this queue=."
+)
+def fleet(
+    targets: tuple[str, ...], config: str | None, port: int, workers: int, queues: tuple[str, ...]
+) -> None:
     """Start PostgreSQL, Temporal, a server and workers on this machine, to try a fleet.
 
     Ctrl-C stops them all, and deletes their data.
@@ -82,9 +91,15 @@ def fleet(targets: tuple[str, ...], config: str | None, port: int, workers: int)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
     project = [*targets, *(["--config", config] if config else [])]
-    with explained(FleetError), suppress(KeyboardInterrupt), local_fleet(project, port, workers) as parts:
+    with (
+        explained(FleetError),
+        suppress(KeyboardInterrupt),
+        local_fleet(project, port, [*[None] * workers, *queues]) as parts,
+    ):
         click.echo(f"Server      {parts.url}\nTemporal    {parts.temporal} (its pages: {parts.temporal_ui})")
         click.echo(f"PostgreSQL  {parts.db}")
+        if parts.made_up_key:
+            click.echo(f"To read it  export ROTONDA_ENCRYPTION_KEY={parts.made_up_key}")
         for name in [name for name in parts.processes if name.startswith("Worker")]:
             click.echo(f"{name:12}process {parts.processes.pop(name).pid}")  # the fleet outlives a killed one
         parts.wait_until(lambda: False, math.inf)

@@ -65,6 +65,7 @@ class NodePlan:
     handler: NodePlan | None = None  # takes the task over when the node fails
     is_handler: bool = False
     metadata: Mapping[str, Any] | None = None
+    queue: str | None = None  # where a fleet runs it; the engine pays no heed
     max_visits: int | None = None
     on_max_visits: str | None = None  # a node or END
     place: Place | None = None  # where the user added it

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 
 from rotonda.fleet import _events
-from rotonda.fleet._tables import create_tables
+from rotonda.fleet._tables import prepare_database
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import CRON, RUN, TIMER
@@ -30,7 +30,7 @@ class TemporalDispatcher:
         self._services = services
         self._watch = Watch(services, _POLL_SECONDS)
         self.temporal = await Temporal.connect(self._address, self._task_queue, lazy=self._lazy)
-        await create_tables(services)
+        await prepare_database(services)
 
     async def stop(self) -> None:
         self._watch.close()

@@ -23,15 +23,14 @@ _GATHER_SECONDS = 0.02
 _PER_ATTEMPT = 2**40
 _PAGE = 16
 
-_ADD = """
-    INSERT INTO @fleet_events SELECT run_id, ?, ?, ? FROM @server_runs WHERE run_id = ? AND attempt = ?
-    ON CONFLICT DO NOTHING"""
-_TRIM = "DELETE FROM @fleet_events WHERE run_id = ? AND last <= ?"
-_AFTER = f"SELECT last, batch FROM @fleet_events WHERE run_id = ? AND last > ? ORDER BY last LIMIT {_PAGE}"
-_LAST = "SELECT coalesce(max(last), 0) FROM @fleet_events WHERE run_id = ?"
+# A source is the id of a run, or of a placed node's call.
+_ADD = "INSERT INTO @fleet_events SELECT ?, ?, ?, ? FROM {} = ? AND attempt = ? ON CONFLICT DO NOTHING"
+_TRIM = "DELETE FROM @fleet_events WHERE source = ? AND last <= ?"
+_AFTER = f"SELECT last, batch FROM @fleet_events WHERE source = ? AND last > ? ORDER BY last LIMIT {_PAGE}"
+_LAST = "SELECT coalesce(max(last), 0) FROM @fleet_events WHERE source = ?"
 _EXPIRE = f"""
-    DELETE FROM @fleet_events e WHERE stored_at < ? AND NOT EXISTS (
-        SELECT 1 FROM @server_runs r WHERE r.run_id = e.run_id AND ({ACTIVE} OR updated_at > ?))"""
+    DELETE FROM @fleet_events WHERE stored_at < ? AND NOT EXISTS (
+        SELECT 1 FROM @server_runs WHERE run_id = source AND ({ACTIVE} OR updated_at > ?))"""
 
 
 def _position(event_id: str) -> int | None:
@@ -42,10 +41,13 @@ def _position(event_id: str) -> int | None:
 class Relay:
     """Stores the events of one attempt. The run never waits for it, and a superseded attempt adds nothing."""
 
-    def __init__(self, services: Services, run: Run) -> None:
+    def __init__(self, services: Services, source: str, attempt: int, row: str) -> None:
+        """`row` says where the source's latest attempt is stored, as in `@server_runs WHERE run_id`."""
         self._services = services
-        self._run = run
-        self._log = EventLog(str(run.attempt), services.settings.stream_buffer_bytes)
+        self._source = source
+        self._attempt = attempt
+        self._add = _ADD.format(row)
+        self._log = EventLog(str(attempt), services.settings.stream_buffer_bytes)
         self._stored: deque[tuple[int, int]] = deque()  # the last position and size of each batch
         self._size = 0
         self._closing = asyncio.get_running_loop().create_future()
@@ -64,12 +66,12 @@ class Relay:
                 try:
                     await self._services.call(self._store, events)
                 except StorageError as error:
-                    log.warning("Events of run %s were dropped: %s", self._run.run_id, error)
+                    log.warning("Events of %s were dropped: %s", self._source, error)
             if sum(len(event.data) for event in batch) < 2**15:
                 await asyncio.wait([self._closing], timeout=_GATHER_SECONDS)
 
     def _store(self, events: list[Event]) -> None:
-        services, run, last = self._services, self._run, _position(events[-1].id or "") or 0
+        services, source, last = self._services, self._source, _position(events[-1].id or "") or 0
         batch = services.vault.close("", {"events": [(name, data.decode()) for name, data, _ in events]})
         self._stored.append((last, len(batch)))
         self._size += len(batch)
@@ -77,9 +79,9 @@ class Relay:
         while self._size > services.settings.stream_buffer_bytes and len(self._stored) > _PAGE:
             position, size = self._stored.popleft()
             self._size -= size
-            trimmed = [(run.run_id, position)]
-        added = [(last, time.time(), batch, run.run_id, run.attempt)]
-        services.db.write([(_ADD, added), (_TRIM, trimmed)], synced=False)
+            trimmed = [(source, position)]
+        added = [(source, last, time.time(), batch, source, self._attempt)]
+        services.db.write([(self._add, added), (_TRIM, trimmed)], synced=False)
 
 
 async def follow(
@@ -93,25 +95,32 @@ async def follow(
         elif seen is None or seen > last:
             yield [gap("unknown_id" if last else "expired")]
             seen = 0
-    elif run.attempt and not run.is_active and not await services.call(_read, services, run, 0):
+    elif run.attempt and not run.is_active and not await services.call(_read, services, run.run_id, 0):
         yield [gap("expired")]
-    position, is_active = seen or 0, True
+    async for batch in tail(services, watch, run.run_id, seen or 0, idle):
+        yield batch
+
+
+async def tail(
+    services: Services, watch: Watch, source: str, seen: int, idle: float | None
+) -> AsyncIterator[list[Event]]:
+    """The events after a position until their source ends, and an empty list after `idle` seconds of none."""
+    is_active = True
     while is_active:
-        is_active = await watch.until(run.run_id, lambda now: now.last_event > position, idle)  # noqa: B023
-        silent = is_active
-        while pages := await services.call(_read, services, run, position):
-            for position, batch in pages:  # noqa: B007
+        is_active = is_silent = await watch.until(source, lambda now: now.last_event > seen, idle)  # noqa: B023
+        while pages := await services.call(_read, services, source, seen):
+            for _, batch in pages:
                 yield batch
-            silent = False
+            seen, is_silent = pages[-1][0], False
             if len(pages) < _PAGE:
                 break
-        if silent:
+        if is_silent:
             yield []
 
 
-def _read(services: Services, run: Run, seen: int) -> list[tuple[int, list[Event]]]:
+def _read(services: Services, source: str, seen: int) -> list[tuple[int, list[Event]]]:
     pages = []
-    for last, text in services.query(_AFTER, [run.run_id, seen]):
+    for last, text in services.query(_AFTER, [source, seen]):
         stored = services.vault.open("", text)["events"]
         first = last - len(stored) + 1
         batch = [] if first <= seen + 1 or first % _PER_ATTEMPT == 1 else [gap("expired")]

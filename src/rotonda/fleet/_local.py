@@ -37,6 +37,7 @@ class LocalFleet:
     db: str = ""
     temporal: str = ""
     temporal_ui: str = ""
+    made_up_key: str = ""
     processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
 
     def launch(self, name: str, command: Sequence[object], *, quiet: bool = False, **options: Any) -> None:
@@ -66,8 +67,8 @@ class LocalFleet:
 
 
 @contextmanager
-def local_fleet(project: Sequence[str], port: int, workers: int) -> Iterator[LocalFleet]:
-    """`project` is the arguments that name the graphs. Nothing outlives the block, its data included."""
+def local_fleet(project: Sequence[str], port: int, queues: Sequence[str | None]) -> Iterator[LocalFleet]:
+    """`project` is the arguments that name the graphs, and each of `queues` gets a worker. No data is kept."""
     initdb, temporal = _find("initdb").resolve(), _find("temporal")
     if _listens(port):
         raise FleetError(f"Port {port} is in use. Choose another with --port.")
@@ -78,12 +79,14 @@ def local_fleet(project: Sequence[str], port: int, workers: int) -> Iterator[Loc
         # Settings for another Temporal, such as its API key, do not apply to this one.
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
         env.update(ROTONDA_DB=fleet.db, TEMPORAL_CONFIG_FILE=os.devnull)
-        env.setdefault("ROTONDA_ENCRYPTION_KEY", token_hex(16))  # so that credentials reach the workers
+        if not env.get("ROTONDA_ENCRYPTION_KEY"):  # without one, credentials cannot reach the workers
+            env["ROTONDA_ENCRYPTION_KEY"] = fleet.made_up_key = token_hex(16)
         rotonda, shared = [sys.executable, "-m", "rotonda"], [*project, "--temporal", fleet.temporal]
         fleet.launch("The server", [*rotonda, "serve", *shared, "--port", port], env=env)
         fleet.wait_until(lambda: _listens(port))
-        for number in range(1, workers + 1):
-            fleet.launch(f"Worker {number}", [*rotonda, "worker", *shared], env=env)
+        for number, queue in enumerate(queues, 1):
+            placed = ["--queue", queue] if queue else []
+            fleet.launch(f"Worker {number}", [*rotonda, "worker", *shared, *placed], env=env)
         fleet.url = f"http://{_HOST}:{port}"
         yield fleet
 

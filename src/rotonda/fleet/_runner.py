@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from temporalio import activity
 
 from rotonda import _sql
+from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.engine._versions import rank
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
 from rotonda.fleet._events import Relay
+from rotonda.fleet._placing import Placement
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import RUN, TIMER
@@ -23,6 +27,8 @@ from rotonda.server._data.table import Where
 from rotonda.server._event_log import gap
 from rotonda.server._graph_loop import GraphLoop
 from rotonda.server._services import Services, log
+
+T = TypeVar("T")
 
 AT_ONCE = 0.0
 UNLESS_NUDGED = 30.0  # seconds; whatever is being waited for sends a nudge when it ends
@@ -35,6 +41,21 @@ def next_in_line(sql: _sql.Run, thread_id: str) -> Run | None:
     return next(iter(runs.select(sql, due, "status DESC, start_at", 1)), None)
 
 
+async def unless(
+    overruled: Awaitable[object], ended: asyncio.Future[T], interrupt: Callable[[], object]
+) -> T:
+    """The result of launched work, which is interrupted if it is overruled first, or if this is cancelled."""
+    watching: asyncio.Future[Any] = asyncio.ensure_future(overruled)
+    try:
+        await asyncio.wait([ended, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        watching.cancel()
+        if not ended.done():
+            interrupt()
+            await asyncio.wait([ended])
+    return ended.result()
+
+
 class Runner:
     def __init__(self, services: Services, temporal: Temporal) -> None:
         self._services = services
@@ -43,6 +64,8 @@ class Runner:
         self._graph_loop = GraphLoop()
         self._controls: set[RunControl] = set()
         self._draining = False
+        self._placement = Placement(services, temporal)
+        FOR_EVERY_RUN[__name__] = lambda input: self._placement
 
     def drain(self) -> None:
         self._draining = True
@@ -50,6 +73,8 @@ class Runner:
             control.request_drain()
 
     def close(self) -> None:
+        del FOR_EVERY_RUN[__name__]
+        self._placement.watch.close()
         self._watch.close()
         self._graph_loop.close()
 
@@ -65,14 +90,13 @@ class Runner:
         elif run.is_active:
             if (early := run.start_at - time.time()) > 0:
                 return early
-            if reason := await self._why_not_here(run, thread and thread.version):
+            version = thread.version if thread else None
+            if reason := await self._why_not_here(run, version):
                 log.warning("Run %s is left to another worker: %s.", run_id, reason)
                 return min(0.2 - early / 10, 10.0)  # ever more slowly, in case there is none
             if self._draining:
                 return AT_ONCE
-            begun = await services.write(
-                lambda sql: _begin(sql, run, thread and thread.version), synced=False
-            )
+            begun = await services.write(lambda sql: _begin(sql, run, version), synced=False)
             if not isinstance(begun, Run):
                 return begun
             if not await self._carry_out(begun):
@@ -98,7 +122,7 @@ class Runner:
 
     async def _carry_out(self, run: Run) -> bool:
         """Whether it was settled."""
-        relay = Relay(self._services, run)
+        relay = Relay(self._services, run.run_id, run.attempt, "@server_runs WHERE run_id")
         if run.attempt > 1 and activity.info().attempt > 1:  # so the one before did not hand over
             relay.publish(*gap("worker_lost")[:2])
         try:
@@ -120,19 +144,11 @@ class Runner:
         if self._draining:
             control.request_drain()
         work = _execute.attempt(self._services, run, relay.publish, control, lease_owner=run.run_id)
-        ended, interrupt = self._graph_loop.launch(work)
-        overruled = asyncio.create_task(
-            self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
-        )
+        overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
         try:
-            await asyncio.wait([ended, overruled], return_when=asyncio.FIRST_COMPLETED)
+            return await unless(overruled, *self._graph_loop.launch(work))
         finally:
             self._controls.discard(control)
-            overruled.cancel()
-            if not ended.done():
-                interrupt()
-                await asyncio.wait([ended])
-        return ended.result()
 
     async def _settle(self, run: Run, outcome: _execute.Outcome | None) -> bool:
         services = self._services

@@ -10,8 +10,11 @@ TABLES = Tables(
     1,
     [
         """CREATE TABLE @fleet_events (
-            run_id TEXT NOT NULL, last BIGINT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
-            batch TEXT NOT NULL, PRIMARY KEY (run_id, last))""",
+            source TEXT NOT NULL, last BIGINT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
+            batch TEXT NOT NULL, PRIMARY KEY (source, last))""",
+        """CREATE TABLE @fleet_nodes (
+            id TEXT NOT NULL PRIMARY KEY, run_id TEXT NOT NULL, queue TEXT NOT NULL,
+            stored_at DOUBLE PRECISION NOT NULL, attempt BIGINT NOT NULL, request BYTEA NOT NULL, reply BYTEA)""",
         "CREATE TABLE @fleet_reminders (name TEXT NOT NULL PRIMARY KEY, until DOUBLE PRECISION NOT NULL)",
         """CREATE TABLE @fleet_callers (
             thread_id TEXT NOT NULL, run_id TEXT NOT NULL, task_token BYTEA NOT NULL,
@@ -27,5 +30,7 @@ def require_postgres(db: str) -> None:
         )
 
 
-async def create_tables(services: Services) -> None:
+async def prepare_database(services: Services) -> None:
+    # A machine that freezes or vanishes inside a transaction must not keep its locks.
+    services.transaction_preamble = "SET LOCAL idle_in_transaction_session_timeout = '5s'"
     await services.call(services.db.ensure, TABLES)

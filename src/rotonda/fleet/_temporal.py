@@ -28,8 +28,11 @@ class Temporal:
         config["target_host"] = address
         return cls(await Client.connect(**config, lazy=lazy), task_queue)
 
-    async def nudge(self, kind: str, subject: str) -> None:
-        """Have a worker look at a run, a timer or a cron, whether or not its workflow is open."""
+    def task_queue_for(self, node_queue: str | None) -> str:
+        return f"{self.task_queue}.{node_queue}" if node_queue else self.task_queue
+
+    async def nudge(self, kind: str, subject: str, node_queue: str | None = None) -> None:
+        """Have a worker look at a run, a node, a timer or a cron, whether or not its workflow is open."""
         name = subject
         if not (name.isascii() and name.isprintable() and len(name) <= _LONGEST_NAME):
             name = hashlib.sha256(ascii(subject).encode()).hexdigest()
@@ -37,7 +40,7 @@ class Temporal:
             kind,
             subject,
             id=f"{self.task_queue}/{kind.rpartition('.')[2]}/{name}",
-            task_queue=self.task_queue,
+            task_queue=self.task_queue_for(node_queue),
             task_timeout=timedelta(seconds=4),  # what a frozen worker can cost
             start_signal=NUDGE,
         )

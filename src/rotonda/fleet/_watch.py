@@ -1,4 +1,4 @@
-"""Noticing what other machines do to runs, with one query for all that this process waits for.
+"""Noticing what other machines do to runs or placed nodes, with one query for all that are waited for.
 
 LISTEN would not pass a transaction-mode pooler, and NOTIFY makes commits queue for one lock.
 """
@@ -13,9 +13,13 @@ from typing import NamedTuple
 from rotonda.server._data.schema import ACTIVE
 from rotonda.server._services import Services, log
 
-_PROGRESS = f"""
-    SELECT run_id, attempt, cancel, coalesce((SELECT max(last) FROM @fleet_events e WHERE e.run_id = r.run_id), 0)
+_LAST_EVENT = "coalesce((SELECT max(last) FROM @fleet_events WHERE source = {}), 0)"
+RUNS = f"""
+    SELECT run_id, attempt, cancel, {_LAST_EVENT.format("r.run_id")}
     FROM @server_runs r WHERE run_id = ANY(?) AND {ACTIVE}"""
+NODES = f"""
+    SELECT id, n.attempt, cancel, {_LAST_EVENT.format("n.id")}
+    FROM @fleet_nodes n JOIN @server_runs USING (run_id) WHERE id = ANY(?) AND reply IS NULL AND {ACTIVE}"""
 
 
 class Progress(NamedTuple):
@@ -28,19 +32,20 @@ Test = Callable[[Progress], object]
 
 
 class Watch:
-    def __init__(self, services: Services, seconds: float) -> None:
+    def __init__(self, services: Services, seconds: float, query: str = RUNS) -> None:
         self._services = services
+        self._query = query
         self._seconds = seconds
         self._waiting: dict[asyncio.Future[bool], tuple[str, Test]] = {}
         self._poller: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def until(self, run_id: str, test: Test, seconds: float | None = None) -> bool:
-        """Wait for the run to pass the test, or for the time. False once it is settled, or this is closed."""
+    async def until(self, subject: str, test: Test, seconds: float | None = None) -> bool:
+        """Wait for it to pass the test, or for the time. False once it is settled, or this is closed."""
         if self._closed:
             return False
         news: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting[news] = run_id, test
+        self._waiting[news] = subject, test
         if self._poller is None or self._poller.done():
             self._poller = asyncio.create_task(self._poll())
         try:
@@ -68,9 +73,9 @@ class Watch:
 
     async def _look(self) -> None:
         asked = dict(self._waiting)
-        run_ids = [*{run_id for run_id, _ in asked.values()}]
-        rows = await self._services.call(self._services.query, _PROGRESS, [run_ids])
-        active = {run_id: Progress(*rest) for run_id, *rest in rows}
-        for news, (run_id, test) in asked.items():
-            if (run_id not in active or test(active[run_id])) and self._waiting.pop(news, None):
-                news.set_result(run_id in active)
+        subjects = [*{subject for subject, _ in asked.values()}]
+        rows = await self._services.call(self._services.query, self._query, [subjects])
+        active = {subject: Progress(*rest) for subject, *rest in rows}
+        for news, (subject, test) in asked.items():
+            if (subject not in active or test(active[subject])) and self._waiting.pop(news, None):
+                news.set_result(subject in active)

@@ -15,12 +15,22 @@ from temporalio.worker import Worker
 
 from rotonda.fleet import _callers, _sweep
 from rotonda.fleet._dispatcher import TemporalDispatcher
-from rotonda.fleet._runner import AT_ONCE, UNLESS_NUDGED, Runner
+from rotonda.fleet._nodes import NodeRunner
+from rotonda.fleet._runner import AT_ONCE, UNLESS_NUDGED, Runner, next_in_line
 from rotonda.fleet._temporal import Temporal
-from rotonda.fleet._workflows import CALL, CRON, RUN, TIMER, CronWorkflow, RunWorkflow, TimerWorkflow
+from rotonda.fleet._workflows import (
+    CALL,
+    CRON,
+    NODE,
+    RUN,
+    TIMER,
+    CronWorkflow,
+    NodeWorkflow,
+    RunWorkflow,
+    TimerWorkflow,
+)
 from rotonda.server import _assistants, _schedules
-from rotonda.server._data.schema import ACTIVE, crons, runs
-from rotonda.server._data.table import Where
+from rotonda.server._data.schema import crons
 from rotonda.server._services import Services, log
 
 _HEARTBEAT = timedelta(seconds=1)
@@ -30,7 +40,9 @@ class UnreachableError(RuntimeError):
     """Temporal did not answer when a worker started."""
 
 
-async def work(services: Services, address: str, task_queue: str, stop: asyncio.Event) -> None:
+async def work(
+    services: Services, address: str, task_queue: str, node_queue: str | None, stop: asyncio.Event
+) -> None:
     """Until `stop` is set, and the runs under way have been handed over."""
     services.relays_webhooks = True
     dispatcher = services.dispatcher = TemporalDispatcher(address, task_queue, lazy=False)
@@ -41,17 +53,20 @@ async def work(services: Services, address: str, task_queue: str, stop: asyncio.
     defaults = [_assistants.default_assistant(graph_id) for graph_id in services.graphs.ids]
     await services.write(lambda sql: [_assistants.add(sql, assistant) for assistant in defaults])
     temporal, settings = dispatcher.temporal, services.settings
-    runner = Runner(services, temporal)
+    runner = NodeRunner(services) if node_queue else Runner(services, temporal)
+    activities: dict[str, Callable[[Any], Awaitable[Any]]] = {NODE: runner.advance}
+    if not node_queue:
+        activities = {
+            RUN: runner.advance,
+            TIMER: partial(_wake, services, temporal),
+            CRON: partial(_fire, services),
+            CALL: partial(_callers.call, services, temporal),
+        }
     worker = Worker(
         temporal.client,
-        task_queue=task_queue,
-        workflows=[RunWorkflow, TimerWorkflow, CronWorkflow],
-        activities=[
-            _activity(RUN, runner.advance),
-            _activity(TIMER, partial(_wake, services, temporal)),
-            _activity(CALL, partial(_callers.call, services, temporal)),
-            _activity(CRON, partial(_fire, services)),
-        ],
+        task_queue=temporal.task_queue_for(node_queue),
+        workflows=[RunWorkflow, NodeWorkflow, TimerWorkflow, CronWorkflow],
+        activities=[_activity(name, do) for name, do in activities.items()],
         max_concurrent_activities=settings.max_concurrent_runs,
         max_heartbeat_throttle_interval=_HEARTBEAT * 2,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
@@ -59,7 +74,7 @@ async def work(services: Services, address: str, task_queue: str, stop: asyncio.
         graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),
     )
     async with worker:
-        log.info("Running %s from the task queue %r.", ", ".join(services.graphs.ids), task_queue)
+        log.info("Running %s from the task queue %r.", ", ".join(services.graphs.ids), worker.task_queue)
         sweeping = asyncio.create_task(_keep_sweeping(services, temporal))
         try:
             await stop.wait()
@@ -113,7 +128,7 @@ async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float
         return early
     if thread.graph not in services.graphs:  # another worker may have it
         return None if early < -3600 else min(0.2 - early / 10, UNLESS_NUDGED)
-    if await services.read(runs.count, Where(thread_id=thread_id).add(ACTIVE)):
+    if await services.read(next_in_line, thread_id):
         return UNLESS_NUDGED
     await _schedules.wake_thread(services, thread_id, thread.wake_at)
     return None

@@ -1,6 +1,6 @@
 """All that runs as a Temporal workflow. The fleet's histories hold one id and some delays, never state.
 
-A run, a thread's timer and a cron are followed alike: an activity does what the tables say is due, and
+Runs, placed nodes, timers and crons are followed alike: an activity does what the tables say is due, and
 answers in how many seconds to ask again, or None if nothing is left. So a workflow may be started or nudged
 any number of times. Open workflows replay this code: change its commands only under `workflow.patched`.
 """
@@ -17,7 +17,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 TASK_QUEUE = "rotonda"
-RUN, TIMER, CRON = "rotonda.run", "rotonda.timer", "rotonda.cron"  # each names a workflow and its activity
+# Each names a workflow and its activity.
+RUN, NODE, TIMER, CRON = "rotonda.run", "rotonda.node", "rotonda.timer", "rotonda.cron"
 CALL = "rotonda.call"
 NUDGE = "nudge"
 SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
@@ -57,6 +58,13 @@ class RunWorkflow(_Follower):
     @workflow.run
     async def run(self, run_id: str) -> None:
         await self.follow(run_id)
+
+
+@workflow.defn(name=NODE, sandboxed=False)
+class NodeWorkflow(_Follower):
+    @workflow.run
+    async def run(self, call_id: str) -> None:
+        await self.follow(call_id)
 
 
 @workflow.defn(name=TIMER, sandboxed=False)

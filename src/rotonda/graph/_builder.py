@@ -103,11 +103,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         trace_policy: TracePolicy | None = None,
         max_visits: int | None = None,
         on_max_visits: str | None = None,
+        queue: str | None = None,
         **former_names: Any,
     ) -> Self:
         """Add a node, as `add_node(function)` or `add_node("name", function)`.
 
         After `max_visits` steps in one run, what leads to the node leads to `on_max_visits` instead.
+        In a fleet, a node with a `queue` runs on that queue's workers.
         """
         self._note_change("a node")
         if former_names:
@@ -123,6 +125,10 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             )
         if max_visits is not None or on_max_visits is not None:
             _check_cap(name, max_visits, on_max_visits)
+        if queue is not None and not (
+            isinstance(queue, str) and queue.isprintable() and 0 < len(queue) <= 64
+        ):
+            raise ValueError(f"The queue of {name!r} must be a name of 1 to 64 characters, and is {queue!r}.")
         callee = Callee(action, name)
         declared = None if callee.is_runnable else callee.input_schema(self.schemas)  # a Runnable gets it all
         if input_schema and has_keys(input_schema):  # else it is only the type of what Sends bring
@@ -140,7 +146,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             None if timeout is None else TimeoutPolicy.coerce(timeout),
             trace_policy,
         )
-        spec.place = callers_place()
+        spec.place, spec.queue = callers_place(), queue
         spec.max_visits, spec.on_max_visits = max_visits, on_max_visits and _plain(on_max_visits)
         if error_handler is not None:
             handler = spec.error_handler_node = self._new_name(f"__error_handler__{name}")

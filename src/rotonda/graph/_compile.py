@@ -67,7 +67,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
         )
         node.defer, node.is_handler, node.metadata = spec.defer, spec.is_error_handler, spec.metadata
         node.cache, node.timeout, node.trace = spec.cache_policy, spec.timeout, spec.trace_policy
-        node.place, node.function = spec.place, spec.runnable.function
+        node.place, node.function, node.queue = spec.place, spec.runnable.function, spec.queue
         if spec.max_visits:
             node.max_visits, node.on_max_visits, plan.has_caps = spec.max_visits, spec.on_max_visits, True
         if spec.retry_policy:

@@ -44,3 +44,4 @@ class NodeOptions(TypedDict, total=False):
     trace_policy: TracePolicy | None
     max_visits: int | None
     on_max_visits: str | None
+    queue: str | None

@@ -26,6 +26,7 @@ class NodeSpec:
     is_error_handler: bool = False
     max_visits: int | None = None
     on_max_visits: str | None = None
+    queue: str | None = None
     place: Place | None = None
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:

@@ -160,7 +160,7 @@ def _store(services: Services, order: Order, key: str | None, digest: str | None
         start_at=now + (body.get("after_seconds") or 0),
     )
     try:
-        return run, services.db.transact(lambda sql: _insert(sql, services, order, run, thread, answered))
+        return run, services.transact(lambda sql: _insert(sql, services, order, run, thread, answered))
     except BaseException:
         services.vault.forget(run_id)
         raise

@@ -158,7 +158,7 @@ def _settle(services: Services, run: Run, outcome: Outcome | None, attempt: int 
     # The checkpoints are on disk. Should a power cut undo this, they give the same result again,
     # but only to a server that restarts with its database.
     synced = status != "success" or delivery is not None or attempt is not None
-    if services.db.transact(store, synced=synced):
+    if services.transact(store, synced=synced):
         services.metrics.runs.labels(run.graph_id, status).inc()
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
     return result
@@ -179,7 +179,7 @@ async def tidy(services: Services, run: Run) -> None:
 async def erase_thread(services: Services, thread_id: str) -> None:
     def erase() -> None:
         services.saver.delete_thread(thread_id)
-        services.db.transact(lambda sql: threads.forget(sql, thread_id), synced=False)
+        services.transact(lambda sql: threads.forget(sql, thread_id), synced=False)
 
     await services.call(erase)
     services.vault.forget(f"thread {thread_id}")

@@ -35,6 +35,7 @@ class Services:
     """`db` is a SQLite path, a PostgreSQL URL, or a saver for either."""
 
     dispatcher: Dispatcher  # set by whoever puts the process together
+    transaction_preamble = ""  # a statement
     relays_webhooks = False  # a worker only stores them; a server checks each when it takes and sends it
 
     def __init__(
@@ -85,7 +86,15 @@ class Services:
 
     async def write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
         """Call `work(sql)` in one transaction."""
-        return await self.call(lambda: self.db.transact(work, synced=synced))
+        return await self.call(lambda: self.transact(work, synced=synced))
+
+    def transact(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
+        def whole(sql: _sql.Run) -> T:
+            if self.transaction_preamble:
+                sql(self.transaction_preamble, ())
+            return work(sql)
+
+        return self.db.transact(whole, synced=synced)
 
     def close(self) -> None:
         for close in self._closers:

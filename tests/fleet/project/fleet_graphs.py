@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from rotonda.config import get_config, get_stream_writer
 from rotonda.graph import StateGraph
-from rotonda.types import RetryPolicy, interrupt
+from rotonda.types import RetryPolicy, Send, interrupt
 
 FOLDER = Path(os.environ["FLEET_FOLDER"])
 
@@ -68,7 +68,32 @@ def post(state):
     raise ConnectionError("ledger is closed")
 
 
+def render(part, runtime):
+    began("render")
+    if part == 0 and runtime.execution_info.node_attempt == 1:
+        raise ConnectionError("busy")
+    return {"log": [f"{runtime.context['style']} {part}"]}
+
+
+async def reply(state):
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+
+    return {"decision": (await GenericFakeChatModel(messages=iter(["buenos días"])).ainvoke("hola")).content}
+
+
 expense, steps = line(check, ask, pay), line(check, gated, pay)
 versioned = line(check, ask, pay, version=os.environ.get("FLEET_VERSION", "1"))
 twice = RetryPolicy(max_attempts=2, initial_interval=0.01, jitter=False)
 flaky = StateGraph(State).add_node(post, retry_policy=twice).set_entry_point("post").compile()
+
+asking = StateGraph(State).add_node(ask, queue="gpu").set_entry_point("ask").compile()
+placed = (
+    StateGraph(State)
+    .add_node("asking", asking)
+    .add_node(render, queue="gpu", retry_policy=twice)
+    .set_entry_point("asking")
+    .add_conditional_edges("asking", lambda state: [Send("render", part) for part in range(state["amount"])])
+    .compile()
+)
+placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
+placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")

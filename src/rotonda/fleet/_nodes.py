@@ -1,0 +1,145 @@
+"""Nodes with `queue=`, on a worker of that queue: one call of one node, as a task with no run around it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rotonda._langchain import observe
+from rotonda.checkpoint._codec import encode
+from rotonda.checkpoint._tasks import encode_as
+from rotonda.engine import _meter, _policies
+from rotonda.engine._async_driver import drive
+from rotonda.engine._jobs import Job, SelfCancelled
+from rotonda.engine._run import Run
+from rotonda.engine._streams import Streamer
+from rotonda.engine._task import Task
+from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError
+from rotonda.fleet._events import Relay
+from rotonda.fleet._placing import Mail
+from rotonda.fleet._runner import unless
+from rotonda.fleet._watch import NODES, Watch
+from rotonda.graph import _calls
+from rotonda.server import _execute
+from rotonda.server._data import schema
+from rotonda.server._graph_loop import GraphLoop
+from rotonda.server._graphs import Graph
+from rotonda.server._services import Services, log
+
+_POLL_SECONDS = 0.25
+_LIVE_MODES = {"custom", "messages", "tools"}
+
+_BEGIN = """
+    UPDATE @fleet_nodes SET attempt = attempt + 1 WHERE id = ? AND reply IS NULL
+    RETURNING run_id, attempt, request"""
+_END = "UPDATE @fleet_nodes SET reply = ?, request = '' WHERE id = ? AND reply IS NULL"
+
+
+class _Visitor(Task):
+    """A task that has its identity from the run on another machine."""
+
+    checkpoint_id = namespace = ""
+
+
+class NodeRunner:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._watch = Watch(services, _POLL_SECONDS, NODES)
+        self._graph_loop = GraphLoop()
+
+    def drain(self) -> None:
+        """A node has no step boundary to stop at."""
+
+    def close(self) -> None:
+        self._watch.close()
+        self._graph_loop.close()
+
+    async def advance(self, call_id: str) -> None:
+        services = self._services
+        for run_id, attempt, frame in await services.write(lambda sql: sql(_BEGIN, [call_id]), synced=False):
+            if (run := await services.read(schema.runs.get, run_id)) and run.is_active:
+                await self._answer(run, Mail(services, run.thread_id, call_id), attempt, frame)
+
+    async def _answer(self, run: schema.Run, mail: Mail, attempt: int, frame: bytes) -> None:
+        services = self._services
+        relay = Relay(services, mail.call_id, attempt, "@fleet_nodes WHERE id")
+        try:
+            overruled = self._watch.until(mail.call_id, lambda now: now.attempt != attempt)
+            reply = await unless(
+                overruled, *self._graph_loop.launch(self._reply(run, mail, attempt, frame, relay))
+            )
+        finally:
+            await relay.close()
+        if reply:
+            await services.call(services.db.write, [(_END, [(mail.close(reply), mail.call_id)])])
+
+    async def _reply(self, stored: schema.Run, mail: Mail, attempt: int, frame: bytes, relay: Relay) -> bytes:
+        services, reply = self._services, dict[str, Any]()
+        try:
+            if attempt > services.settings.max_run_attempts:
+                raise RuntimeError(f"This node was cut off {attempt - 1} times, and may be why.")
+            request, call = services.vault.open(stored.run_id, stored.request), mail.open(frame)
+            config = _execute.config_of(stored, request)
+            async with services.graphs.open(stored.graph_id, config) as graph:
+                run = _run_for(graph, call["path"], config, request.get("context"))
+                if modes := {mode.removesuffix("-tuple") for mode in request["stream_mode"]} & _LIVE_MODES:
+                    run.observers = [
+                        Streamer(
+                            run,
+                            modes,
+                            lambda _, mode, data: relay.publish(mode, mail.close_event(data)),
+                            False,
+                        )
+                    ]
+                observe(run, None)
+                await drive(_perform(run, call, reply))
+            return encode_as(reply, f"What node {call['path'][-1]!r} returned")
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, GraphBubbleUp):
+                log.error("A node of run %s failed.", stored.run_id, exc_info=error)
+            reply.update(result=None, pushed=(), error=error)
+        try:
+            return encode(reply)
+        except SerializationError as refusal:
+            return encode(
+                {**reply, "error": RuntimeError(f"{reply['error']!r} (not sent in full: {refusal})")}
+            )
+
+
+def _run_for(root: Graph, path: list[str], config: dict[str, Any], context: Any) -> Run:
+    graph: Graph | None = root
+    for name in path[:-1]:
+        graph = graph and graph._subgraph(name)
+    if graph is None or path[-1] not in graph.plan.nodes:
+        raise LookupError(
+            f"This worker finds no node {'|'.join(path)!r} in {root.name!r}. Deploy a queue's workers first, "
+            "and add a subgraph that has a node with queue= as a node itself."
+        )
+    outer = _calls.prepare(root, config, True, root.plan.output, {"context": context})
+    run = Run(graph, outer.config, None, True)
+    run.user_context, run.store, run.saver = outer.user_context, outer.store, None
+    run.values = {}
+    _meter.install(run, own=True)
+    return run
+
+
+def _perform(run: Run, call: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
+    task_id, slot, checkpoint_id, namespace, number, attempts = call["identity"]
+    task = _Visitor(run, run.plan.nodes[call["path"][-1]], slot, None)
+    task._id, task.checkpoint_id, task.namespace = task_id, checkpoint_id, namespace
+    task.number, task.attempts, task.deadlines = number, attempts, call["deadlines"]
+    task.answers, task.notes = dict(call["answers"]), {"answers": call["answer_notes"]}
+    action = _policies.timed(task) if task.node.timeout else task.node.action
+    try:
+        reply["result"] = yield action, call["input"], task.enter()
+        if task.children:
+            yield from task.children.settle(None)
+    except SelfCancelled as error:
+        raise NodeCancelledError(task.name) from error
+    finally:
+        reply.update(
+            pushed=task.pushed,
+            usage=(task.notes or {}).get("usage"),
+            counted_replies=[*task.counted_replies],
+            unpriced_model=run.meter and run.meter.unpriced_model,
+            refused_answers=[*call["answers"].keys() - (task.answers or {}).keys()],
+        )
