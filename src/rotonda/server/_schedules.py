@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import get_args
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from rotonda.checkpoint._records import Status
 from rotonda.errors import StorageError
 from rotonda.server._accept import Order, accept
 from rotonda.server._access import Reach
@@ -78,6 +80,7 @@ async def fire_all_due(services: Services) -> None:
         with _by_itself(f"Cron {cron.cron_id}"):
             await fire_cron(services, cron)
     due = Where().add("wake_at <= ?", now).among("graph", services.graphs.ids).add(_IDLE, now)
+    due.among("status", get_args(Status))  # the index begins with it; or every sleeping thread would be read
     text = f"SELECT thread_id, wake_at FROM @threads t WHERE {due} ORDER BY wake_at"
     for thread_id, wake_at in await services.call(services.query, text, due.values):
         with _by_itself(f"Thread {thread_id!r}"):
