@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import WORKLOADS, Library
 
 HERE = Path(__file__).parent
-UNITS = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "kB": 1e-3}
+UNITS = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "kB": 1e-3, "commits": 1}
 
 
 def measure_here(name: str, library: str, scale: int) -> None:

@@ -1,0 +1,169 @@
+"""A fleet on one machine: Temporal's development server, PostgreSQL and worker processes. It has no peer.
+
+It needs `temporal` and PostgreSQL's programs on the path, and starts them as the tests do.
+"""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from pathlib import Path
+from statistics import median
+from typing import Any
+from uuid import uuid4
+
+from harness import Library, Row, expect, workload
+
+SLOTS, WAIT_SECONDS, STEPS = 4, 2, 50
+GRAPHS = f"""
+import asyncio, os, pathlib
+from typing_extensions import TypedDict
+from rotonda.checkpoint import _ledger
+from rotonda.graph import END, StateGraph
+
+_ledger.is_dead = lambda holder: False  # as if every worker had a host of its own
+
+class State(TypedDict, total=False):
+    count: int
+    steps: int
+    text: str
+
+async def add(state):
+    return {{"count": state["count"] + 1, "text": os.urandom(500).hex()}}
+
+async def wait(state):
+    await asyncio.sleep({WAIT_SECONDS})
+    return {{"count": 1}}
+
+async def hang_once(state):
+    if not (first := pathlib.Path("first.pid")).exists():
+        first.write_text(str(os.getpid()))
+        await asyncio.sleep(600)
+    return {{"count": 1}}
+
+def single(node):
+    return StateGraph(State).add_node("a", node).set_entry_point("a")
+
+waiting, hanging = single(wait), single(hang_once)
+counting = single(add).add_conditional_edges("a", lambda state: END if state["count"] == state["steps"] else "a")
+"""
+
+
+def on_a_fleet(lib: Library, rows: int, measure: Callable[[Any, Any], Awaitable[list[float]]]) -> list[float]:
+    if lib.name != "rotonda":
+        return [0] * rows
+    sys.path.append(str(Path(__file__).parents[2] / "tests"))
+    from support.fleets import cluster
+
+    (lib.folder / "graphs.py").write_text(GRAPHS)
+    graphs = {name: f"./graphs.py:{name}" for name in ("waiting", "hanging", "counting")}
+    (config := lib.folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
+
+    async def main(made: Any) -> list[float]:
+        async with lib.fleet.Fleet(temporal=made.temporal.address, db=made.db) as client:
+            return await measure(made, client)
+
+    with cluster(lib.folder, config=config) as made:
+        return asyncio.run(main(made))
+
+
+async def run(client: Any, graph: str, steps: int = 1) -> None:
+    run_id = await client.submit(graph, {"count": 0, "steps": steps}, thread_id=str(uuid4()))
+    expect((await client.result(run_id))["count"], steps)
+
+
+async def seconds(job: Awaitable[object]) -> float:
+    began = time.perf_counter()
+    await job
+    return time.perf_counter() - began
+
+
+@workload(
+    Row(f"fleet: time per run that waits {WAIT_SECONDS} s, on 1 worker of {SLOTS} slots", "ms"),
+    Row("fleet: the same on 4 workers", "ms"),
+    Row("fleet: from killing a worker to the end of its run elsewhere", "s"),
+)
+def fleet_workers(lib: Library) -> list[float]:
+    async def measure(made: Any, client: Any) -> list[float]:
+        figures = []
+        for workers in (1, 4):
+            for worker in [made.worker("--slots", str(SLOTS)) for _ in range(workers - len(made.workers))]:
+                worker.ready()
+            for rounds in (1, 5 * lib.scale):  # the first warms up
+                count = workers * SLOTS * rounds
+                took = await seconds(asyncio.gather(*(run(client, "waiting") for _ in range(count))))
+            figures.append(took / count)
+        hanging, first = asyncio.create_task(run(client, "hanging")), lib.folder / "first.pid"
+        while not (first.exists() and first.read_text()):
+            await asyncio.sleep(0.01)
+        made.with_pid(int(first.read_text())).stop()
+        return [*figures, await seconds(hanging)]
+
+    return on_a_fleet(lib, 3, measure)
+
+
+@workload(
+    Row(f"fleet: a run of {STEPS} steps", "ms"),
+    Row("fleet: the same steps as one Temporal activity each", "ms"),
+    Row("fleet: a run of 1 step", "ms"),
+    Row("fleet: write transactions for a run of 5 steps of 1 kB", "commits"),
+    Row("fleet: its write-ahead log", "kB"),
+    Row("fleet: its growth of the database", "kB"),
+)
+def fleet_runs(lib: Library) -> list[float]:
+    async def measure(made: Any, client: Any) -> list[float]:
+        made.worker().ready()
+        long = [await seconds(run(client, "counting", STEPS)) for _ in range(8)]
+        plain = await steps_as_activities(made.temporal.address)
+        short = [await seconds(run(client, "counting")) for _ in range(7)]
+        before, count = database_counters(made.db), 100 * lib.scale
+        for _ in range(count // 10):
+            await asyncio.gather(*(run(client, "counting", 5) for _ in range(10)))
+        costs = [(now - then) / count for then, now in zip(before, database_counters(made.db), strict=True)]
+        return [median(long[1:]), plain, median(short), *costs]
+
+    return on_a_fleet(lib, 6, measure)
+
+
+def database_counters(url: str) -> list[float]:
+    import psycopg
+
+    counters = (
+        "SELECT txid_current(), pg_current_wal_insert_lsn() - '0/0', pg_database_size(current_database())"
+    )
+    with psycopg.connect(url) as connection:
+        return [*map(float, connection.execute(counters).fetchall()[0])]
+
+
+async def steps_as_activities(address: str) -> float:
+    from temporalio import activity, workflow
+    from temporalio.client import Client
+    from temporalio.worker import Worker
+
+    @activity.defn
+    async def add(state: dict[str, Any]) -> dict[str, Any]:
+        return {"count": state["count"] + 1, "text": "ab" * 500}
+
+    client = await Client.connect(address)
+    Steps.run = workflow.run(Steps.run)
+    steps = workflow.defn(sandboxed=False)(Steps)
+
+    async def once() -> None:
+        expect(await client.execute_workflow("Steps", id=str(uuid4()), task_queue="plain"), STEPS)
+
+    async with Worker(client, task_queue="plain", workflows=[steps], activities=[add]):
+        return median([await seconds(once()) for _ in range(4)][1:])
+
+
+class Steps:
+    """Made a workflow only when it is used, so that the other workloads do not need Temporal."""
+
+    async def run(self) -> int:
+        from temporalio import workflow
+
+        state = {"count": 0}
+        for _ in range(STEPS):
+            state = await workflow.execute_activity("add", state, start_to_close_timeout=timedelta(minutes=1))
+        return state["count"]
