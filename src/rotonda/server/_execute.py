@@ -141,7 +141,7 @@ def _settle(services: Services, run: Run, outcome: Outcome | None, attempt: int 
         if not runs.update(sql, this, status=status, updated_at=now, outcome=run.outcome):
             return False
         claims = Where(thread_id=run.thread_id, run_id=run.run_id)
-        if status == "success":
+        if status != "interrupted":  # a run that failed may have taken its answer
             answers.update(sql, claims, settled_at=now)
         else:
             answers.delete(sql, claims)
