@@ -80,11 +80,13 @@ def _seconds_to_show(browser: Any, url: str, parts: dict[str, str]) -> float:
 
 
 @workload(
-    Row("studio: open a thread of 10,000 steps", "ms"), Row("studio: open a list of 100,000 threads", "ms")
+    Row("studio: open a thread of 10,000 steps", "ms"),
+    Row("studio: open a list of 100,000 threads", "ms"),
+    Row("the same, until its total shows", "ms"),
 )
 def studio(lib: Library) -> list[float]:
     if lib.name != "rotonda":
-        return [0, 0]
+        return [0, 0, 0]
     from playwright.sync_api import sync_playwright
 
     steps, threads, database = 10_000 * lib.scale, 100_000 * lib.scale, lib.folder / "runs.db"
@@ -101,5 +103,6 @@ def studio(lib: Library) -> list[float]:
         panes = {".step": str(steps), ".box.current": "count", ".side.added": str(steps)}
         return [
             _seconds_to_show(browser, f"{url}/threads/long", panes),
-            _seconds_to_show(browser, url, {"tbody": "t-49", ".heading": f"{threads:,} threads"}),
+            _seconds_to_show(browser, url, {"tbody": "t-49"}),
+            _seconds_to_show(browser, url, {".heading": f"{threads:,} threads"}),
         ]

@@ -4,9 +4,11 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from support.browsers import Command
+from support.servers import postgres_server
 from support.serving import rotonda, until
 from support.studio_graphs import asking
 
+from rotonda.checkpoint import open_saver
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.server import create_app
 
@@ -67,15 +69,27 @@ def test_the_overview_adds_up_only_the_callers_threads(server, thread):
     assert nodes["write:critique"]["goto"] == {"draft": 2, "__end__": 2}
 
 
-def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secrets(tmp_path):
-    with SqliteSaver(tmp_path / "runs.db") as saver:
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    if request.param == "sqlite":
+        yield str(tmp_path / "runs.db")
+    else:
+        with postgres_server() as postgres:
+            yield postgres.url
+
+
+def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secrets(tmp_path, database):
+    with open_saver(database) as saver:
         graph = asking.copy({"checkpointer": saver})
         graph.invoke(
             {"question": {"token": "hunter2"}, "token": "hunter2"}, {"configurable": {"thread_id": "t"}}
         )
         graph.invoke({"question": "?"}, {"configurable": {"thread_id": "user/7"}})
-    before = (tmp_path / "runs.db").read_bytes()
-    with Command(tmp_path, "studio", "runs.db") as studio:
+    before = [file.read_bytes() for file in tmp_path.glob("*.db")]
+    with Command(tmp_path, "studio", database) as studio:
+        assert studio.post("/threads/count", id_contains="ser/").json() == 1
+        [name] = studio.http.get("/graphs").json()
+        assert studio.http.get("/overview", params={"graph_id": name}).json()["threads"] == {"interrupted": 2}
         for path in ("/approvals", "/threads/t", "/threads/t/history", "/threads/t/trail", "/threads/t/diff"):
             text = studio.http.get(path).text
             assert "********" in text and "hunter2" not in text, path
@@ -83,7 +97,7 @@ def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secr
             node["id"] for node in studio.http.get("/threads/user%2F7/shape").json()["graph"]["nodes"]
         ]
         assert studio.post("/threads/t/continue").status_code == 403
-    assert (tmp_path / "runs.db").read_bytes() == before
+    assert [file.read_bytes() for file in tmp_path.glob("*.db")] == before
 
 
 def test_the_studio_command_makes_no_database(tmp_path):

@@ -54,8 +54,7 @@ function Choice(props: { name: string; any: string; options: string[][] }) {
   );
 }
 
-function Filters() {
-  const graphs = useApi<string[]>(path(["graphs"])).data ?? [];
+function Filters({ graphs }: { graphs: string[] }) {
   return (
     <form class="filters" onSubmit={onSubmit((data) => filterBy({ q: String(data.get("q")) }))}>
       <input
@@ -124,7 +123,12 @@ export function Threads() {
   };
   const page = { sort_by: "updated_at", limit: PAGE + 1, offset: Number(param("offset")), select: THREAD_FIELDS };
   const threads = useApi<Thread[]>(path(["threads", "search"]), { body: { ...filter, ...page }, every: 5000 });
-  const total = useApi<number>(path(["threads", "count"]), { body: filter, every: 15000 });
+  // These read every thread too, so they wait until the rows are there.
+  const graphs = useApi<string[]>(threads.data ? path(["graphs"]) : null).data ?? [param("graph")].filter(Boolean);
+  const total = useApi<number>(threads.data && !threads.stale ? path(["threads", "count"]) : null, {
+    body: filter,
+    every: 15000,
+  });
   return (
     <div class="page stack">
       <div class="heading">
@@ -136,7 +140,7 @@ export function Threads() {
           </Link>
         )}
       </div>
-      <Filters />
+      <Filters graphs={graphs} />
       <div class={classes("card", threads.stale && "stale")}>
         {!threads.data ? (
           <Pending of={threads} />

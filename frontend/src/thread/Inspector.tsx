@@ -86,6 +86,7 @@ function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
           send={(answer) => action.run(() => runOn({ answers: { [approval.id]: answer } }))}
         />
       )}
+      {!mayRun && <p class="muted">To answer here, the server must run this graph and your role must allow it.</p>}
       <Problem error={action.error} />
     </div>
   );

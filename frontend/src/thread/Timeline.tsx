@@ -144,7 +144,7 @@ export function Timeline({ rows, chosen, compared, paging }: Props) {
   });
   const markOf = (row: Row) => (row === compared ? "A" : compared && row === chosen ? "B" : "");
   return (
-    <section class="pane timeline" aria-label="Timeline">
+    <section class={classes("pane timeline", rows.length > 500 && "long")} aria-label="Timeline">
       <div class="pane-head">
         <h2 class="grow">Timeline</h2>
         <IconButton name="left" label="Previous step (↑)" disabled={!at} onClick={() => moveTo(at - 1)} />

@@ -110,6 +110,8 @@ export function trafficOf(visits: [string, Visit][]) {
     if (!visit.escalated) node.left += 1;
     for (const target of visit.goto.length ? visit.goto : ["__end__"]) node.goto[target] = (node.goto[target] ?? 0) + 1;
   });
+  // An entrypoint has no step for its input, and a long thread may not have loaded it.
+  if (!traffic.has("__start__")) traffic.set("__start__", { visits: 1, left: 1, goto: {} });
   return traffic;
 }
 
