@@ -86,6 +86,8 @@ def serve(
 
     Secrets come from the environment: ROTONDA_ADMIN_KEY, ROTONDA_ENCRYPTION_KEY and ROTONDA_WEBHOOK_SECRET.
     """
+    if task_queue != "rotonda" and not temporal:
+        raise click.UsageError("--task-queue is for a fleet, so it needs --temporal.")
     with explained():
         if reload:
             return _restart_on_change(Path(config or "langgraph.json").resolve().parent)
