@@ -66,7 +66,6 @@ def refusal(call, *args):
         (Callable[[], int], int, 1),
         (list[Client], [object()], None),
     ],
-    ids=str,
 )
 def test_a_value_is_held_to_its_type(hint, right, wrong):
     graph = checked({}, TypedDict("Schema", {"key": hint}))
