@@ -100,6 +100,16 @@ def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secr
     assert [file.read_bytes() for file in tmp_path.glob("*.db")] == before
 
 
+def test_a_server_masks_the_secrets_of_a_graph_that_it_does_not_serve(tmp_path):
+    with SqliteSaver(tmp_path / "runs.db") as saver:
+        graph = asking.copy({"checkpointer": saver})
+        graph.invoke({"question": {"token": "hunter2"}}, {"configurable": {"thread_id": "t"}})
+    with TestClient(
+        create_app(db=tmp_path / "runs.db"), "http://localhost", client=("127.0.0.1", 1)
+    ) as client:
+        assert client.get("/approvals").json()[0]["value"] == {"token": "********"}
+
+
 def test_the_studio_command_makes_no_database(tmp_path):
     done = rotonda("studio", "typo.db", cwd=tmp_path)
     assert done.returncode and "There is no database 'typo.db'" in done.stderr

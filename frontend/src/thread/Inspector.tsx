@@ -135,6 +135,9 @@ export function Inspector(props: Props) {
         .map((item) => item.id),
     ),
   );
+  const running = visitsOf([row]).filter(([, visit]) => visit.status === "running");
+  const isBeingWritten = ({ id, text, namespace }: Draft) =>
+    text && !stored.has(id) && (!namespace || running.some(([, visit]) => namespace.includes(visit.id)));
   const noted = visitsOf([row]).filter(
     ([, visit]) => visit.error || visit.pauses.length || visit.goto.length || warningsOf(visit).length,
   );
@@ -152,7 +155,7 @@ export function Inspector(props: Props) {
         )}
       </div>
       <div class="pane-body stack">
-        {isLatest && <Drafts drafts={props.drafts.filter((draft) => draft.text && !stored.has(draft.id))} />}
+        {isLatest && <Drafts drafts={props.drafts.filter(isBeingWritten)} />}
         <Some of={noted}>{([id, visit]) => <Notes key={visit.id} id={id} visit={visit} waiting={waiting} />}</Some>
         {waiting.map((approval) => (
           <Waiting key={approval.id} {...props} approval={approval} />

@@ -15,6 +15,8 @@ const PAGE = 100;
 export interface Draft {
   id: string;
   text: string;
+  /** It ends with the id of the task that writes it, where the stream says so. */
+  namespace: string | undefined;
 }
 
 function withChunk(drafts: Draft[], event: string, data: Json): Draft[] {
@@ -23,7 +25,12 @@ function withChunk(drafts: Draft[], event: string, data: Json): Draft[] {
   if (!isObject(message) || !(isPiece || event === "messages/partial")) return drafts;
   const id = String(message.id);
   const known = drafts.find((draft) => draft.id === id);
-  const draft = { id, text: (isPiece ? (known?.text ?? "") : "") + textOf(message.content) };
+  const about = Array.isArray(data) && isObject(data[1]) ? data[1] : {};
+  const draft = {
+    id,
+    namespace: about.langgraph_checkpoint_ns?.toString(),
+    text: (isPiece ? (known?.text ?? "") : "") + textOf(message.content),
+  };
   return known ? drafts.map((each) => (each === known ? draft : each)) : [...drafts, draft];
 }
 

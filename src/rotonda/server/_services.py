@@ -59,6 +59,7 @@ class Services:
         self.saver.setup()
         self._has_tables = self.db.ensure(TABLES)
         self.threads = all_threads if self._has_tables else library_threads
+        self.learn_secret_keys()
         self._lanes = Lanes(16)  # of its own, so that nodes that block can never use them up
 
     def query(self, text: str, values: Sequence[Any]) -> list[_sql.Row]:
@@ -68,12 +69,13 @@ class Services:
         return [(0,)] if text.startswith("SELECT count") else []
 
     def learn_secret_keys(self) -> None:
-        """A server without the graphs' code has only their stored shapes to tell it what to mask."""
+        """For a graph that is not served here, only its stored shapes tell what to mask."""
         for (digest,) in self.db.query("SELECT digest FROM @shapes", ()):
             if digest not in self._seen_shapes:
                 shape = self.saver.graph_shape(digest) or {}
                 with self._learning:
-                    self.graphs.secret_keys |= frozenset(shape.get("secret", ()))
+                    if shape.get("name") not in self.graphs:
+                        self.graphs.secret_keys |= frozenset(shape.get("secret", ()))
                     self._seen_shapes.add(digest)
 
     async def call(self, work: Callable[..., T], *arguments: Any) -> T:
