@@ -32,7 +32,9 @@ def wait_for_retry(task: Task, error: Exception) -> Job[bool]:
         delay = policy.max_interval
     if (asked := retry_after(error)) is not None:
         if asked > policy.max_interval:
-            add_note(error, f"The server asks for a wait of {asked:g} s, which is over the policy's max_interval.")
+            add_note(
+                error, f"The server asks for a wait of {asked:g} s, which is over the policy's max_interval."
+            )
             return False
         delay = max(delay, asked)
     if policy.jitter:
