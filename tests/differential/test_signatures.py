@@ -16,8 +16,7 @@ NOT_OFFERED = {
     *("attach_branch", "attach_edge", "attach_node", "cache_policy", "retry_policy"),
     *("stream_channels", "stream_channels_asis", "stream_channels_list", "stream_eager", "from_ns"),
     *("config_specs", "get_next_version", "with_allowlist", "cursor", "lock", "pipe", "supports_pipeline"),
-    *("prune", "delete_for_runs", "get_transcript", "get_delta_channel_history"),
-    *("aprune", "adelete_for_runs", "aget_transcript", "aget_delta_channel_history"),
+    *("get_transcript", "get_delta_channel_history", "aget_transcript", "aget_delta_channel_history"),
 }
 REFUSED = (
     "put",
