@@ -6,7 +6,7 @@ from support.serving import until
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Worker
 
-from rotonda.errors import UnknownInterruptError
+from rotonda.errors import ThreadBusyError, UnknownInterruptError
 from rotonda.fleet import Fleet
 from rotonda.remote import RemoteException
 from rotonda.types import Command
@@ -22,7 +22,10 @@ def test_a_python_client_needs_no_server(fleet, thread):
             assert (await client.result(run))["__interrupt__"][0]["value"] == {"amount": 5}
             run = await client.submit("expense", Command(resume="yes"), thread_id=thread)
             assert (await client.result(run))["log"] == ["check", "ask", "pay"]
-            await client.cancel(await client.submit("expense", {}, thread_id=thread, after_seconds=600))
+            later = await client.submit("expense", {}, thread_id=thread, after_seconds=600)
+            with pytest.raises(ThreadBusyError):
+                await client.submit("expense", {}, thread_id=thread, multitask_strategy="reject")
+            await client.cancel(later)
             with pytest.raises(UnknownInterruptError):
                 await client.submit("expense", Command(resume="no"), thread_id=thread)
             with pytest.raises(ValueError, match="no graph 'expenses'"):

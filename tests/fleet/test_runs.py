@@ -113,6 +113,6 @@ def test_the_command_line_reads_what_the_fleet_wrote(fleet, server, thread):
     assert "gated" in json.dumps(json.loads(shown.stdout))
 
 
-def test_a_fleet_refuses_sqlite(tmp_path):
-    refused = rotonda("worker", "--temporal", "127.0.0.1:1", "--db", "runs.db", cwd=tmp_path)
+def test_a_fleet_refuses_sqlite(fleet, tmp_path):
+    refused = rotonda("worker", "--temporal", fleet.temporal.address, "--db", "runs.db", cwd=tmp_path)
     assert (refused.returncode, "one PostgreSQL database" in refused.stderr) == (1, True)

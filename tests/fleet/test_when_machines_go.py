@@ -35,6 +35,16 @@ def test_a_rolling_deploy_hands_runs_over_and_keeps_new_threads_from_old_code(
     assert fleet.calls(thread)[-1] == ("pay", new.pid)
 
 
+def test_a_node_that_outlasts_the_drain_runs_again_elsewhere(fleet, server, thread):
+    run = start_gated(fleet, thread)
+    leaving = fleet.with_pid(fleet.calls(thread)[-1][1])
+    fleet.worker()
+    assert leaving.stop(signal.SIGTERM) == 0
+    (fleet.folder / thread).touch()
+    assert server.join(run)["log"] == ["check", "gated", "pay"]
+    assert fleet.nodes(thread) == ["check", "gated", "gated", "pay"]
+
+
 def test_a_run_accepted_while_temporal_is_down_starts_once_it_is_back(fleet, server, thread):
     fleet.temporal.stop(crash=True)
     try:

@@ -30,8 +30,8 @@ def approvals_under_chaos(cluster, count, at_once):
         while not (calls := cluster.calls(thread)):
             assert time.time() < began + 60 + count, "the fleet stands still"
             time.sleep(0.01)
-        worker = cluster.with_pid(calls[0][1])
-        return worker if worker in cluster.alive() and worker not in cuts else cluster.alive()[-1]
+        whole = [worker for worker in cluster.alive() if worker not in cuts]
+        return next((worker for worker in whole if worker.pid == calls[0][1]), whole[0])
 
     def wreak():
         cuts.append(frozen := busy_worker(threads[count // 10]))

@@ -27,6 +27,8 @@ class Temporal(Server):
         self.command = [find_program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         self.command += ["--port", str(self.port), "--db-filename", "temporal.db"]
         self.command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]
+        for side in ("Read", "Write"):  # on one machine, more partitions only forward to each other
+            self.command += ["--dynamic-config-value", f"matching.numTaskqueue{side}Partitions=1"]
 
     def answers(self):
         with socket.socket() as probe:
@@ -68,6 +70,7 @@ class Cluster:
 
     def worker(self, *flags, **env):
         command = [sys.executable, "-m", "rotonda", "worker", "--db", self.db, *self.flags, *flags]
+        command += ["--drain-seconds", "3"]
         worker = Worker(self.folder / f"worker-{len(self.workers)}.log", command, {**self.env, **env})
         self._stack.callback(worker.stop)
         self.workers.append(worker)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from rotonda.fleet import _events
 from rotonda.fleet._tables import prepare_database
@@ -14,7 +15,10 @@ from rotonda.server._data.schema import Run, runs
 from rotonda.server._dispatch import Event
 from rotonda.server._services import Services, log
 
+Send = Callable[[str, str], Awaitable[None]]
+
 _POLL_SECONDS = 0.02
+_WAIT_SECONDS = 2.0
 
 
 class TemporalDispatcher:
@@ -24,6 +28,7 @@ class TemporalDispatcher:
         self._address = address
         self._task_queue = task_queue
         self._lazy = lazy
+        self._telling: set[asyncio.Task[None]] = set()
 
     async def start(self, services: Services) -> None:
         """What the tables already hold is for the workers' sweep."""
@@ -34,16 +39,18 @@ class TemporalDispatcher:
 
     async def stop(self) -> None:
         self._watch.close()
+        for telling in self._telling:
+            telling.cancel()
 
     async def submit(self, run: Run) -> None:
         self._services.vault.forget(run.run_id)  # what is held in memory cannot reach a worker
-        await self._tell(RUN, run.run_id)
+        await self._tell(self.temporal.start, RUN, run.run_id)
 
     async def cancel(self, run: Run) -> None:
         if run.status == "pending":  # and no worker begins it now
             await _execute.settle(self._services, run, None, lambda name, data: None)
             await _execute.tidy(self._services, run)
-        await self._tell(RUN, run.run_id)
+        await self._tell(self.temporal.nudge, RUN, run.run_id)
 
     async def wait(self, run: Run) -> bytes | None:
         await self._watch.until(run.run_id, lambda now: False)
@@ -57,14 +64,21 @@ class TemporalDispatcher:
             yield [Event("error", _json.encode(_views.run(ended, services.vault)["error"]))]
 
     async def cron_changed(self, cron_id: str) -> None:
-        await self._tell(CRON, cron_id)
+        await self._tell(self.temporal.nudge, CRON, cron_id)
 
     async def thread_changed(self, thread_id: str) -> None:
-        await self._tell(TIMER, thread_id)
+        await self._tell(self.temporal.nudge, TIMER, thread_id)
 
-    async def _tell(self, kind: str, subject: str) -> None:
+    async def _tell(self, send: Send, kind: str, subject: str) -> None:
+        """A slow Temporal holds the caller up only briefly, and is still told."""
+        telling = asyncio.create_task(self._try(send, kind, subject))
+        self._telling.add(telling)
+        telling.add_done_callback(self._telling.discard)
+        await asyncio.wait([telling], timeout=_WAIT_SECONDS)
+
+    async def _try(self, send: Send, kind: str, subject: str) -> None:
         try:
-            await self.temporal.nudge(kind, subject)
+            await send(kind, subject)
         except Exception as error:
             log.warning(
                 "Temporal at %s did not take %s %r, so a worker will pass it on later: %r",

@@ -94,7 +94,7 @@ class Placement(Observer):
         async with self._sending:
             await services.call(store)
             try:
-                await self._temporal.nudge(NODE, mail.call_id, queue)
+                await self._temporal.start(NODE, mail.call_id, queue)
             except Exception as error:
                 log.warning("Temporal did not take node %r, so it is passed on later: %r", task.name, error)
         async for batch in _events.tail(services, self.watch, mail.call_id, 0, None):

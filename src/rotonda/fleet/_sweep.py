@@ -28,7 +28,7 @@ _DROP_CALLS = f"""
     DELETE FROM @fleet_nodes n WHERE NOT EXISTS (SELECT 1 FROM @server_runs WHERE run_id = n.run_id AND {ACTIVE})"""
 _UNHEARD = f"""
     SELECT kind, subject, queue, name FROM (
-        SELECT '{RUN}' AS kind, run_id AS subject, NULL AS queue, run_id || coalesce(cancel, '') AS name
+        SELECT '{RUN}' AS kind, run_id AS subject, NULL AS queue, run_id AS name
         FROM @server_runs WHERE {ACTIVE} AND updated_at < {_NOW} - {SECONDS}
         UNION ALL SELECT '{NODE}', id, queue, id FROM @fleet_nodes
         WHERE reply IS NULL AND stored_at < {_NOW} - {SECONDS}
@@ -47,6 +47,12 @@ async def sweep(services: Services, temporal: Temporal) -> None:
             lambda: services.db.write((), guard=(_REMIND, (chore, seconds)), synced=False)
         )
 
+    async def pass_on(kind: str, subject: str, queue: str | None) -> None:
+        # An open timer may be asleep until a time that no longer holds.
+        await (
+            temporal.nudge(kind, subject) if kind in (TIMER, CRON) else temporal.start(kind, subject, queue)
+        )
+
     if not await is_my_turn("sweep", SECONDS * 0.9):
         return
     if await is_my_turn("expire", 30.0):
@@ -56,8 +62,6 @@ async def sweep(services: Services, temporal: Temporal) -> None:
     give_up = time.monotonic() + SECONDS
     while unheard and time.monotonic() < give_up:
         some, unheard = unheard[:_AT_ONCE], unheard[_AT_ONCE:]
-        await asyncio.gather(
-            *(temporal.nudge(kind, from_text(subject), queue) for kind, subject, queue, _ in some)
-        )
+        await asyncio.gather(*(pass_on(kind, from_text(subject), queue) for kind, subject, queue, _ in some))
         heard = [(name, _AGAIN_SECONDS) for *_, name in some]
         await services.call(lambda rows: services.db.write([(_REMIND, rows)], synced=False), heard)
