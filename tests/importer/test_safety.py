@@ -211,6 +211,7 @@ def test_a_delta_key_needs_the_threads_own_graph(sqlite_database):
         reason(approval("langgraph", None))
 
 
+@pytest.mark.filterwarnings("ignore:The subgraph")
 def test_without_task_paths_only_a_step_with_several_tasks_is_in_the_way(sqlite_database):
     for name in ("nested_subgraphs", "sends", "join_under_way_and_a_deferred_node"):
         write(sqlite_database, name, name)
