@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-NEED_PYTHON_311 = ("deepagents", "genai_prices", "langchain", "langgraph")
+NEED_PYTHON_311 = ("deepagents", "genai_prices", "langchain", "langgraph", "temporalio")
 
 
 class SkipOnImport:
