@@ -19,3 +19,4 @@ class SkipOnImport:
 TESTS = __file__.removesuffix("conftest.py")
 if sys.version_info < (3, 11):
     sys.meta_path.append(SkipOnImport())
+    collect_ignore = ["fleet"]

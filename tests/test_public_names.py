@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,5 +38,7 @@ def test_the_public_names_are_the_promised_ones():
 
 @pytest.mark.parametrize("module", promised())
 def test_each_promised_name_can_be_imported(module):
+    if module == "fleet" and sys.version_info < (3, 11):
+        pytest.skip("Temporal's SDK needs Python 3.11")
     imported = importlib.import_module(f"rotonda.{module}")
     assert [name for name in promised()[module] if not hasattr(imported, name)] == []
