@@ -57,7 +57,7 @@ def test_a_timeout_cancels_the_attempt(kind):
         finally:
             cancelled.append(True)
 
-    graph = one_node(hang, timeout=TimeoutPolicy(**{f"{kind}_timeout": 0.01})).compile()
+    graph = one_node(hang, timeout=TimeoutPolicy(**{f"{kind}_timeout": 0.3})).compile()
     with pytest.raises(NodeTimeoutError) as caught:
         asyncio.run(graph.ainvoke({}))
     assert (caught.value.node, caught.value.kind, cancelled) == ("work", kind, [True])

@@ -134,6 +134,7 @@ class Upkeep:
                 if not may_go():  # a run was quicker
                     return
                 ledger.backend.delete(thread_id, lease.token)
+                ledger.warm.forget(thread_id)
         self._report.deleted.append(thread_id)
 
     def _thin(self, thread_id: str, choose: Callable[[History], set[Address]]) -> None:
@@ -156,6 +157,7 @@ class Upkeep:
                     write_image(lease, after)
                 else:
                     ledger.backend.delete(thread_id, lease.token)
+                    ledger.warm.forget(thread_id)
         (report.rewritten if after.checkpoints else report.deleted).append(thread_id)
         if after.checkpoints:
             report.checkpoints += len(before.checkpoints) - len(after.checkpoints)
