@@ -1,12 +1,10 @@
 """What a workload is, and the few tools that all of them use."""
 
-import gc
 import importlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from types import ModuleType
 from typing import Any
 
@@ -25,6 +23,8 @@ class Workload:
     measure: Callable[["Library"], list[float]]
     rows: tuple[Row, ...]
 
+
+_WINDOW_SECONDS = 1.5  # both libraries are watched for at least this long
 
 WORKLOADS: dict[str, Workload] = {}
 
@@ -64,15 +64,16 @@ def thread(name: object, **settings: Any) -> dict[str, Any]:
     return {"configurable": {"thread_id": str(name)}, "recursion_limit": 10**7, **settings}
 
 
-def timed(job: Callable[[int], Any], repeats: int = 7) -> float:
-    """The median time of `job(round)`, after one round to warm up."""
-    times = []
-    for number in range(repeats + 1):
-        gc.collect()
+def timed(job: Callable[[int], Any], repeats: int = 3) -> float:
+    """The best time of `job(round)`, after a round to warm up. A shared machine's noise only ever adds time."""
+    job(0)
+    times: list[float] = []
+    until = time.perf_counter() + _WINDOW_SECONDS
+    while len(times) < repeats or time.perf_counter() < until:
         began = time.perf_counter()
-        job(number)
+        job(len(times) + 1)
         times.append(time.perf_counter() - began)
-    return median(times[1:])
+    return min(times)
 
 
 def expect(got: Any, wanted: Any) -> None:

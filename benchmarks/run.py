@@ -14,6 +14,7 @@ from pathlib import Path
 from harness import WORKLOADS, Library
 
 HERE = Path(__file__).parent
+LIBRARIES = ("langgraph", "rotonda")
 UNITS = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "kB": 1e-3, "commits": 1}
 
 
@@ -42,8 +43,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="workload", help=f"any of: {', '.join(WORKLOADS)}")
     parser.add_argument("--scale", type=int, default=1, help="multiply the size of each job")
+    parser.add_argument("--only", choices=LIBRARIES, help="measure in this process, and print JSON")
     parser.add_argument(
-        "--only", choices=["rotonda", "langgraph"], help="measure in this process, and print JSON"
+        "--rounds", type=int, default=1, help="take turns this often, and keep the best of each"
     )
     options = parser.parse_args()
     if unknown := set(options.names) - set(WORKLOADS):
@@ -56,7 +58,12 @@ def main() -> None:
     print(f"Python {platform.python_version()}, LangGraph {version('langgraph')}, {os.cpu_count()} cores\n")
     print("| work | LangGraph | Rotonda | ratio | target |\n|---|--:|--:|--:|--:|")
     for name in options.names or WORKLOADS:
-        peers, ours = (measure_apart(name, library, options.scale) for library in ("langgraph", "rotonda"))
+        rounds = [
+            [measure_apart(name, each, options.scale) for each in LIBRARIES] for _ in range(options.rounds)
+        ]
+        peers, ours = (
+            [min(row) for row in zip(*figures, strict=True)] for figures in zip(*rounds, strict=True)
+        )
         for row, peer, own in zip(WORKLOADS[name].rows, peers, ours, strict=True):
             ratio = f"{peer / own:.1f}x" if peer and own else ""
             target = (
