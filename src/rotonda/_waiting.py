@@ -1,16 +1,24 @@
-"""Running a coroutine from code that is not async."""
+"""Crossing between blocking and async code. Sync programs never import asyncio through this file."""
 
-import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
+async def off_loop(function: Callable[..., T], *args: Any) -> T:
+    """Await a call that blocks."""
+    import asyncio
+
+    return await asyncio.to_thread(function, *args)
+
+
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     """`asyncio.run`, which also works where a loop is running, as in a notebook."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
     try:
         asyncio.get_running_loop()
     except RuntimeError:
