@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from rotonda import _clock
 from rotonda._diagnostics import listed, warn
 from rotonda._optional import require
 from rotonda.checkpoint._records import TaskRecord
@@ -60,7 +61,7 @@ def _set_deadline(task: Task, pause: Interrupt, question: Question) -> None:
     earlier = [around.deadlines.get(pause.id) for around in _around(task)]
     pause.deadline = next(filter(None, earlier), None) or _deadlines.moment(question.deadline)
     if question.is_timer:
-        pause.value, pause.is_timer = {"sleep_until": _deadlines.spelled(pause.deadline)}, True
+        pause.value, pause.is_timer = {"sleep_until": _clock.iso(pause.deadline, "seconds")}, True
 
 
 def _without_an_answer(task: Task, question: Question) -> Any:

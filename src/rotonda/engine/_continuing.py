@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rotonda import _clock
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.constants import START
 from rotonda.engine import _answers, _deadlines
@@ -20,8 +21,6 @@ from rotonda.types import Command
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import Thread
     from rotonda.engine._recorder import Recorder
-
-_KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
 
 
 def go_on(run: Run, recorder: Recorder, answers: Mapping[str, Any] | None = None) -> None:
@@ -81,7 +80,7 @@ def resume(
     if not by_id:
         _check_bare_answer(run, recorder, saved, status, [*waiting])
     if waiting and not questions:
-        until = _deadlines.spelled(_deadlines.wake_time(waiting.values()) or 0)
+        until = _clock.iso(_deadlines.wake_time(waiting.values()) or 0, "seconds")
         raise _answers.not_pending(run.thread_id, f"asks nothing: it sleeps until {until}")
     if status == "failed" and not questions:  # the answer may be why it failed, so a new one replaces it
         questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from typing import Any
 
 from rotonda import _clock
@@ -33,10 +33,6 @@ def moment(when: datetime | timedelta | float) -> float:
     return _clock.now() + seconds
 
 
-def spelled(deadline: float) -> str:
-    return datetime.fromtimestamp(deadline, timezone.utc).isoformat(timespec="seconds")
-
-
 def is_due(pause: Interrupt) -> bool:
     return pause.deadline is not None and pause.deadline <= _clock.now()
 
@@ -50,7 +46,7 @@ def refuse_late(thread: str | None, answered: Iterable[Interrupt]) -> None:
         if pause.deadline is not None and is_due(pause):
             raise LateAnswerError(
                 f"Cannot resume: the question of thread {thread!r} had to be answered by "
-                f"{spelled(pause.deadline)}. Nothing was changed. The thread goes on without this answer "
+                f"{_clock.iso(pause.deadline, 'seconds')}. Nothing was changed. The thread goes on without this answer "
                 "when wake_due() is called, or when it is run with None as the input.",
                 interrupt_ids=[pause.id],
             )

@@ -121,9 +121,3 @@ def address(thread: Any, namespace: str, step: Step, checkpoint: str) -> dict[st
 
 def metadata(step: Step) -> Mapping[str, Any]:
     return {"source": step.source, "step": step.number, "parents": dict(step.parents), **step.metadata}
-
-
-def timestamp(seconds: float) -> str:
-    from datetime import datetime, timezone
-
-    return datetime.fromtimestamp(seconds, timezone.utc).isoformat()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rotonda import _clock
 from rotonda._context import task_of
 from rotonda._diagnostics import listed
 from rotonda.checkpoint._ledger import ledger_of
@@ -118,7 +119,7 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
         tuple(name for _, name in waiting) or tuple(name for _, name, _ in scheduled),
         _payloads.address(place.thread_id, place.namespace, step, step.id),
         dict(_payloads.metadata(step)),
-        _payloads.timestamp(step.created),
+        _clock.iso(step.created),
         _payloads.address(place.thread_id, place.namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
         tuple({pause.id: pause for task in tasks for pause in task.interrupts}.values()),

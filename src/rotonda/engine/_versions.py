@@ -39,16 +39,16 @@ class Versions:
 
     @classmethod
     def of(cls, version: Version | None, migrations: Migrations | None) -> Versions | None:
+        current = rank(version)
         ranked = [
             (rank(target), given if isinstance(given, Migration) else Migration(state=given))
             for target, given in (migrations or {}).items()
         ]
-        if any(target > rank(version) for target, _ in ranked):
+        if any(target > current for target, _ in ranked):
             raise ValueError(
                 f"The graph's version is {version!r}, and it has a migration to a later one. Each key of "
                 "migrations= is the version that it upgrades to; give the latest as version=."
             )
-        rank(version)
         return None if version is None else cls(str(version), sorted(ranked, key=lambda entry: entry[0]))
 
     def current_name(self, node: str) -> str:

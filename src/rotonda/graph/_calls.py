@@ -22,6 +22,7 @@ from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.engine._opening import begin
 from rotonda.engine._run import Run
 from rotonda.engine._state import View
+from rotonda.engine._steps import execute
 from rotonda.engine._streams import LIVE_MODES, Namespace, Outbox, Sink, Streamer
 from rotonda.graph import _config
 from rotonda.runtime import RunControl
@@ -93,7 +94,7 @@ def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
     opening = begin(run, input)
     for observer in run.observers:
         opening = observer.around_opening(run, opening)
-    job = run.execute(opening)
+    job = execute(run, opening)
     for observer in run.observers:
         job = observer.around_run(run, job)
     return job

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
+from rotonda import _clock
 from rotonda.checkpoint._records import Saved
 from rotonda.engine import _payloads
 from rotonda.server._data.threads import ThreadView
@@ -95,7 +96,7 @@ def _snapshot(thread_id: str, namespace: str, saved: Saved) -> StateSnapshot:
         tuple(each if isinstance(each, str) else each.node for each in step.next),
         _payloads.address(thread_id, namespace, step, step.id),
         dict(_payloads.metadata(step)),
-        _payloads.timestamp(step.created),
+        _clock.iso(step.created),
         _payloads.address(thread_id, namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
         tuple(pause for task in tasks for pause in task.interrupts),

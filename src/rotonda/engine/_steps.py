@@ -1,0 +1,175 @@
+"""The step loop: run the scheduled tasks, apply their writes, route, commit, and go round again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rotonda._diagnostics import add_note
+from rotonda.constants import START
+from rotonda.engine import _in_place, _loops
+from rotonda.engine._failures import with_short_traceback
+from rotonda.engine._jobs import FLUSH, Job
+from rotonda.engine._perform import perform
+from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
+from rotonda.engine._salvage import keep_what_finished
+from rotonda.engine._schedule import Schedule, advance, slots
+from rotonda.engine._state import Values
+from rotonda.engine._task import Task
+from rotonda.engine._together import run_together
+from rotonda.errors import GraphDrained, GraphInterrupt
+
+
+def execute(run: Run, opening: Job[None]) -> Job[None]:
+    """Take the input, as `opening` does, and run the steps."""
+    try:
+        yield from opening
+        recent: list[Schedule] = []
+        watched_from = run.last_step - _loops.WATCHED_STEPS
+        while run.pauses is None:
+            if run.outbox and run.outbox.events and run.input is None:
+                yield FLUSH
+            if run.number >= watched_from:
+                _near_the_limit(run, recent)
+            if not run.schedule.next:
+                break
+            yield from _superstep(run)
+        if run.recorder:
+            yield from run.recorder.close("done") if run.recorder.touched else run.recorder.release()
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        run.abandoned |= not isinstance(error, Exception)
+        if run.recorder:
+            try:
+                yield from keep_what_finished(run, run.recorder, error)
+            finally:
+                yield from run.recorder.release()
+        run.announce([t for t in run.tasks if t.done or t.paused or t.has_failed])
+        if isinstance(error, Exception) and any(task.failure is error for task in run.tasks):
+            raise with_short_traceback(error)  # noqa: B904
+        raise
+    finally:
+        run.ended = True
+    if run.pauses is not None and run.parent:
+        signal = (run.parent.trunk or run.parent).signal = GraphInterrupt(tuple(run.pauses))
+        raise signal
+
+
+def _superstep(run: Run) -> Job[None]:
+    if run.visits:
+        _loops.check_visits(run.plan, run.visits, run.schedule)
+    tasks = run.tasks = _make_tasks(run)
+    is_input = tasks[0].name == START
+    if run.control.drain_reason is not None and not is_input:
+        raise GraphDrained(run.control.drain_reason)
+    if run.parent:
+        run.check_wanted()
+    todo = [task for task in tasks if not task.done] if run.records else tasks
+    if run.observers:
+        for task in tasks:
+            for observer in run.observers:
+                observer.task_scheduled(task)
+        run.announce([task for task in tasks if task.done])
+        if run.outbox and run.outbox.events and not is_input:
+            yield FLUSH
+
+    alone = len(tasks) == 1
+    if len(todo) == 1 and (is_input or not (run.live or run.graph.step_timeout)):
+        yield from perform(todo[0], alone)
+        if todo[0].failure:
+            raise todo[0].failure
+    elif todo:
+        yield from run_together(run, todo, alone)
+
+    if not alone:  # writes apply by node name, then in the order sent
+        tasks = sorted(tasks, key=lambda task: task.slot[0] == ":")
+    if tasks[0].paused or (not alone and any(task.paused for task in tasks)):
+        yield from _pause(run, tasks)
+    else:
+        yield from _commit(run, tasks)
+
+
+def _make_tasks(run: Run) -> list[Task]:
+    scheduled, nodes = run.schedule.next, run.plan.nodes
+    if len(scheduled) == 1 and type(name := scheduled[0]) is str:
+        tasks = [Task(run, nodes[name], name, None)]
+    else:
+        tasks = [Task(run, nodes[node], slot, send) for slot, node, send in slots(run.plan, scheduled)]
+    if run.continuing:
+        for task in tasks:
+            task.retrying = True
+            if record := run.records.get(task.slot):
+                task.restore(record)
+    if (first := tasks[0]).name == START and first.send and first.writes is None:
+        first.result = run.input
+        first.writes = [write for write in first.send.arg if write[0] != GOTO]
+        first.goto = dict(first.send.arg).get(GOTO, ())
+    return tasks
+
+
+def _commit(run: Run, tasks: Sequence[Task]) -> Job[None]:
+    values = tasks[0].reduced
+    if values is None:
+        values = _apply(run, tasks)
+    schedule = advance(run.plan, run.schedule, tasks)
+    if run.plan.has_caps:
+        run.visits = _loops.counted(run.plan, run.visits, tasks)
+        schedule = _loops.diverted(run.plan, run.visits, schedule)
+    if not schedule.next and run.plan.keys.channels:
+        run.plan.keys.finish(values)
+    at_breakpoint = (run.break_before or run.break_after) and run.is_breakpoint(tasks, schedule)
+    if recorder := run.recorder:
+        ran = [task.record() for task in tasks]
+        if run.records:
+            taken = {task.slot for task in tasks}
+            ran += [record for slot, record in run.records.items() if slot not in taken]
+        run.move_to("loop", values, schedule, ran, {"breakpoint": True} if at_breakpoint else None)
+        if not schedule.next:
+            yield from recorder.close("done")
+        elif at_breakpoint:
+            yield from recorder.close("interrupted")
+        else:
+            yield from recorder.save()
+        if recorder.changed:
+            _in_place.check_step(tasks, ran, recorder.changed)
+    else:
+        run.move_to("loop", values, schedule)
+    if run.shows(tasks):
+        run.shown = values
+    if run.observers:
+        run.announce(tasks)
+        for observer in run.observers:
+            observer.stepped(run, tasks)
+    if at_breakpoint:
+        run.stop_at_breakpoint()
+
+
+def _apply(run: Run, tasks: Sequence[Task]) -> Values:
+    try:
+        return run.plan.keys.apply(run.values, tasks)
+    except Exception as error:
+        if run.recorder:
+            add_note(error, f"Thread {run.thread_id!r} is unchanged since step {run.number}.")
+        raise
+
+
+def _pause(run: Run, tasks: Sequence[Task]) -> Job[None]:
+    finished = [task for task in tasks if task.done]
+    pauses = [*{pause.id: pause for task in run.tasks if task.paused for pause in task.pauses}.values()]
+    if run.shows(finished):
+        run.shown = run.plan.keys.apply(run.values, finished, trial=True)
+    elif run.shown is None and pauses and not run.output.bare:
+        run.shown = run.values
+    if run.recorder:
+        run.note([task for task in tasks if task.paused or not task.announced])
+        yield from run.recorder.close("interrupted", pauses)
+    run.announce(finished)
+    run.pauses = pauses
+    for observer in run.observers:
+        observer.paused(run, [task for task in run.tasks if task.paused])
+
+
+def _near_the_limit(run: Run, recent: list[Schedule]) -> None:
+    recent.append(run.schedule)
+    if run.number >= run.last_step:
+        raise _loops.out_of_steps(run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT), recent)
