@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rotonda.engine._task import Task
 
 
-_ENDED = Context()
+_ENDED = Context()  # a task and its own context hold each other, which would leave both to the collector
 
 
 def perform(task: Task, alone: bool = False) -> Job[None]:
@@ -51,11 +51,8 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
                 task.failure = escalation
             else:
                 task.leave_edges()
-                task.writes, task.goto, task.done = (
-                    [],
-                    checked(task.run.plan, escalation.args, task.name),
-                    True,
-                )
+                task.goto = checked(task.run.plan, escalation.args, task.name)
+                task.writes, task.done = [], True
         except GraphInterrupt as pause:
             task.writes, task.goto, task.signal = None, (), None
             task.paused, task.pauses = True, tuple(pause.args[0])
@@ -65,9 +62,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             if (yield from _recover(task, error)):
                 continue
         task.seconds = time.time() - task.started
-        task.context = (
-            _ENDED  # the task and its context hold each other, which would leave both to the collector
-        )
+        task.context = _ENDED
         return
 
 

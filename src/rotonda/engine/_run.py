@@ -36,17 +36,16 @@ DEFAULT_RECURSION_LIMIT = 10_007
 GOTO = ":goto"  # among an input's writes, where its Command goes
 
 _NOTHING: dict[str, Any] = {}
+_IDLE = Schedule()
 
 
 class Run:
+    # As in `Task`, what every step reads is set in `__init__`, and the rest has its default here.
+
     # Settings, which the caller may replace before the run starts
     durability: Durability = "sync"
     user_context: Any = None
-    observers: Sequence[Observer] = ()
     meter: Meter | None = None
-    attempt_observers: Sequence[Observer] = ()  # those and the meter, which needs no other event
-    outbox: Outbox | None = None  # set if the caller streams
-    live = False  # the caller wants events while a node is still running
     idempotency_key: str | None = None
     busy_timeout: float | None = None
     lease_owner: str | None = None
@@ -57,46 +56,52 @@ class Run:
     # Where it stands
     namespace = ""
     parents: Mapping[str, str] = _NOTHING
-    recorder: Recorder | None = None
-    step: Step | None = None  # the current checkpoint, if there is a checkpointer
-    upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
-    number = -2  # of the current checkpoint
-    last_step = 0  # the highest number that the recursion limit allows
     values: Values
-    schedule = Schedule()
-    visits: _loops.Visits = _NOTHING
-    tasks: Sequence[Task] = ()
-    input: Any = None  # until the step that applies it is committed
+    upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
     command: TaskRecord | None = None  # what the caller's Command added to the current step
     unasked: tuple[str, Any] | None = None
-    continuing = False  # the current step was scheduled by an earlier run
     replay: Mapping[str, str] = _NOTHING  # the checkpoints that the caller named, by namespace
     abandoned = False
     ended = False
-
-    # What it returns
-    shown: Values | None = None  # the state when a key of the output was last written
-    pauses: Sequence[Interrupt] | None = None  # empty at a breakpoint
 
     def __init__(
         self, graph: Program, config: Mapping[str, Any], parent: Task | None, is_async: bool
     ) -> None:
         self.graph = graph
         self.plan = graph.plan
-        self.output: View = graph.plan.output
         self.config = config
         self.configurable: Mapping[str, Any] = config.get("configurable") or _NOTHING
         self.parent = parent
         self.is_async = is_async
         self.context = copy_context()
         self.langchain_config = langchain_config_var()
+
+        self.output: View = graph.plan.output
         self.break_before: Collection[str] = graph.interrupt_before_nodes
         self.break_after: Collection[str] = graph.interrupt_after_nodes
         self.saver = graph.checkpointer
         self.store = graph.store
         self.cache = graph.cache
         self.control = RunControl()
+        self.observers: Sequence[Observer] = ()
+        self.attempt_observers: Sequence[Observer] = ()  # those and the meter, which needs no other event
+        self.outbox: Outbox | None = None  # set if the caller streams
+        self.live = False  # the caller wants events while a node is still running
+
+        self.recorder: Recorder | None = None
+        self.step: Step | None = None  # the current checkpoint, if there is a checkpointer
+        self.number = -2  # of the current checkpoint
+        self.last_step = 0  # the highest number that the recursion limit allows
+        self.schedule = _IDLE
+        self.visits: _loops.Visits = _NOTHING
+        self.tasks: Sequence[Task] = ()
         self.records: dict[str, TaskRecord] = {}  # of the current step's tasks, as far as stored
+        self.input: Any = None  # until the step that applies it is committed
+        self.continuing = False  # the current step was scheduled by an earlier run
+
+        # What it returns
+        self.shown: Values | None = None  # the state when a key of the output was last written
+        self.pauses: Sequence[Interrupt] | None = None  # empty at a breakpoint
 
     @cached_property
     def id(self) -> str:
@@ -137,7 +142,8 @@ class Run:
                 self.step, self.number + 1, source, values, schedule, ran, marks
             )
         self.number += 1
-        self.values, self.schedule, self.tasks, self.input = values, schedule, (), None
+        self.values, self.schedule = values, schedule
+        self.tasks, self.input = (), None
         if self.continuing or self.records:
             self.records, self.unasked, self.command, self.continuing = {}, None, None, False
 

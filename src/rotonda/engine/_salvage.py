@@ -16,7 +16,17 @@ if TYPE_CHECKING:
     from rotonda.engine._task import Task
 
 
-def keep_what_finished(run: Run, recorder: Recorder, error: BaseException) -> Job[None]:
+def salvage(run: Run, error: BaseException) -> Job[None]:
+    run.abandoned |= not isinstance(error, Exception)
+    if run.recorder:
+        try:
+            yield from _keep_what_finished(run, run.recorder, error)
+        finally:
+            yield from run.recorder.release()
+    run.announce([task for task in run.tasks if task.done or task.paused or task.has_failed])
+
+
+def _keep_what_finished(run: Run, recorder: Recorder, error: BaseException) -> Job[None]:
     """Leave the thread so that it goes on from here, without repeating a finished task."""
     is_a_tasks = any(task.failure is error for task in run.tasks)
     if not recorder.touched or (isinstance(error, (StorageError, LeaseLostError)) and not is_a_tasks):

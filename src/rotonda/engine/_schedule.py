@@ -111,7 +111,11 @@ def slots(plan: Plan, scheduled: Sequence[Target]) -> Iterator[tuple[str, str, S
         if isinstance(target, str):
             yield target, target, None
         else:
-            yield (target.node if target.node == plan.entry else f":{index}"), target.node, target
+            yield slot_of(plan, index, target), target.node, target
+
+
+def slot_of(plan: Plan, index: int, send: Send) -> str:
+    return send.node if send.node == plan.entry else f":{index}"
 
 
 def path_of(slot: str) -> tuple[Any, ...]:

@@ -41,20 +41,22 @@ class View:
     model: Callable[..., Any] | None = None  # the dataclass or pydantic model to build
     managed: Mapping[str, Callable[[int], Any]] | None = None
 
-    def plain(self, values: Values) -> Any:
+    def read(self, values: Values, remaining_steps: int = 0, plain: bool = False) -> Any:
+        """If `plain`, a dict stays a dict, and has no managed values."""
         if self.bare:
             return values.get(*self.keys)
         seen = {}
         for key in self.keys:  # before Python 3.12 a comprehension costs a call
             if key in values:
                 seen[key] = values[key]
-        return seen
-
-    def read(self, values: Values, remaining_steps: int = 0) -> Any:
-        seen = self.plain(values)
+        if plain:
+            return seen
         if self.managed:
             seen.update((key, compute(remaining_steps)) for key, compute in self.managed.items())
         return seen if self.model is None else self.model(**seen)
+
+    def plain(self, values: Values) -> Any:
+        return self.read(values, 0, True)
 
 
 @dataclass(slots=True)
@@ -71,8 +73,10 @@ class Keys:
     pure: dict[str, Callable[[Any, list[Any]], list[Any]]] = field(default_factory=dict)
 
     def restore(self, stored: Mapping[str, Any]) -> Values:
-        values = {key: start() for key, start in self.starts.items() if key not in stored}
-        values.update(stored)
+        values = dict(stored)
+        for key, start in self.starts.items():
+            if key not in stored:
+                values[key] = start()
         if self.channels:
             live = values[_CHANNELS] = {}
             for key, template in self.channels.items():
@@ -96,9 +100,15 @@ class Keys:
         A `trial` leaves no trace, even if a reducer works in place. Only a step expires ephemeral keys.
         """
         after = values.copy()
-        if len(writers) == 1 and self._are_plain(writes := writers[0].writes or ()):
-            after.update(writes)
-            return after
+        if len(writers) == 1 and not self.channels:
+            writes = writers[0].writes or ()
+            for key, value in writes:
+                if key in self.reducers or type(value) is Overwrite:
+                    break
+                after[key] = value
+            else:
+                if len(writes) < 2 or len(dict(writes)) == len(writes):
+                    return after  # each write simply replaced a key of its own
         grouped: dict[str, list[Any]] = {}
         for writer in writers:
             for key, value in writer.writes or ():
@@ -129,13 +139,6 @@ class Keys:
                 writer.reject(error)
             raise
         return after
-
-    def _are_plain(self, writes: Sequence[tuple[str, Any]]) -> bool:
-        """Whether each write simply replaces a key of its own."""
-        for key, value in writes:
-            if key in self.reducers or type(value) is Overwrite:
-                return False
-        return not self.channels and (len(writes) < 2 or len(dict(writes)) == len(writes))
 
     def finish(self, values: Values) -> None:
         """Tell the channels of a state that was just made that nothing more is scheduled."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rotonda._diagnostics import add_note
+from rotonda.checkpoint._records import Write
 from rotonda.constants import START
 from rotonda.engine import _in_place, _loops
 from rotonda.engine._failures import with_short_traceback
 from rotonda.engine._jobs import FLUSH, Job
 from rotonda.engine._perform import perform
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
-from rotonda.engine._salvage import keep_what_finished
-from rotonda.engine._schedule import Schedule, advance, slots
+from rotonda.engine._salvage import salvage
+from rotonda.engine._schedule import Schedule, advance, slot_of, slots
 from rotonda.engine._state import Values
 from rotonda.engine._task import Task
 from rotonda.engine._together import run_together
@@ -32,19 +33,31 @@ def execute(run: Run, opening: Job[None]) -> Job[None]:
                 _near_the_limit(run, recent)
             if not run.schedule.next:
                 break
-            yield from _superstep(run)
+
+            tasks = _make_tasks(run)
+            if run.observers:
+                yield from _announce_start(run, tasks)
+            todo = [task for task in tasks if not task.done] if run.records else tasks
+            alone = len(tasks) == 1
+            if len(todo) == 1 and (not (run.live or run.graph.step_timeout) or todo[0].name == START):
+                yield from perform(todo[0], alone)
+                if todo[0].failure:
+                    raise todo[0].failure
+            elif todo:
+                yield from run_together(run, todo, alone)
+
+            if not alone:  # writes apply by node name, then in the order sent
+                tasks = sorted(tasks, key=lambda task: task.slot[0] == ":")
+            if tasks[0].paused or (not alone and any(task.paused for task in tasks)):
+                yield from _pause(run, tasks)
+            else:
+                yield from _commit(run, tasks)
         if run.recorder:
             yield from run.recorder.close("done") if run.recorder.touched else run.recorder.release()
     except GeneratorExit:
         raise
     except BaseException as error:
-        run.abandoned |= not isinstance(error, Exception)
-        if run.recorder:
-            try:
-                yield from keep_what_finished(run, run.recorder, error)
-            finally:
-                yield from run.recorder.release()
-        run.announce([t for t in run.tasks if t.done or t.paused or t.has_failed])
+        yield from salvage(run, error)
         if isinstance(error, Exception) and any(task.failure is error for task in run.tasks):
             raise with_short_traceback(error)  # noqa: B904
         raise
@@ -55,68 +68,58 @@ def execute(run: Run, opening: Job[None]) -> Job[None]:
         raise signal
 
 
-def _superstep(run: Run) -> Job[None]:
+def _make_tasks(run: Run) -> list[Task]:
+    """The tasks of the next step. Raises if the run may not take one."""
+    scheduled, nodes = run.schedule.next, run.plan.nodes
     if run.visits:
         _loops.check_visits(run.plan, run.visits, run.schedule)
-    tasks = run.tasks = _make_tasks(run)
-    is_input = tasks[0].name == START
-    if run.control.drain_reason is not None and not is_input:
-        raise GraphDrained(run.control.drain_reason)
-    if run.parent:
-        run.check_wanted()
-    todo = [task for task in tasks if not task.done] if run.records else tasks
-    if run.observers:
-        for task in tasks:
-            for observer in run.observers:
-                observer.task_scheduled(task)
-        run.announce([task for task in tasks if task.done])
-        if run.outbox and run.outbox.events and not is_input:
-            yield FLUSH
-
-    alone = len(tasks) == 1
-    if len(todo) == 1 and (is_input or not (run.live or run.graph.step_timeout)):
-        yield from perform(todo[0], alone)
-        if todo[0].failure:
-            raise todo[0].failure
-    elif todo:
-        yield from run_together(run, todo, alone)
-
-    if not alone:  # writes apply by node name, then in the order sent
-        tasks = sorted(tasks, key=lambda task: task.slot[0] == ":")
-    if tasks[0].paused or (not alone and any(task.paused for task in tasks)):
-        yield from _pause(run, tasks)
-    else:
-        yield from _commit(run, tasks)
-
-
-def _make_tasks(run: Run) -> list[Task]:
-    scheduled, nodes = run.schedule.next, run.plan.nodes
-    if len(scheduled) == 1 and type(name := scheduled[0]) is str:
-        tasks = [Task(run, nodes[name], name, None)]
-    else:
+    if len(scheduled) > 1:
         tasks = [Task(run, nodes[node], slot, send) for slot, node, send in slots(run.plan, scheduled)]
+    elif isinstance(only := scheduled[0], str):
+        tasks = [Task(run, nodes[only], only, None)]
+    else:
+        tasks = [Task(run, nodes[only.node], slot_of(run.plan, 0, only), only)]
     if run.continuing:
         for task in tasks:
             task.retrying = True
             if record := run.records.get(task.slot):
                 task.restore(record)
-    if (first := tasks[0]).name == START and first.send and first.writes is None:
-        first.result = run.input
-        first.writes = [write for write in first.send.arg if write[0] != GOTO]
-        first.goto = dict(first.send.arg).get(GOTO, ())
+    run.tasks, first = tasks, tasks[0]
+    if first.name == START:
+        if first.send and first.writes is None:
+            _hand_over_input(first, first.send.arg)
+    elif run.control.drain_reason is not None:
+        raise GraphDrained(run.control.drain_reason)
+    if run.parent:
+        run.check_wanted()
     return tasks
 
 
+def _hand_over_input(task: Task, writes: Sequence[Write]) -> None:
+    task.result, task.writes = task.run.input, writes
+    if writes and writes[-1][0] == GOTO:
+        task.writes, task.goto = writes[:-1], writes[-1][1]
+
+
+def _announce_start(run: Run, tasks: Sequence[Task]) -> Job[None]:
+    for task in tasks:
+        for observer in run.observers:
+            observer.task_scheduled(task)
+    run.announce([task for task in tasks if task.done])
+    if run.outbox and run.outbox.events and tasks[0].name != START:
+        yield FLUSH
+
+
 def _commit(run: Run, tasks: Sequence[Task]) -> Job[None]:
-    values = tasks[0].reduced
+    plan, values = run.plan, tasks[0].reduced
     if values is None:
         values = _apply(run, tasks)
-    schedule = advance(run.plan, run.schedule, tasks)
-    if run.plan.has_caps:
-        run.visits = _loops.counted(run.plan, run.visits, tasks)
-        schedule = _loops.diverted(run.plan, run.visits, schedule)
-    if not schedule.next and run.plan.keys.channels:
-        run.plan.keys.finish(values)
+    schedule = advance(plan, run.schedule, tasks)
+    if plan.has_caps:
+        run.visits = _loops.counted(plan, run.visits, tasks)
+        schedule = _loops.diverted(plan, run.visits, schedule)
+    if not schedule.next and plan.keys.channels:
+        plan.keys.finish(values)
     at_breakpoint = (run.break_before or run.break_after) and run.is_breakpoint(tasks, schedule)
     if recorder := run.recorder:
         ran = [task.record() for task in tasks]

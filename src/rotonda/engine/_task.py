@@ -32,10 +32,10 @@ _ONLY_FOR_THE_RUN = ("run_id", "run_name")
 
 
 class Task:
-    # Defaults live on the class, so that a plain step pays only for what it sets.
+    # What a plain step never touches has its default on the class. The rest is set in `__init__`,
+    # because Python finds an attribute faster if the class has none of that name.
 
     # What it is given
-    input: Any = None
     context: Context
     outer_context: Context | None = None  # if it is not the run's
     parent: Task | None = None  # the task that started it with `@task`
@@ -47,27 +47,14 @@ class Task:
     retrying = False  # an earlier attempt or run may have left subgraph checkpoints behind
 
     # What came of it
-    result: Any = None
-    writes: Sequence[Write] | None = None
-    goto: Sequence[Target] = ()
-    done = False
     sent_up: BaseException | None = None  # the signal by which a subgraph gave it its result
     cached = False  # its result comes from an earlier run or the node cache
     cache_key: tuple[tuple[str, ...], str] | None = None
-    paused = False
     pauses: Sequence[Interrupt] = ()
     deadlines: Mapping[str, float | None] = {}  # of the questions that it asked in an earlier run, by id
-    failure: BaseException | None = None  # what stopped it in this run
     error: BaseException | None = None  # its latest error in any run, for the history
     refused_answer: Exception | None = None
-    reduced: Values | None = None  # the step's resulting state, if its router already needed it
-    pushed: Sequence[Write] = ()
-    signal: BaseException | None = None  # a pause that was raised in it, and has not come out
-    children: Children | None = None
     announced = False
-    started = 0.0
-    seconds = 0.0
-    attempts = 0
     last_progress = 0.0
     notes: dict[str, Any] | None = None
     counted_replies: Collection[str] = ()  # the ids of the messages whose usage LangChain reported
@@ -86,6 +73,19 @@ class Task:
         self.step: Step | None = run.step
         self.number = run.number + 1
         self.values = run.values
+        self.input: Any = None
+
+        self.result: Any = None
+        self.writes: Sequence[Write] | None = None
+        self.pushed: Sequence[Write] = ()
+        self.goto: Sequence[Target] = ()
+        self.done = self.paused = False
+        self.failure: BaseException | None = None  # what stopped it in this run
+        self.signal: BaseException | None = None  # a pause that was raised in it, and has not come out
+        self.reduced: Values | None = None  # the step's resulting state, if its router already needed it
+        self.children: Children | None = None
+        self.started = self.seconds = 0.0
+        self.attempts = 0
 
     def __deepcopy__(self, memo: Any) -> Task:
         return self  # programs copy their config

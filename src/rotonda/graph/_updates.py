@@ -34,19 +34,19 @@ class UpdateReader:
         self._key_set = frozenset(keys.writable)
         self._conversations = {key for key, reducer in keys.reducers.items() if keeps_messages(reducer)}
         self._input_keys = input_keys
+        self._input_key_set = frozenset(input_keys)
         self._defaults = defaults
         self._is_bare = ROOT in self._keys
         self._is_plain = not (self._is_bare or self._conversations)
 
     def result(self, result: Any, node: NodePlan) -> Parsed:
-        if type(result) is dict and self._is_plain:
-            keys = self._keys
-            if self._key_set.issuperset(result):
-                return [*result.items()], ()
-            return [write for write in result.items() if write[0] in keys], ()
+        if type(result) is dict and self._is_plain and self._key_set.issuperset(result):
+            return [*result.items()], ()
         return self._parse(result, node.name, self._keys)
 
     def input(self, given: Any) -> Parsed:
+        if type(given) is dict and self._is_plain and self._input_key_set.issuperset(given):
+            return [*given.items()], ()
         if isinstance(given, Command):
             if given.graph == Command.PARENT:
                 raise InvalidUpdateError(
