@@ -18,7 +18,7 @@ from rotonda.engine._plan import NodePlan, Plan
 from rotonda.engine._policies import cache_namespace, sync_timeout_error
 from rotonda.engine._state import Keys, View
 from rotonda.errors import InvalidUpdateError
-from rotonda.graph._builder import renamed_arguments
+from rotonda.graph._arguments import renamed_arguments
 from rotonda.graph._callee import Callee, arguments, injected_parameters, is_async, name_of, sync_call_error
 from rotonda.graph._compile import retry_policies
 from rotonda.graph._compiled import CompiledGraph

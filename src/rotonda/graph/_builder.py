@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
@@ -10,16 +9,25 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 
 from typing_extensions import Self, Unpack
 
-from rotonda._diagnostics import brief, did_you_mean, warn
+from rotonda._diagnostics import did_you_mean, warn
 from rotonda._places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
-from rotonda.constants import END, INTERRUPT, START
+from rotonda.constants import END, START
 from rotonda.engine._versions import Migrations, Versions
+from rotonda.graph._arguments import (
+    check_cap,
+    check_queue,
+    edge_starts,
+    names,
+    new_name,
+    plain,
+    renamed_arguments,
+)
 from rotonda.graph._callee import Callee, name_of
 from rotonda.graph._checks import Finding, broken_references, enforce
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
-from rotonda.graph._schema import Schema, has_keys, read_schema
+from rotonda.graph._schema import Schema, has_keys, read_schema, same_behaviour
 from rotonda.graph._specs import BranchSpec, NodeDefaults, NodeSpec
 from rotonda.types import All, CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, TracePolicy
 from rotonda.typing import ContextT, InputT, OutputT, StateT
@@ -32,8 +40,6 @@ if TYPE_CHECKING:
 
 Timeout = float | timedelta | TimeoutPolicy | None
 PathMap = Mapping[Any, str] | Sequence[str] | None
-
-_RESERVED = (START, END, INTERRUPT, "__input__", "__copy__", "__metadata__")
 
 
 class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
@@ -118,17 +124,15 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             input_schema = input_schema or renamed.get("input_schema")
         if not isinstance(node, str):
             node, action = name_of(node), node
-        name = self._new_name(node)
+        name = new_name(node, self.nodes)
         if action is None:
             raise RuntimeError(
                 f"Node {name!r} has nothing to run. Give its function too: add_node({name!r}, function)."
             )
         if max_visits is not None or on_max_visits is not None:
-            _check_cap(name, max_visits, on_max_visits)
-        if queue is not None and not (
-            isinstance(queue, str) and queue.isprintable() and 0 < len(queue) <= 64
-        ):
-            raise ValueError(f"The queue of {name!r} must be a name of 1 to 64 characters, and is {queue!r}.")
+            check_cap(name, max_visits, on_max_visits)
+        if queue is not None:
+            check_queue(name, queue)
         callee = Callee(action, name)
         declared = None if callee.is_runnable else callee.input_schema(self.schemas)  # a Runnable gets it all
         if input_schema and has_keys(input_schema):  # else it is only the type of what Sends bring
@@ -147,9 +151,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             trace_policy,
         )
         spec.place, spec.queue = callers_place(), queue
-        spec.max_visits, spec.on_max_visits = max_visits, on_max_visits and _plain(on_max_visits)
+        spec.max_visits, spec.on_max_visits = max_visits, on_max_visits and plain(on_max_visits)
         if error_handler is not None:
-            handler = spec.error_handler_node = self._new_name(f"__error_handler__{name}")
+            handler = spec.error_handler_node = new_name(f"__error_handler__{name}", self.nodes)
             self.nodes[handler] = NodeSpec(
                 Callee(error_handler, handler), schema, is_error_handler=True, place=spec.place
             )
@@ -158,20 +162,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     def add_edge(self, start_key: str | Sequence[str], end_key: str) -> Self:
         """Run `end_key` after `start_key`. Given a list, it waits for all of those."""
         self._note_change("an edge")
-        starts = (start_key,) if isinstance(start_key, str) else start_key
-        if not isinstance(starts, (list, tuple, set)) or not isinstance(end_key, str):
-            raise ValueError(
-                f"add_edge() takes the names of nodes, and got {brief(start_key)} and {brief(end_key)}. "
-                "For several targets, call it once for each."
-            )
-        if END in starts:
-            raise ValueError(
-                f"END cannot be a start node: nothing runs after it. Did you swap it with {end_key!r}?"
-            )
-        if end_key == START:
-            raise ValueError("START cannot be an end node. To loop back, name the graph's first node.")
+        starts = edge_starts(start_key, end_key)
         if isinstance(start_key, str):
-            self.edges.add(edge := (_plain(start_key), _plain(end_key)))
+            self.edges.add(edge := (plain(start_key), plain(end_key)))
             self._places[edge] = callers_place()
             return self
         for name in (*starts, end_key):
@@ -179,7 +172,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
                 raise ValueError(
                     f"Need to add_node `{name}` first, before a join names it.{did_you_mean(name, self.nodes)}"
                 )
-        self.waiting_edges.add(join := (tuple(map(_plain, starts)), _plain(end_key)))
+        self.waiting_edges.add(join := (tuple(map(plain, starts)), plain(end_key)))
         self._places[join] = callers_place()
         return self
 
@@ -199,7 +192,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         if labels is not None:
             ends = dict(labels) if isinstance(labels, Mapping) else {label: label for label in labels}
         schema = callee.input_schema()
-        self.branches[_plain(source)][name] = BranchSpec(
+        self.branches[plain(source)][name] = BranchSpec(
             callee, ends, schema and self._add_schema(schema), promised or (), callers_place()
         )
         return self
@@ -292,7 +285,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             stop
             for given in (interrupt_before, interrupt_after)
             if given and given != "*"
-            for stop in _names(given)
+            for stop in names(given)
         ]
         self.validate(stops)
         plan, nodes = compile_plan(self)
@@ -312,33 +305,18 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             store=store,
             cache=cache,
             context_schema=self.context_schema,
-            interrupt_before=interrupt_before if interrupt_before == "*" else _names(interrupt_before),
-            interrupt_after=interrupt_after if interrupt_after == "*" else _names(interrupt_after),
+            interrupt_before=interrupt_before if interrupt_before == "*" else names(interrupt_before),
+            interrupt_after=interrupt_after if interrupt_after == "*" else names(interrupt_after),
             debug=debug,
             budget=budget,
         )
-
-    def _new_name(self, given: str) -> str:
-        name = _plain(given)
-        if name in self.nodes:
-            raise ValueError(
-                f"Node `{name}` already present. Node names must be unique: add_node('other_name', function)."
-            )
-        if name in _RESERVED:
-            raise ValueError(f"Node `{name}` is reserved. Choose another name.")
-        if "|" in name or ":" in name:
-            raise ValueError(
-                f"{'|' if '|' in name else ':'!r} is a reserved character and is not allowed in the node names. "
-                f"Rename {name!r}."
-            )
-        return name
 
     def _add_schema(self, kind: Any) -> Any:
         if kind not in self.schemas:
             schema = read_schema(kind)
             for key, channel in schema.channels.items():
                 known = self.channels.setdefault(key, channel)
-                if type(channel) is not LastValue and not _same_behaviour(known, channel):
+                if type(channel) is not LastValue and not same_behaviour(known, channel):
                     raise ValueError(
                         f"Channel '{key}' already exists with a different type: {name_of(kind)} gives it another "
                         "reducer than an earlier schema of this graph. Annotate it the same way in both."
@@ -351,43 +329,3 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             warn(
                 f"Adding {what} to a graph that has already been compiled. It will show only if you compile() again."
             )
-
-
-def _check_cap(name: str, max_visits: Any, instead: Any) -> None:
-    if type(max_visits) is not int or max_visits < 1:
-        raise ValueError(
-            f"The max_visits of {name!r} must be a whole number, 1 or more, and is {max_visits!r}."
-        )
-    if instead is not None and (not isinstance(instead, str) or instead in ("", name, START)):
-        raise ValueError(f"The on_max_visits of {name!r} must name another node or END, and is {instead!r}.")
-
-
-def _same_behaviour(one: BaseChannel, other: BaseChannel) -> bool:
-    if type(one) is not type(other):
-        return False
-    reducers = [
-        getattr(channel, "operator", None) or getattr(channel, "reducer", None) for channel in (one, other)
-    ]
-    # Annotations that are strings give a new lambda or partial each time that they are read.
-    return reducers[0] == reducers[1] or all(
-        getattr(r, "__name__", "<lambda>") == "<lambda>" for r in reducers
-    )
-
-
-def _plain(name: str) -> str:
-    """The text of a name that is a member of a string enum."""
-    return name if type(name) is str else str.__str__(name)
-
-
-def _names(given: Sequence[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
-
-
-def renamed_arguments(caller: str, given: Mapping[str, Any], **current: str) -> dict[str, Any]:
-    for name in given:
-        if name not in current:
-            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}.")
-        warnings.warn(
-            f"`{name}` is deprecated. Use `{current[name]}` instead.", DeprecationWarning, stacklevel=3
-        )
-    return {current[name]: value for name, value in given.items()}

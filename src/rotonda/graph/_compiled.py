@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from typing_extensions import Self, Unpack
 
 from rotonda._context import Config
+from rotonda._waiting import off_loop
 from rotonda.engine import _sync_driver
-from rotonda.engine._jobs import Job, blocking
+from rotonda.engine._jobs import Job
 from rotonda.engine._plan import Plan
 from rotonda.engine._policies import cache_namespace
 from rotonda.engine._run import Run
@@ -224,7 +225,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         return state(self._locate(config), _config.merge(self.config, config), subgraphs)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        return await _off_loop(lambda: self.get_state(config, subgraphs=subgraphs))
+        return await off_loop(lambda: self.get_state(config, subgraphs=subgraphs))
 
     def get_state_history(
         self,
@@ -247,10 +248,10 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         before: Config | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
-        snapshots = await _off_loop(
+        snapshots = await off_loop(
             lambda: self.get_state_history(config, filter=filter, before=before, limit=limit)
         )
-        while page := await _off_loop(lambda: list(islice(snapshots, _HISTORY_PAGE))):
+        while page := await off_loop(lambda: list(islice(snapshots, _HISTORY_PAGE))):
             for snapshot in page:
                 yield snapshot
 
@@ -451,10 +452,3 @@ async def _drive_async(job: Job[T]) -> T:
     from rotonda.engine._async_driver import drive
 
     return await drive(job)
-
-
-async def _off_loop(work: Callable[[], T]) -> T:
-    def job() -> Job[T]:
-        return (yield blocking(work))  # type: ignore[no-any-return]
-
-    return await _drive_async(job())

@@ -173,3 +173,15 @@ def _default(kind: Any, key: str) -> Callable[[], Any] | None:
     if declared.default_factory is not dataclasses.MISSING:
         return declared.default_factory  # type: ignore[no-any-return]
     return None if declared.default is dataclasses.MISSING else lambda: declared.default
+
+
+def same_behaviour(one: BaseChannel, other: BaseChannel) -> bool:
+    if type(one) is not type(other):
+        return False
+    reducers = [
+        getattr(channel, "operator", None) or getattr(channel, "reducer", None) for channel in (one, other)
+    ]
+    # Annotations that are strings give a new lambda or partial each time that they are read.
+    return reducers[0] == reducers[1] or all(
+        getattr(r, "__name__", "<lambda>") == "<lambda>" for r in reducers
+    )

@@ -14,7 +14,7 @@ from typing_extensions import NotRequired, TypedDict
 from rotonda._diagnostics import listed
 from rotonda._optional import is_model_class
 from rotonda.graph import END, START, StateGraph, add_messages
-from rotonda.graph._builder import renamed_arguments
+from rotonda.graph._arguments import renamed_arguments
 from rotonda.graph.state import CompiledStateGraph
 from rotonda.managed import RemainingSteps
 from rotonda.prebuilt._injection import read
