@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -20,7 +19,7 @@ T = TypeVar("T")
 
 _FLUSHING: Any = object()
 _PROMPT_EVENTS = 50  # past this many in one step, events are collected in batches
-_BATCH_SECONDS = 0.001
+_BATCH_SECONDS = 0.01
 
 
 def drive(job: Job[T], interruption: BaseException | None = None) -> T:
@@ -72,6 +71,7 @@ class ThreadCrew:
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self.post: Callable[[Any], None] = self._inbox.put
         self._events = 0
+        self._ended: SimpleQueue[None] = SimpleQueue()  # cuts a batch short
 
     def start(self, job: Job[None], report: Any, *, cancellable: bool) -> None:
         def work() -> None:
@@ -80,6 +80,8 @@ class ThreadCrew:
                     drive(job)
             finally:
                 self.post(report)
+                if self._events > _PROMPT_EVENTS:
+                    self._ended.put(None)
 
         self._lanes.submit(work)
 
@@ -93,7 +95,8 @@ class ThreadCrew:
 
     def _collect(self, timeout: float | None) -> list[Any]:
         if self._events > _PROMPT_EVENTS:  # waking for each token would cost more than making it
-            time.sleep(_BATCH_SECONDS)
+            with suppress(Empty):
+                self._ended.get(timeout=_BATCH_SECONDS)
         items = []
         with suppress(Empty):
             items.append(self._inbox.get(timeout=timeout))
