@@ -139,6 +139,8 @@ class DeadlinePassedError(TimeoutError):
 class GraphVersionError(RuntimeError):
     """A thread was written by a newer version of the graph, or its migration gave no state."""
 
+    _is_too_new = False  # the first, which a fleet leaves to a newer worker
+
 
 # Failures of a node
 

@@ -64,11 +64,13 @@ def upgrade(plan: Plan, saved: Saved) -> Saved:
     if stored == current:
         return saved
     if rank(stored) > rank(current):
-        raise GraphVersionError(
+        error = GraphVersionError(
             f"Thread {saved.thread_id!r} was last run by version {stored} of the graph, and this is "
             f"{f'version {current}' if current else 'one with no version'}. Run it with the newer code, "
             "or compile this graph with a version= that is at least as high."
         )
+        error._is_too_new = True
+        raise error
     for target, migration in versions.migrations if versions else ():
         if target > rank(stored):
             saved = _renamed(plan, saved, migration.nodes) if migration.nodes else saved
