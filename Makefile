@@ -17,7 +17,7 @@ test: $(VENV)/.dev
 docs: $(VENV)/.docs
 	$(BIN)/zensical build --strict --clean
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py $(WORKLOADS)
 
 format: $(VENV)/.dev
@@ -41,4 +41,8 @@ $(VENV)/.docs: pyproject.toml | $(BIN)/python
 	@$(BIN)/python -c 'import sys; sys.exit("The site needs Python 3.11 or later." if sys.version_info < (3, 11) else 0)'
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --group docs
+	@touch $@
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --group bench
 	@touch $@

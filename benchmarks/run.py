@@ -1,76 +1,111 @@
-"""Runs the same programs on Rotonda and LangGraph, each in a fresh process, and prints the ratios."""
+"""Measures Rotonda beside its peers and the floors, or at ten times the size, and prints Markdown tables."""
 
 import argparse
 import importlib
 import json
 import os
-import platform
-import subprocess
 import sys
-import tempfile
-from importlib.metadata import version
+import time
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from harness import WORKLOADS, Library
+import report
+from harness import TITLES, WORKLOADS, Workload, cpu_time
+from turns import Entry, FailedError, take_turns
 
-HERE = Path(__file__).parent
-LIBRARIES = ("langgraph", "rotonda")
-UNITS = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "kB": 1e-3, "commits": 1}
-
-
-def measure_here(name: str, library: str, scale: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(WORKLOADS[name].measure(Library(library, Path(folder), scale))))
+ON_REQUEST = ("fleet", "studio")  # topics that need Temporal or a browser
 
 
-def measure_apart(name: str, library: str, scale: int) -> list[float]:
-    untraced = {
-        key: value for key, value in os.environ.items() if not key.startswith(("LANGSMITH_", "LANGCHAIN_"))
-    }
-    command = [sys.executable, __file__, name, "--only", library, "--scale", str(scale)]
-    done = subprocess.run(command, env=untraced, stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+def compare(workload: Workload, options: argparse.Namespace) -> dict[str, Any]:
+    size = workload.size.count * options.scale if workload.size else 1
+    names = ["rotonda", *(name for name in workload.beside if name in (options.beside or workload.beside))]
+    entries = [Entry(workload.name, name, options.scale, size, options.clock) for name in names]
+    rounds, seconds = (1, 0) if workload.times_itself else (3, options.seconds)
+    records = take_turns(entries, options.rounds or rounds, seconds)
+    return {"size": size, "records": dict(zip(names, map(asdict, records), strict=True))}
 
 
-def figure(value: float, unit: str) -> str:
-    scaled = value * UNITS[unit]
-    return f"{scaled:,.0f} {unit}" if scaled >= 100 else f"{scaled:.3g} {unit}"
+def grow(workload: Workload, options: argparse.Namespace) -> dict[str, Any]:
+    size = (workload.size.grow_from or workload.size.count) * options.scale
+    entries = [
+        Entry(workload.name, "rotonda", size=each, clock=options.clock, with_memory=True)
+        for each in (size, size * report.GROWTH)
+    ]
+    records = take_turns(entries, options.rounds or 2, options.seconds / 3)
+    return {"size": size, "records": [*map(asdict, records)]}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="workload", help=f"a topic such as engine, or: {', '.join(WORKLOADS)}")
+    add("--growth", action="store_true", help="run Rotonda alone, at one and ten times the size")
+    add("--beside", action="append", choices=list(TITLES), help="only this other contender")
+    add("--seconds", type=float, default=12, help="take turns for this long in each workload (%(default)s)")
+    add("--rounds", type=int, help="and for at least this many rounds")
+    add("--scale", type=int, default=1, help="multiply the size of each job")
+    add(
+        "--cpu",
+        dest="clock",
+        action="store_const",
+        const=cpu_time,
+        default=time.perf_counter,
+        help="count CPU time, which leaves out waits and database servers, for a busy machine",
+    )
+    add("--results", type=Path, help="a JSON file that gathers the latest result of each workload")
+    add("--report", action="store_true", help="measure nothing, and report all that is in --results")
+    add("--chart", type=Path, help="draw the comparison to this SVG or PNG file")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {*WORKLOADS, *(each.topic for each in WORKLOADS.values())}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    if options.report and not (options.results and options.results.exists()):
+        parser.error("--report needs the --results file of an earlier run")
+    if options.growth and (fixed := [n for n in options.names if n in WORKLOADS and not WORKLOADS[n].size]):
+        parser.error(f"no size to grow: {', '.join(fixed)}")
+    return options
+
+
+def chosen(options: argparse.Namespace) -> list[Workload]:
+    return [
+        each
+        for each in WORKLOADS.values()
+        if ({each.name, each.topic} & {*options.names} if options.names else each.topic not in ON_REQUEST)
+        and (each.size or not options.growth)
+    ]
+
+
+def load(file: Path | None) -> report.Results:
+    return json.loads(file.read_text()) if file and file.exists() else {"comparison": {}, "growth": {}}
 
 
 def main() -> None:
-    for module in sorted((HERE / "workloads").glob("*.py")):
+    for module in sorted((Path(__file__).parent / "workloads").glob("*.py")):
         importlib.import_module(f"workloads.{module.stem}")
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="workload", help=f"any of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--scale", type=int, default=1, help="multiply the size of each job")
-    parser.add_argument("--only", choices=LIBRARIES, help="measure in this process, and print JSON")
-    parser.add_argument(
-        "--rounds", type=int, default=1, help="take turns this often, and keep the best of each"
-    )
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(WORKLOADS):
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    if options.only:
-        for name in options.names:
-            measure_here(name, options.only, options.scale)
-        return
+    for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_", "DBOS_"))]:
+        del os.environ[name]  # nothing is traced or sent anywhere
+    options, failures = parse_options(), []
+    kind, measure = ("growth", grow) if options.growth else ("comparison", compare)
+    results = load(options.results if options.report else None)
+    for workload in [] if options.report else chosen(options):
+        began = time.monotonic()
+        try:
+            result = {**measure(workload, options), "machine": report.machine(options.clock)}
+        except FailedError as error:
+            failures.append(str(error))
+            continue
+        print(f"{workload.name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        results[kind][workload.name] = result
+        if options.results:
+            gathered = load(options.results)
+            gathered[kind][workload.name] = result
+            options.results.write_text(json.dumps(gathered))
+    print(report.markdown(results))
+    if options.chart:
+        from chart import draw
 
-    print(f"Python {platform.python_version()}, LangGraph {version('langgraph')}, {os.cpu_count()} cores\n")
-    print("| work | LangGraph | Rotonda | ratio | target |\n|---|--:|--:|--:|--:|")
-    for name in options.names or WORKLOADS:
-        rounds = [
-            [measure_apart(name, each, options.scale) for each in LIBRARIES] for _ in range(options.rounds)
-        ]
-        peers, ours = (
-            [min(row) for row in zip(*figures, strict=True)] for figures in zip(*rounds, strict=True)
-        )
-        for row, peer, own in zip(WORKLOADS[name].rows, peers, ours, strict=True):
-            ratio = f"{peer / own:.1f}x" if peer and own else ""
-            target = (
-                f"{row.target:g}x" + (" (missed)" if peer / own < row.target else "") if row.target else ""
-            )
-            cells = row.label, figure(peer, row.unit) if peer else "", figure(own, row.unit), ratio, target
-            print("| " + " | ".join(cells) + " |", flush=True)
+        draw(results, options.chart)
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

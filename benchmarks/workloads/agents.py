@@ -1,11 +1,14 @@
 """Agents whose model answers at once, so that all the time is the libraries' own."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from harness import Library, Row, expect, thread, timed, workload
+from harness import Job, Library, Row, Setup, Size, expect, thread, workload
+
+CALLS = Size(50, "tool calls", power=2)  # each call hands the model the whole conversation
 
 
-def _model_and_tool(calls: int) -> tuple[Any, Any]:
+def model_and_tool(calls: int) -> tuple[Any, Any]:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
@@ -31,31 +34,67 @@ def _model_and_tool(calls: int) -> tuple[Any, Any]:
     return Instant(), look_up
 
 
-def _converse(agent: Any, calls: int, number: int) -> None:
-    messages = agent.invoke({"messages": [("user", "read it all")]}, thread(number))["messages"]
-    expect((len(messages), messages[-1].content), (2 * calls + 2, "done"))
+def converses(agent: Any, calls: int) -> Job:
+    def run(number: int) -> None:
+        messages = agent.invoke({"messages": [("user", "read it all")]}, thread(number))["messages"]
+        expect((len(messages), messages[-1].content), (2 * calls + 2, "done"))
 
-
-@workload(Row("create_react_agent, 50 tool calls", "ms", 5))
-def tool_loop(lib: Library) -> list[float]:
-    calls = 50 * lib.scale
-    model, tool = _model_and_tool(calls)
-    agent = lib.prebuilt.create_react_agent(model, [tool])
-    return [timed(lambda number: _converse(agent, calls, number))]
+    return run
 
 
 @workload(
-    Row("LangChain's create_agent, 50 tool calls, SQLite", "ms", 3),
-    Row("the same, on disk for each thread", "kB", 20),
+    Row("`create_react_agent`, {size} tool calls", "ms", 5), size=CALLS, beside=("langgraph", "langchain")
 )
-def langchain_agent(lib: Library) -> list[float]:
+def tool_loop(lib: Library) -> Setup:
+    model, tool = model_and_tool(lib.size)
+    yield converses(lib.prebuilt.create_react_agent(model, [tool]), lib.size)
+
+
+@workload(
+    Row("LangChain's `create_agent`, {size} tool calls, SQLite", "ms", 3),
+    Row("the same, on disk for each thread", "kB", 20),
+    size=CALLS,
+    beside=("langgraph", "langchain"),
+)
+def langchain_agent(lib: Library) -> Setup:
     if lib.name == "rotonda":
         lib.compat.install()
     from langchain.agents import create_agent
 
-    calls, repeats = 50 * lib.scale, 7
-    model, tool = _model_and_tool(calls)
+    model, tool = model_and_tool(lib.size)
     with lib.sqlite() as saver:
-        agent = create_agent(model, [tool], checkpointer=saver)
-        seconds = timed(lambda number: _converse(agent, calls, number), repeats)
-    return [seconds, lib.disk_bytes() / (repeats + 1)]
+        yield converses(create_agent(model, [tool], checkpointer=saver), lib.size)
+    return [lib.disk_bytes()]
+
+
+def streaming_model(count: int) -> Any:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessageChunk
+    from langchain_core.outputs import ChatGenerationChunk
+
+    class Instant(BaseChatModel):
+        _llm_type = property(lambda self: "instant")
+
+        def _stream(self, *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
+            return (ChatGenerationChunk(message=AIMessageChunk("word ")) for _ in range(count))
+
+        def _generate(self, *args: Any, **options: Any) -> Any:
+            raise AssertionError("The graph should have made the model stream.")
+
+    return Instant()
+
+
+@workload(
+    Row("streaming {size} tokens", "ms", 2), size=Size(10_000, "tokens"), beside=("langgraph", "langchain")
+)
+def tokens(lib: Library) -> Setup:
+    model = streaming_model(lib.size)
+    builder = lib.graph.StateGraph(lib.graph.MessagesState)
+    builder.add_node("reply", lambda state: {"messages": [model.invoke(state["messages"])]})
+    graph = builder.set_entry_point("reply").compile()
+
+    def run(_: int) -> None:
+        chunks = graph.stream({"messages": ["hello"]}, stream_mode="messages")
+        expect("".join(chunk.content for chunk, _ in chunks), "word " * lib.size)
+
+    yield run

@@ -1,15 +1,21 @@
-"""Runs that keep checkpoints. Both libraries commit each step before the next one."""
+"""Runs that keep checkpoints. Every contender commits each step before the next one."""
 
-import sys
-import time
-from pathlib import Path
-from statistics import mean
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+)
 from typing import Any, TypedDict
 
-from harness import Library, Row, expect, thread, timed, workload
-from workloads.engine import loop, per_step
+from harness import Library, Row, Setup, Size, expect, postgres, thread, workload
+from workloads.engine import counts_to, loop
 
-sys.path.append(str(Path(__file__).parents[2] / "tests"))  # for the throwaway servers
+DURABLE_PEERS = ("langgraph", "burr", "dbos")  # pydantic-graph stores nothing
+SHORT_RUN = 3  # steps
 
 
 class Report(TypedDict, total=False):
@@ -19,22 +25,51 @@ class Report(TypedDict, total=False):
     paid: bool
 
 
-@workload(Row("a step with `InMemorySaver`", "µs", 15))
-def memory_step(lib: Library) -> list[float]:
-    steps = 1000 * lib.scale
-    return per_step(loop(lib, steps).compile(lib("checkpoint.memory").InMemorySaver()), steps)
+@contextmanager
+def postgres_saver(lib: Library, url: str) -> Iterator[Any]:
+    with lib("checkpoint.postgres").PostgresSaver.from_conn_string(url) as saver:
+        saver.setup()
+        yield saver
 
 
-@workload(Row("a step on SQLite", "µs", 3))
-def sqlite_step(lib: Library) -> list[float]:
-    steps = 300 * lib.scale
+@workload(
+    Row("a step with `InMemorySaver`", "µs", 15, per_item=True),
+    size=Size(1000, "steps"),
+    beside=("langgraph", "burr"),
+)
+def memory_step(lib: Library) -> Setup:
+    # A new saver each time, or whoever does more jobs would collect garbage in a larger heap.
+    builder, saver = loop(lib, lib.size), lib("checkpoint.memory").InMemorySaver
+    yield lambda number: counts_to(lib.size, builder.compile(saver()))(number)
+
+
+@workload(
+    Row("a step on SQLite", "µs", 3, per_item=True),
+    size=Size(200, "steps"),
+    beside=("commit", *DURABLE_PEERS),
+)
+def sqlite_step(lib: Library) -> Setup:
     with lib.sqlite() as saver:
-        return per_step(loop(lib, steps).compile(saver), steps, durability="sync")
+        yield counts_to(lib.size, loop(lib, lib.size).compile(saver), durability="sync")
 
 
-@workload(Row("submit, pause and resume on SQLite", "ms", 3))
-def approval(lib: Library) -> list[float]:
-    types, reports = lib.types, 30 * lib.scale
+@workload(
+    Row("a step on PostgreSQL", "µs", 3, per_item=True),
+    size=Size(200, "steps"),
+    beside=("commit", *DURABLE_PEERS),
+)
+def postgres_step(lib: Library) -> Setup:
+    with postgres() as url, postgres_saver(lib, url) as saver:
+        yield counts_to(lib.size, loop(lib, lib.size).compile(saver), durability="sync")
+
+
+@workload(
+    Row("submit, pause and resume on SQLite", "ms", 3, per_item=True),
+    size=Size(10, "threads"),
+    beside=DURABLE_PEERS,
+)
+def approval(lib: Library) -> Setup:
+    types = lib.types
     builder = lib.graph.StateGraph(Report).add_sequence(
         [
             ("review", lambda report: {"risky": report["amount"] > 5000}),
@@ -46,77 +81,65 @@ def approval(lib: Library) -> list[float]:
         graph = builder.set_entry_point("review").compile(saver)
 
         def run(number: int) -> None:
-            for config in (thread(f"{number}.{report}") for report in range(reports)):
+            for config in (thread(f"{number}.{report}") for report in range(lib.size)):
                 expect(len(graph.invoke({"amount": 8000}, config, durability="sync")["__interrupt__"]), 1)
                 expect(graph.invoke(types.Command(resume="approve"), config, durability="sync")["paid"], True)
 
-        return [timed(run) / reports]
+        yield run
 
 
-def chat(lib: Library, saver: Any) -> float:
-    """The mean time of a turn. Each message is different text, so none can be stored by reference."""
-    from random import Random
+def all_at_once(lib: Library, opened: AbstractAsyncContextManager[Callable[[str], Awaitable[int]]]) -> Setup:
+    """`opened` gives a function that does a short run under a name, and returns its count."""
 
-    from langchain_core.messages import AIMessage, HumanMessage
+    async def job(number: int) -> None:
+        counts = await asyncio.gather(*(run(f"{number}.{index}") for index in range(lib.size)))
+        expect(counts, [SHORT_RUN] * lib.size)
 
-    turns, random = 250 * lib.scale, Random(0)
-    texts = [random.randbytes(500).hex() for _ in range(2 * turns)]
-    builder = lib.graph.StateGraph(lib.graph.MessagesState)
-    builder.add_node("reply", lambda state: {"messages": [AIMessage(texts[len(state["messages"])])]})
-    graph, times = builder.set_entry_point("reply").compile(saver), []
-    for turn in range(turns):
-        began = time.perf_counter()
-        graph.invoke({"messages": [HumanMessage(texts[2 * turn])]}, thread("chat"), durability="sync")
-        times.append(time.perf_counter() - began)
-    expect([message.content for message in graph.get_state(thread("chat")).values["messages"]], texts)
-    return mean(times)
+    with closing(asyncio.new_event_loop()) as runner:
+        stack = AsyncExitStack()
+        try:
+            run = runner.run_until_complete(stack.enter_async_context(opened))
+            runner.run_until_complete(run("first"))  # the tables exist from here on
+            before = lib.commits()
+            yield lambda number: runner.run_until_complete(job(number))
+            return [lib.commits() - before]
+        finally:
+            runner.run_until_complete(stack.aclose())
 
 
 @workload(
-    Row("a turn of a 250-turn chat, 1 kB messages, SQLite", "ms", 8), Row("that chat on disk", "MB", 100)
+    Row(f"{{size}} concurrent async runs of {SHORT_RUN} steps, one SQLite file", "ms"),
+    Row("their commits", "commits"),
+    size=Size(1000, "runs"),
+    beside=DURABLE_PEERS,
 )
-def sqlite_chat(lib: Library) -> list[float]:
+def concurrent_runs(lib: Library) -> Setup:
+    @asynccontextmanager
+    async def opened() -> AsyncIterator[Any]:
+        async with lib("checkpoint.sqlite.aio").AsyncSqliteSaver.from_conn_string(str(lib.database)) as saver:
+            graph = loop(lib, SHORT_RUN, is_async=True).compile(saver)
+
+            async def run(name: str) -> int:
+                return (await graph.ainvoke({"count": 0}, thread(name), durability="sync"))["count"]
+
+            yield run
+
+    return (yield from all_at_once(lib, opened()))
+
+
+@workload(
+    Row("latest state and newest ten snapshots of a {size}-step thread, SQLite", "ms"),
+    size=Size(10_000, "steps", power=0, grow_from=1000),
+)
+def recent_history(lib: Library) -> Setup:
+    steps = max(lib.size, 10)
     with lib.sqlite() as saver:
-        seconds = chat(lib, saver)
-    return [seconds, lib.disk_bytes()]
+        graph = loop(lib, steps).compile(saver)
+        graph.invoke({"count": 0}, thread(0))
 
+        def read(_: int) -> None:
+            expect(graph.get_state(thread(0)).values, {"count": steps})
+            newest = graph.get_state_history(thread(0), limit=10)
+            expect([snapshot.values["count"] for snapshot in newest], [*range(steps, steps - 10, -1)])
 
-@workload(
-    Row("latest state and newest ten snapshots of a 100-step thread, SQLite", "ms"),
-    Row("the same, of a 10,000-step thread", "ms"),
-)
-def recent_history(lib: Library) -> list[float]:
-    def read_after(steps: int) -> float:
-        with lib.sqlite(f"{steps}.db") as saver:
-            graph = loop(lib, steps).compile(saver)
-            graph.invoke({"count": 0}, thread(0))
-
-            def read(_: int) -> None:
-                expect(graph.get_state(thread(0)).values, {"count": steps})
-                newest = graph.get_state_history(thread(0), limit=10)
-                expect([snapshot.values["count"] for snapshot in newest], [*range(steps, steps - 10, -1)])
-
-            return timed(read, 31)
-
-    return [read_after(100), read_after(10_000 * lib.scale)]
-
-
-@workload(
-    Row("a step on PostgreSQL", "µs", 3),
-    Row("a turn of that chat on PostgreSQL", "ms", 8),
-    Row("that chat in PostgreSQL's tables", "MB", 50),
-)
-def postgres(lib: Library) -> list[float]:
-    import psycopg
-    from support.servers import postgres_server
-
-    steps = 300 * lib.scale
-    savers = lib("checkpoint.postgres").PostgresSaver
-    with postgres_server() as server, savers.from_conn_string(server.url) as saver:
-        saver.setup()
-        turn = chat(lib, saver)
-        with psycopg.connect(server.url) as connection:
-            [(size,)] = connection.execute(
-                "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
-            )
-        return [*per_step(loop(lib, steps).compile(saver), steps, durability="sync"), turn, int(size)]
+        yield read

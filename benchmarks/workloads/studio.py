@@ -83,13 +83,12 @@ def _seconds_to_show(browser: Any, url: str, parts: dict[str, str]) -> float:
     Row("studio: open a thread of 10,000 steps", "ms"),
     Row("studio: open a list of 100,000 threads", "ms"),
     Row("the same, until its total shows", "ms"),
+    beside=(),
 )
 def studio(lib: Library) -> list[float]:
-    if lib.name != "rotonda":
-        return [0, 0, 0]
     from playwright.sync_api import sync_playwright
 
-    steps, threads, database = 10_000 * lib.scale, 100_000 * lib.scale, lib.folder / "runs.db"
+    steps, threads, database = 10_000 * lib.scale, 100_000 * lib.scale, lib.database
     _run_long_thread(lib, steps)
     _add_threads(database, threads)
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
