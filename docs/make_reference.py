@@ -3,16 +3,19 @@
 import importlib
 import inspect
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-INTRO = """# API reference
+INTRO = """<!-- Written by docs/make_reference.py from the docstrings. -->
 
-Every public name, with the first sentence of its docstring. `help()` shows the rest. `invoke`, `stream` and their
-async forms take these `**options`: {options}.
+# API reference
 
-`python docs/make_reference.py` writes this page.
+Every public name, by module. These are the names that [keep working](index.md#two-promises) in every later release.
+Methods are given with the first paragraph of their docstring; `help()` shows the rest, and the types.
+
+`invoke`, `stream` and their async forms take these `**options`: {options}.
 """
 
 
@@ -49,11 +52,27 @@ def is_ours(value: Any) -> bool:
     return str(getattr(value, "__module__", "")).startswith("rotonda")
 
 
-def entry(name: str, value: Any) -> list[str]:
-    if not is_ours(value) or not (inspect.isclass(value) or inspect.isfunction(value)):
-        return [f"- `{name}`"]
-    is_data = inspect.isclass(value) and issubclass(value, (dict, BaseException))
-    lines = [f"- `{name}{'' if is_data else signature(value)}` {summary(value)}".rstrip()]
+def has_entry(value: Any) -> bool:
+    return is_ours(value) and (inspect.isclass(value) or inspect.isfunction(value))
+
+
+def form(name: str, value: Any) -> str:
+    if inspect.isclass(value) and issubclass(value, BaseException):
+        return f"Extends {', '.join(f'`{base.__name__}`' for base in value.__bases__)}."
+    if inspect.isclass(value) and issubclass(value, dict):
+        keys = ", ".join(f"`{key}`" for key in getattr(value, "__annotations__", ()))
+        return f"A dict with the keys {keys}." if keys else ""
+    return f"`{name}{signature(value)}`"
+
+
+def entry(name: str, value: Any) -> str:
+    about = inspect.cleandoc(value.__doc__) if summary(value) else ""
+    return "\n\n".join(
+        filter(None, [f"### `{name}`", form(name, value), about, "\n".join(method_lines(value))])
+    )
+
+
+def method_lines(value: Any) -> Iterator[str]:
     members = {
         key: member for base in reversed(getattr(value, "__mro__", ())) for key, member in vars(base).items()
     }
@@ -64,24 +83,36 @@ def entry(name: str, value: Any) -> list[str]:
         inherited = key not in vars(value) and not re.search(r"\._\w+$", method.__module__)
         if not (key.startswith(("_", "test_")) or inherited or (key[0] == "a" and key[1:] in methods)):
             twin = f", `a{key}`" if f"a{key}" in methods else ""
-            lines.append(f"  - `{key}{signature(method)}`{twin} {summary(method)}".rstrip())
-    return lines
+            yield f"- `{key}{signature(method)}`{twin}<br>{summary(method)}".removesuffix("<br>")
+
+
+def section(module: str, names: list[str], homes: dict[int, str]) -> Iterator[str]:
+    """A name that several modules export is described in the first, which `homes` remembers."""
+    values = {name: getattr(importlib.import_module(module), name) for name in names}
+    yield f"## {module}"
+    if others := [f"`{name}`" for name, value in values.items() if not has_entry(value)]:
+        yield f"Constants and types: {', '.join(others)}."
+    described = {name: value for name, value in values.items() if has_entry(value)}
+    if repeated := [
+        f"`{name}` is {homes[id(value)]}" for name, value in described.items() if id(value) in homes
+    ]:
+        yield "; ".join(repeated) + "."
+    for name, value in described.items():
+        if id(value) not in homes:
+            yield entry(name, value)
+    for name, value in described.items():
+        homes.setdefault(id(value), f"[`{module}.{name}`](#{module.replace('.', '')})")
 
 
 def main() -> None:
     from rotonda.graph._calls import Options
 
-    lines = [INTRO.format(options=", ".join(f"`{name}`" for name in Options.__annotations__))]
+    parts = [INTRO.format(options=", ".join(f"`{name}`" for name in Options.__annotations__)).strip()]
     homes: dict[int, str] = {}
     for line in (ROOT / "tests" / "public_names.txt").read_text().splitlines():
         module, _, names = line.partition(":")
-        lines += [f"## rotonda.{module}", ""]
-        for name in names.split():
-            value = getattr(importlib.import_module(f"rotonda.{module}"), name)
-            home = homes.setdefault(id(value), f"rotonda.{module}.{name}")
-            lines += entry(name, value) if home == f"rotonda.{module}.{name}" else [f"- `{name}` is `{home}`"]
-        lines.append("")
-    (ROOT / "docs" / "reference.md").write_text("\n".join(lines), encoding="utf-8")
+        parts += section(f"rotonda.{module}", names.split(), homes)
+    (ROOT / "docs" / "reference.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
