@@ -24,13 +24,20 @@ _CORRECTION_SCHEMA = {"type": "object", "properties": dict.fromkeys(CORRECTABLE,
 
 
 def ask_for_verdict(report: Report, reasons: list[str], review: Review, **timing: Any) -> Verdict:
-    question = {"needs": "decision", "report": report.as_text(), "why": reasons, "comment": review.comment}
+    question = _question(f"Pay {report.money} to {report.employee}?", report, reasons, "decision")
+    if review.comment:
+        question["comment"] = review.comment
     return _ask(question, _VERDICT_SCHEMA, _verdict, **timing)
 
 
 def ask_for_correction(report: Report, verdict: Verdict) -> Report:
-    question = {"needs": "correction", "report": report.as_text(), "why": [str(verdict)]}
+    question = _question(f"Correct the claim for {report.money}", report, [str(verdict)], "correction")
     return _ask(question, _CORRECTION_SCHEMA, partial(corrected, report))
+
+
+def _question(title: str, report: Report, why: list[str], needs: str) -> dict[str, Any]:
+    """The inbox takes `title` for its heading."""
+    return {"title": title, "why": why, "report": report.as_text(), "needs": needs}
 
 
 def _ask(

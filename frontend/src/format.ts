@@ -3,7 +3,12 @@ import { language } from "./language";
 export const count = (value: number) => value.toLocaleString("en");
 export const plural = (value: number, noun: string, many = `${noun}s`) =>
   `${count(value)} ${value === 1 ? noun : many}`;
-export const money = (value: number) => `$${value.toFixed(value < 1 ? 4 : 2)}`;
+
+/** A price that is not known shows as a question mark, never as nothing. Empty if nothing was paid for. */
+export function money(known: number, unpricedCalls: number): string {
+  if (!known) return unpricedCalls ? "$?" : "";
+  return `$${known.toFixed(known < 1 ? 4 : 2)}${unpricedCalls ? "+?" : ""}`;
+}
 
 export function duration(seconds: number): string {
   if (seconds < 0.001) return "<1 ms";

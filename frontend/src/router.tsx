@@ -16,8 +16,15 @@ export function path(parts: string[], query: Query = {}): string {
   return `${BASE}/${parts.map(encodeURIComponent).join("/")}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
 }
 
-export const segments = () =>
-  address.value.pathname.slice(BASE.length).split("/").filter(Boolean).map(decodeURIComponent);
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part; // typed by hand, with a bare percent sign
+  }
+}
+
+export const segments = () => address.value.pathname.slice(BASE.length).split("/").filter(Boolean).map(decoded);
 export const param = (name: string) => address.value.searchParams.get(name) ?? "";
 export const withQuery = (changes: Query) =>
   path(segments(), { ...Object.fromEntries(address.value.searchParams), ...changes });

@@ -47,14 +47,14 @@ export interface Visit {
   node: string;
   kind: "node" | "task" | "input" | "update";
   status: Outcome;
-  started: number | null;
+  started_at: number | null;
   seconds: number;
   attempts: number;
   goto: string[];
   escalated: boolean;
   error: string | null;
   pauses: Pause[];
-  usage: { input_tokens?: number; output_tokens?: number; cost?: number };
+  usage: { input_tokens?: number; output_tokens?: number; cost?: number; unpriced_calls?: number };
   warnings: string[];
   lost: Record<string, number>;
   subgraphs: Trail[];
@@ -65,7 +65,7 @@ export interface Step {
   checkpoint_id: string | null;
   parent_id: string | null;
   source: "input" | "loop" | "update" | "fork";
-  created: number | null;
+  created_at: number | null;
   visits: Visit[];
   next: string[];
 }
@@ -107,6 +107,7 @@ export interface Traffic {
   seconds: number;
   tokens: number;
   cost: number;
+  unpriced_calls: number;
 }
 
 export interface Schema {

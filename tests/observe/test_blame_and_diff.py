@@ -88,8 +88,8 @@ def test_blame_looks_into_a_subgraph_and_past_what_it_only_handed_back(keeps_sta
     graph.invoke(Command(resume="yes"), on("t"))
     assert [blame(graph, "t", key).node for key in ("topic", "draft", "log")] == [
         "prepare",
-        "essay/write",
-        "essay/grade",
+        "essay|write",
+        "essay|grade",
     ]
 
 

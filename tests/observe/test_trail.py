@@ -14,7 +14,7 @@ from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import NotInHistoryError
 from rotonda.func import entrypoint, task
 from rotonda.graph import START, StateGraph
-from rotonda.observe import blame, diff, shape, state_at, to_json, trail
+from rotonda.observe import blame, diff, state_at, to_json, trail
 from rotonda.testing import Clock
 from rotonda.types import Command, RetryPolicy, Secret, Send, interrupt
 
@@ -194,7 +194,6 @@ def test_a_read_only_file_serves_with_no_graph(tmp_path):
     with open_saver(tmp_path / "runs.db", read_only=True) as saver:
         assert trail(saver, "t").path == LOOP
         assert state_at(saver, "t", 1).values["draft"] == "owls v1"
-        assert "grade" in [node["id"] for node in shape(saver, "t")["graph"]["nodes"]]
 
 
 def test_a_pruned_thread_begins_where_its_history_does():

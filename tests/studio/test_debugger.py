@@ -34,7 +34,7 @@ def test_an_expense_is_submitted_returned_corrected_and_approved(visit):
     expect(node(studio, "decide")).to_contain_class("paused")
 
     inbox = visit("/inbox", "finance", viewport={"width": 390, "height": 780})
-    inbox.get_by_role("link", name="R-1 · E-1").click()
+    inbox.get_by_role("link", name="Pay 6,000.00 to E-1?").click()
     expect(inbox.locator(".request")).to_contain_text("6000")
     assert not {"{", '"'} & set(inbox.locator("main").inner_text())
     inbox.get_by_label("Note").fill("Please add the receipt")
@@ -115,7 +115,6 @@ def test_a_failure_sits_on_its_node_and_is_retried(server, visit, thread):
     expect(node(page, "publish")).to_contain_class("failed")
     expect(page.locator(".state")).to_contain_text("the site is down")
     expect(step(page, "publish")).to_contain_text("1 retry")
-    expect(step(page, "papers, web")).to_contain_text("2,000 tokens · $0.0040")
     expect(page.locator('[data-key="token"]')).to_have_text("tokensecret")
     button(page, "Open subgraph write").click()
     expect(node(page, "write:draft").locator(".visits")).to_have_text("2")
@@ -125,6 +124,20 @@ def test_a_failure_sits_on_its_node_and_is_retried(server, visit, thread):
     (server.folder / thread).touch()
     button(page, "Retry").click()
     expect(status(page)).to_have_text("Idle")
+
+
+def test_usage_counts_once_and_an_unknown_price_is_not_shown_as_free(server, visit, thread):
+    server.run(thread, "research", "/wait", input={"topic": "none"})
+    page = visit(f"/studio/threads/{thread}")
+    expect(step(page, "papers, web")).to_contain_text("2,000 tokens · $0.0040")
+    expect(step(page, "write")).to_contain_text("100 tokens · $?")
+    expect(page.locator(".about")).to_contain_text("2,100 tokens · $0.0040+?")
+    page.goto("/studio/overview?graph=research")
+    expect(page.get_by_role("row", name="write:critique")).to_contain_text("$?")
+
+
+def test_an_address_that_is_not_escaped_still_gets_a_page(visit):
+    expect(visit("/studio/threads/100%").get_by_text("There is no thread 100%")).to_be_visible()
 
 
 def test_a_link_reaches_a_step_far_back_and_its_node_is_in_sight(server, visit, thread):

@@ -69,6 +69,13 @@ def test_the_most_urgent_comes_first_in_the_browsers_language(visit, ask, thread
     expect(ours.first).to_contain_text("Due in 3 hours")
 
 
+def test_a_right_to_left_mark_in_one_text_does_not_turn_round_the_next(visit, ask, thread):
+    ask({"title": thread, "note": "\u202eflip", "amount": "first", "currency": "second"})
+    summary = visit("/inbox", "finance").locator(".item", has_text=thread).locator(".summary")
+    first, second = (summary.get_by_text(text, exact=True).bounding_box() for text in ("first", "second"))
+    assert first["x"] < second["x"]
+
+
 def test_a_viewer_signs_in_and_reads_but_cannot_answer(server, visit, ask):
     page = visit(ask({"question": "Use this?", "token": "hunter2"}), who=None)
     page.get_by_label("Access key").fill("wrong")

@@ -74,7 +74,7 @@ def database(request, tmp_path):
     if request.param == "sqlite":
         yield str(tmp_path / "runs.db")
     else:
-        with postgres_server() as postgres:
+        with postgres_server("-c", "fsync=off") as postgres:
             yield postgres.url
 
 
@@ -114,6 +114,12 @@ def test_the_studio_command_makes_no_database(tmp_path):
     done = rotonda("studio", "typo.db", cwd=tmp_path)
     assert done.returncode and "There is no database 'typo.db'" in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_studio_command_says_when_its_port_is_taken(server):
+    done = rotonda("studio", server.db, "--port", server.url.rpartition(":")[2], cwd=server.folder)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "is not free" in done.stderr
 
 
 def test_the_demo_has_threads_to_explore_and_requests_to_answer(tmp_path):

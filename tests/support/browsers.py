@@ -48,6 +48,7 @@ class Command(Served):
 
 def studio_server(folder):
     with SqliteSaver(folder / "runs.db") as saver:
+        saver.setup()
         database = database_of(saver)
         database.ensure(TABLES)
         keys = {name: create_key(database, Caller(name, role)) for name, role in ROLES.items()}

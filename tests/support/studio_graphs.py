@@ -73,9 +73,13 @@ class Writing(TypedDict, total=False):
     drafts: int
 
 
+def critique(state):
+    report_usage(model="without a price", input_tokens=40, output_tokens=10)
+
+
 _writing = StateGraph(Writing)
 _writing.add_node("draft", lambda state: {"drafts": state.get("drafts", 0) + 1})
-_writing.add_node("critique", lambda state: None)
+_writing.add_node("critique", critique)
 _writing.add_edge(START, "draft").add_edge("draft", "critique")
 _writing.add_conditional_edges(
     "critique", lambda state: "good" if state["drafts"] > 1 else "again", {"good": END, "again": "draft"}

@@ -1,6 +1,7 @@
 """`rotonda.testing`."""
 
 import asyncio
+import time
 from datetime import timedelta
 
 import pytest
@@ -102,13 +103,18 @@ def test_a_mistyped_node_is_named():
     with pytest.raises(ValueError, match="Did you mean 'grade'"):
         testing.run(essay(), OWLS, stop_after="grad")
     with pytest.raises(ValueError, match="Did you mean 'grade'"):
-        testing.replace_nodes(nested(), {"essay/grad": {}})
+        testing.replace_nodes(nested(), {"essay|grad": {}})
+
+
+def test_nodes_are_replaced_only_in_a_compiled_graph():
+    with pytest.raises(TypeError, match=r"Call compile\(\) first"):
+        testing.replace_nodes(essay_builder(), {"grade": {}})
 
 
 def test_a_replaced_node_leaves_the_original_graph_alone():
     graph = nested()
     changed = testing.replace_nodes(
-        graph, {"essay/grade": {"score": 9}, "essay/approve": lambda s: {"verdict": "ok"}}
+        graph, {"essay|grade": {"score": 9}, "essay|approve": lambda s: {"verdict": "ok"}}
     )
     assert testing.run(changed, OWLS).values == {
         "topic": "Owls",
@@ -154,11 +160,19 @@ def test_the_clock_moves_deadlines_and_is_set_back():
         clock.advance(1)
 
 
+def test_clocks_that_overlap_leave_the_time_as_it_was():
+    first, second = testing.Clock().__enter__(), testing.Clock()
+    first.advance(hours=1)
+    with second:
+        first.__exit__()
+    assert abs(first.now.timestamp() - time.time()) < 600
+
+
 def test_coverage_lists_the_edges_that_no_run_took():
     with testing.EdgeCoverage(nested()) as coverage:
         nested(good_enough=1).invoke(OWLS, on("t"))
-        assert coverage.missing == [("essay/grade", "essay/write"), ("essay/approve", END)]
-        with pytest.raises(AssertionError, match="essay/grade -> essay/write"):
+        assert coverage.missing == [("essay|grade", "essay|write"), ("essay|approve", END)]
+        with pytest.raises(AssertionError, match=r"essay\|grade -> essay\|write"):
             coverage.assert_complete()
     testing.run(nested(), OWLS, answers=["yes"])
     assert len(coverage.missing) == 2

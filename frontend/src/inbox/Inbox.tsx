@@ -6,7 +6,7 @@ import type { Approval } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pager } from "../ui/Pager";
 import { Empty, Pending } from "../ui/states";
-import { headline, summaryOf } from "./Question";
+import { headline, Summary } from "./Question";
 import { inboxPath, Request, Times } from "./Request";
 
 const PAGE = 50;
@@ -57,7 +57,7 @@ export function Inbox() {
                 current={approval.id === id}
               >
                 <b class="clip">{headline(approval.value)[0]}</b>
-                <span class="summary">{summaryOf(approval)}</span>
+                <Summary approval={approval} />
                 <Times approval={approval} />
               </Link>
             ))}

@@ -36,16 +36,18 @@ export function headline(value: Json): [title: string, rest: Json] {
   return [TITLES.includes(name) ? title : `${label(name)}: ${title}`, rest];
 }
 
-export function summaryOf({ value, thread_id }: Approval): string {
+/** Each text is isolated, or a right-to-left mark in one would turn round the amount beside it. */
+export function Summary({ approval: { value, thread_id } }: { approval: Approval }) {
   const parts = toolRequests(value)?.map((call) => call.args ?? null) ?? headline(value)[1];
-  return leavesOf(parts)
-    .filter(([, text]) => text !== thread_id)
-    .slice(0, 10)
-    .map(([, text]) => text.slice(0, 160))
-    .join(" · ");
+  const texts = leavesOf(parts).flatMap(([, text]) => (text === thread_id ? [] : text.slice(0, 160)));
+  return (
+    <span class="summary">
+      {texts.slice(0, 10).flatMap((text, at) => [at ? " · " : "", <bdi key={at}>{text}</bdi>])}
+    </span>
+  );
 }
 
-export function Readable({ value }: { value: Json }) {
+function Readable({ value }: { value: Json }) {
   if (isBlank(value)) return <span class="muted">–</span>;
   if (Array.isArray(value)) {
     if (value.length === 1) return <Readable value={value[0] ?? null} />;

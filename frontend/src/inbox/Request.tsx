@@ -75,7 +75,7 @@ export function Request(props: { threadId: string; id: string; others: Approval[
   }
   if (data?.status === "answered") {
     return (
-      <Empty icon="check" tone="paused" title={t().answeredBy(data.answered_by ?? "?")}>
+      <Empty icon="check" tone="paused" title={data.answered_by ? t().answeredBy(data.answered_by) : t().answered}>
         <p>
           {moment(data.answered_at)}. {action.error instanceof ApiError && action.error.status === 409 && t().notUsed}
         </p>

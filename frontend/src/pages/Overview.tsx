@@ -42,7 +42,7 @@ function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
             <td class="number">{node.failures ? <span class="badge failed">{count(node.failures)}</span> : "–"}</td>
             <td class="number">{node.retries ? count(node.retries) : "–"}</td>
             <td class="number">{node.tokens ? count(node.tokens) : "–"}</td>
-            <td class="number">{node.cost ? money(node.cost) : "–"}</td>
+            <td class="number">{money(node.cost, node.unpriced_calls) || "–"}</td>
           </tr>
         ))}
       </tbody>

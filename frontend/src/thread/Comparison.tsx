@@ -6,8 +6,7 @@ import { IconButton } from "../ui/Icon";
 import { Pending } from "../ui/states";
 import { Some } from "../ui/Value";
 import { Changes } from "./Changes";
-import { figuresOf } from "./Header";
-import { checkpointOf, isCommitted, lineage, outcomeOf, type Row, titleOf } from "./rows";
+import { checkpointOf, figuresOf, isCommitted, lineage, outcomeOf, type Row, titleOf } from "./rows";
 
 function Branch(props: { sign: string; query: string; end: Row; tips: Row[]; shared: Set<Row> }) {
   const { sign, end, tips } = props;

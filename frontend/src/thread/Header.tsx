@@ -1,23 +1,13 @@
 import { useMemo } from "preact/hooks";
-import { duration, money, plural } from "../format";
+import { plural } from "../format";
 import { useAction } from "../hooks";
 import { Link, param, path, setQuery } from "../router";
 import { useSession } from "../session";
 import type { Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Problem, StatusBadge } from "../ui/states";
-import { isCommitted, lineage, outcomeOf, type Row, totalsOf } from "./rows";
+import { figuresOf, isCommitted, lineage, outcomeOf, type Row } from "./rows";
 import { cancelRuns, useRunOn } from "./running";
-
-export function figuresOf(rows: Row[]): string[] {
-  const { seconds, tokens, cost, retries } = totalsOf(rows);
-  const figures = [
-    tokens && plural(tokens, "token"),
-    cost && money(cost),
-    retries && plural(retries, "retry", "retries"),
-  ];
-  return [duration(seconds), ...figures.filter((figure) => figure !== 0)];
-}
 
 export function Header(props: { thread: Thread; rows: Row[]; isPartial: boolean; refresh: () => void }) {
   const { thread, rows, refresh } = props;

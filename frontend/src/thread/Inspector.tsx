@@ -2,7 +2,7 @@
 import { classes } from "../format";
 import { useAction, useApi } from "../hooks";
 import { AnswerForm } from "../inbox/AnswerForm";
-import { Question } from "../inbox/Question";
+import { headline, Question } from "../inbox/Question";
 import { path, setQuery } from "../router";
 import { useSession } from "../session";
 import { type Approval, type Diff, isObject, type Pause, type Thread, type Visit } from "../types";
@@ -75,10 +75,12 @@ function Notes({ id, visit, waiting }: { id: string; visit: Visit; waiting: Appr
 function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
   const action = useAction();
   const mayRun = useSession().mayRun(thread.graph_id);
+  const [title, rest] = headline(approval.value);
   return (
     <div class="waiting stack">
       <h3 class="dotted paused">Waiting for an answer</h3>
-      <Question value={approval.value} />
+      <b class="text">{title}</b>
+      <Question value={rest} />
       {mayRun && (
         <AnswerForm
           approval={approval}

@@ -10,7 +10,7 @@ import { Conversation, isConversation } from "./Conversation";
 interface Blame {
   checkpoint_id: string;
   step: number;
-  created: number;
+  created_at: number;
   node: string;
   how: string;
 }
@@ -41,7 +41,7 @@ function WhoSetIt({ threadId, at, name }: Props) {
       <button type="button" class="link" onClick={() => setQuery({ step: data.checkpoint_id })}>
         step {data.step}
       </button>
-      , {moment(data.created * 1000)}
+      , {moment(data.created_at * 1000)}
     </p>
   );
 }

@@ -4,8 +4,7 @@ import { setQuery } from "../router";
 import type { Visit } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
 import { Problem } from "../ui/states";
-import { figuresOf } from "./Header";
-import { outcomeOf, type Row, rootOf, secondsOf, titleOf, visitsOf, warningsOf } from "./rows";
+import { figuresOf, outcomeOf, type Row, rootOf, secondsOf, titleOf, visitsOf, warningsOf } from "./rows";
 import type { useThread } from "./useThread";
 
 const LANE = 14;
@@ -40,7 +39,7 @@ function Rail({ row, lanes }: { row: Row; lanes: number }) {
 
 /** Parallel tasks, on one scale of time. */
 function Bars({ visits, seconds }: { visits: Visit[]; seconds: number }) {
-  const first = visits.reduce((least, visit) => Math.min(least, visit.started ?? least), Number.POSITIVE_INFINITY);
+  const first = visits.reduce((least, visit) => Math.min(least, visit.started_at ?? least), Number.POSITIVE_INFINITY);
   const share = (part: number) => `${(100 * part) / (seconds || 1)}%`;
   return (
     <span class="bars">
@@ -48,9 +47,9 @@ function Bars({ visits, seconds }: { visits: Visit[]; seconds: number }) {
         <span key={visit.id} class={`bar ${visit.status}`}>
           <span class="clip">{visit.node}</span>
           <span class="track">
-            <i style={{ marginLeft: share((visit.started ?? first) - first || 0), width: share(visit.seconds) }} />
+            <i style={{ marginLeft: share((visit.started_at ?? first) - first || 0), width: share(visit.seconds) }} />
           </span>
-          <span class="number">{visit.started ? duration(visit.seconds) : ""}</span>
+          <span class="number">{visit.started_at ? duration(visit.seconds) : ""}</span>
         </span>
       ))}
       {visits.length > MOST_BARS && <span>and {visits.length - MOST_BARS} more</span>}

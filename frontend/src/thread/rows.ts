@@ -1,4 +1,5 @@
 /** A thread's steps as the rows of a timeline, and what a branch of them adds up to. */
+import { duration, money, plural } from "../format";
 import type { Outcome, Step, Traffic, Visit } from "../types";
 
 export interface Row {
@@ -18,7 +19,6 @@ export interface Row {
 export const isCommitted = (row: Row) => row.step.checkpoint_id !== null;
 export const checkpointOf = (row: Row) => row.step.checkpoint_id ?? row.step.parent_id ?? "";
 export const rootOf = (row: Row): Row => (row.outer ? rootOf(row.outer) : row);
-export const tokensOf = ({ usage }: Visit) => (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
 
 /** The checkpoint that only receives an input is left out: the step after it shows that input. */
 export function toRows(steps: Step[], prefix = "", outer?: Row): Row[] {
@@ -126,20 +126,26 @@ export const outcomeOf = (visits: Visit[]): Outcome =>
 
 /** Parallel tasks overlap, so a step takes from the first start to the last end. */
 export function secondsOf({ visits }: Step): number {
-  const timed = visits.filter((visit) => visit.started !== null);
-  const first = timed.reduce((least, visit) => Math.min(least, visit.started ?? least), Number.POSITIVE_INFINITY);
-  return timed.reduce((most, visit) => Math.max(most, (visit.started ?? first) - first + visit.seconds), 0);
+  const timed = visits.filter((visit) => visit.started_at !== null);
+  const first = timed.reduce((least, visit) => Math.min(least, visit.started_at ?? least), Number.POSITIVE_INFINITY);
+  return timed.reduce((most, visit) => Math.max(most, (visit.started_at ?? first) - first + visit.seconds), 0);
 }
 
-export function totalsOf(rows: Row[]) {
-  const visits = visitsOf(rows).map(([, visit]) => visit);
-  const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each, 0);
-  return {
-    seconds: sum(rows.map((row) => secondsOf(row.step))),
-    tokens: sum(visits.map(tokensOf)),
-    cost: sum(visits.map((visit) => visit.usage.cost ?? 0)),
-    retries: sum(visits.map((visit) => Math.max(visit.attempts - 1, 0))),
-  };
+/** Their time, and then whichever of tokens, cost and retries they have. */
+export function figuresOf(rows: Row[]): string[] {
+  const sum = <T>(items: T[], of: (item: T) => number | undefined) =>
+    items.reduce((total, item) => total + (of(item) ?? 0), 0);
+  // A task's usage includes that of its subgraphs.
+  const usages = rows.flatMap((row) => row.step.visits.map((visit) => visit.usage));
+  const used = (name: keyof Visit["usage"]) => sum(usages, (usage) => usage[name]);
+  const tokens = used("input_tokens") + used("output_tokens");
+  const retries = sum(visitsOf(rows), ([, visit]) => Math.max(visit.attempts - 1, 0));
+  return [
+    duration(sum(rows, (row) => secondsOf(row.step))),
+    tokens ? plural(tokens, "token") : "",
+    money(used("cost"), used("unpriced_calls")),
+    retries ? plural(retries, "retry", "retries") : "",
+  ].filter(Boolean);
 }
 
 export function titleOf({ step }: Row): string {

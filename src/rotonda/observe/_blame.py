@@ -23,19 +23,14 @@ class Blame:
     namespace: str
     checkpoint_id: str
     step: int
-    created: float  # Unix time
+    created_at: float  # Unix time
+    node: str  # the last writer; one in a subgraph is named `outer|inner`
     nodes: tuple[str, ...]  # those that wrote it or, if it changed in place, all that ran
     how: str  # "node", "input", "update" (by a caller), "in place", or "pruned" (before what is kept)
     writes: tuple[Any, ...]  # what the nodes returned for it, before any reducer
     previous: Any
     value: Any
     inner: Blame | None  # the step of a subgraph that it came from
-
-    @property
-    def node(self) -> str:
-        """The last writer. One in a subgraph is named `outer/inner`."""
-        last = self.nodes[-1] if self.nodes else ""
-        return f"{last}/{self.inner.node}" if self.inner else last
 
 
 def blame(
@@ -63,7 +58,7 @@ def blame(
 def _search(history: History, rows: Rows, walk: Iterator[Stored], key: str, at_tip: bool) -> Blame | None:
     for stored in walk:
         if at_tip and key not in stored.inline:  # a subgraph may be under way
-            for task in rows.started_from(stored)[0]:
+            for task in rows.started_from(stored):
                 if inner := _inside(history, rows, stored, None, task, key):
                     return _found(history, rows, stored, key, [task], "node", inner)
         at_tip = False
@@ -119,13 +114,14 @@ def _found(
     parent, saved = rows.get(stored.row.parent_id), rows.load(stored)
     records = {task.slot: task for task in saved.step.ran} if saved else {}
     written = [records[task.slot].writes or () for task in writers if task.slot in records]
-    secret = history.secret(stored)
+    secret, last = history.secret(stored), writers[-1].node if writers else ""
     return Blame(
         key,
         rows.namespace,
         stored.row.id,
         stored.number,
         stored.created,
+        f"{last}|{inner.node}" if inner else last,
         tuple(task.node for task in writers),
         how,
         tuple(mask({key: value}, secret)[key] for writes in written for name, value in writes if name == key),

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from rotonda._masking import MASK, mask
 from rotonda.checkpoint._codec import fingerprint
 from rotonda.errors import SerializationError
-from rotonda.observe._history import At, History, State
+from rotonda.observe._history import At, History, StoredState
 from rotonda.observe._json import is_wrapped_secret, labelled
 
 Path = tuple[Any, ...]
@@ -29,8 +29,8 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Diff:
-    old: State
-    new: State
+    old: StoredState
+    new: StoredState
     changes: tuple[Change, ...]
 
 

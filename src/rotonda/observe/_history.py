@@ -22,7 +22,7 @@ At: TypeAlias = str | int | None  # a checkpoint's id, a step's number, or the l
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class StoredState:
     """A thread at one checkpoint."""
 
     thread_id: str
@@ -35,14 +35,14 @@ class State:
 
 def state_at(
     source: Any, thread_id: str, at: At = None, *, namespace: str = "", reveal: bool = False
-) -> State:
+) -> StoredState:
     """The stored state at a checkpoint's id or a step's number; by default the latest."""
     history = History(source, thread_id, reveal)
     return history.state(*history.find(at, namespace))
 
 
-def shape(source: Any, thread_id: str, at: At = None) -> dict[str, Any] | None:
-    """The `name`, `version` and drawing (`graph`) of the graph that wrote a checkpoint, if they were stored."""
+def stored_shape(source: Any, thread_id: str, at: At = None) -> dict[str, Any] | None:
+    """The `name`, `version` and drawing (`graph`) that were stored with a checkpoint, if any were."""
     history = History(source, thread_id)
     return history.shape(history.find(at)[1])
 
@@ -113,13 +113,13 @@ class History:
             raise self._lacks(f"step {at} on its latest branch, which ends at step {tip.number}")
         return rows, stored
 
-    def state(self, rows: Rows, stored: Stored, *, masked: bool = True) -> State:
+    def state(self, rows: Rows, stored: Stored, *, masked: bool = True) -> StoredState:
         saved = rows.load(stored)
         if saved is None:
             raise self._lacks(f"checkpoint {stored.row.id!r}")
         values = mask(saved.step.values, self.secret(stored)) if masked else saved.step.values
         upcoming = tuple(node for _, node in scheduled(stored))
-        return State(self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming)
+        return StoredState(self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming)
 
     def secret(self, stored: Stored) -> frozenset[str]:
         """A key that the graph calls secret today is hidden in older steps and in subgraphs too."""

@@ -49,11 +49,8 @@ class Replay:
     thread_id: str
     steps: int  # how many went the same way, subgraphs included
     skipped: int  # those whose start was not stored, or cannot be migrated
-    divergence: Divergence | None
-
-    @property
-    def same(self) -> bool:
-        return self.divergence is None
+    same: bool
+    divergence: Divergence | None  # unless it is the same
 
 
 def replay(
@@ -86,7 +83,7 @@ def replay(
         raise ValueError(f"Checkpoint {at!r} is a subgraph's. Name one of the outermost graph.")
     player = _Player(history, config or {}, context, progress)
     divergence = player.play(graph, rows, rows.lineage(last))
-    return Replay(history.thread_id, player.steps, player.skipped, divergence)
+    return Replay(history.thread_id, player.steps, player.skipped, divergence is None, divergence)
 
 
 class _Player:
@@ -111,7 +108,7 @@ class _Player:
         return self._inside(graph, rows, start, None) if start else None
 
     def _inside(self, graph: Any, rows: Rows, start: Stored, end: Stored | None) -> Divergence | None:
-        for task in rows.ran(end) if end else rows.started_from(start)[0]:
+        for task in rows.ran(end) if end else rows.started_from(start):
             if inner := graph._subgraph(task.node):
                 for call in self.history.calls(rows.namespace, start, end, task):
                     if found := self.play(inner, call.rows, call.lineage()):
@@ -129,9 +126,8 @@ class _Player:
             is_older = rank(step.marks.get("version")) < rank(graph.version)
             if not (is_older and graph.plan.versions.migrations):
                 return replace(found, message=f"{type(error).__name__}: {error}")
-            self.skipped += (
-                1  # a migration is written for where threads wait, and may not fit an earlier state
-            )
+            # A migration is written for where threads wait, and may not fit an earlier state.
+            self.skipped += 1
             return None
         try:
             tasks = self._tasks(

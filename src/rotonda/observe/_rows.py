@@ -59,30 +59,32 @@ class Rows:
         """The tasks that led to a checkpoint. Their writes have keys, and None for values."""
         return [self._outline(fields) for fields in stored.ran]
 
-    def started_from(self, stored: Stored) -> tuple[list[TaskRecord], bool]:
-        """Like `ran`, for the step after it if that was never committed; and whether a step did follow."""
-        checkpoint_id, backend = stored.row.id, self._ledger.backend
+    def started_from(self, stored: Stored) -> list[TaskRecord]:
+        """Like `ran`, for the step after a checkpoint, if that was never committed."""
+        at = stored.row.id
+        records = [
+            self._outline(unpack(self._frames.open(row.body, task_label(row.namespace, at, row.slot))))
+            for row in self._tasks_around(at).get(at, ())
+        ]
+        return sorted(records, key=lambda record: record.slot)
+
+    def is_closed(self, stored: Stored) -> bool:
+        """Whether the tasks that a checkpoint scheduled were committed as a step, on any branch."""
+        at = stored.row.id
+        after = self._ledger.backend.newer(*self._at, at + "!", 1)
+        is_followed = any(row.parent_id == at and row.source == "loop" for row in after)
+        return is_followed or at + LINK in self._tasks_around(at)
+
+    def _tasks_around(self, checkpoint_id: str) -> dict[str, list[TaskRow]]:
+        """The task rows of the page that has this checkpoint."""
         if checkpoint_id not in self._page:
             self.get(checkpoint_id)
         if self._tasks is None:
             self._tasks = {}
-            for row in (
-                backend.tasks(*self._at, min(self._page), max(self._page) + LINK) if self._page else ()
-            ):
-                self._tasks.setdefault(row.checkpoint_id, []).append(row)
-        records = [
-            self._outline(
-                unpack(self._frames.open(row.body, task_label(row.namespace, checkpoint_id, row.slot)))
-            )
-            for row in self._tasks.get(checkpoint_id, ())
-        ]
-        return sorted(records, key=lambda record: record.slot), checkpoint_id + LINK in self._tasks
-
-    def is_closed(self, stored: Stored) -> bool:
-        """Whether the tasks that a checkpoint scheduled were committed as a step, on any branch."""
-        after = self._ledger.backend.newer(*self._at, stored.row.id + "!", 1)
-        is_followed = any(row.parent_id == stored.row.id and row.source == "loop" for row in after)
-        return is_followed or self.started_from(stored)[1]
+            if self._page:
+                for row in self._ledger.backend.tasks(*self._at, min(self._page), max(self._page) + LINK):
+                    self._tasks.setdefault(row.checkpoint_id, []).append(row)
+        return self._tasks
 
     def load(self, stored: Stored, *, lenient: bool = True) -> Saved | None:
         """With its values. None if it was deleted meanwhile."""

@@ -14,7 +14,7 @@ from rotonda.constants import START
 from rotonda.observe._history import At, History, id_of
 from rotonda.observe._rows import Rows, changed_keys, scheduled
 
-Outcome = Literal["done", "failed", "paused", "scheduled"]
+Status = Literal["done", "failed", "paused", "scheduled"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +38,8 @@ class Visit:
     id: str
     node: str
     kind: Literal["node", "task", "input", "update"]
-    status: Outcome
-    started: float | None  # Unix time
+    status: Status
+    started_at: float | None  # Unix time
     seconds: float
     attempts: int
     wrote: tuple[str, ...]
@@ -61,7 +61,7 @@ class TrailStep:
     checkpoint_id: str | None
     parent_id: str | None
     source: Source
-    created: float | None  # Unix time
+    created_at: float | None  # Unix time
     visits: tuple[Visit, ...]
     changed: tuple[str, ...]
     next: tuple[str, ...]
@@ -157,7 +157,7 @@ class _Tracer:
         """The step that waits at a branch's end, or one that was dropped for new input or an update."""
         if child and child.row.source == "loop":
             return None
-        records, _ = rows.started_from(stored)
+        records = rows.started_from(stored)
         if child and child.row.source == "update":  # it took over those that finished
             records = [record for record in records if not record.done or record.pauses or record.error]
             for record in records:
@@ -188,7 +188,7 @@ def _visit(record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], secre
         task_id,
         record.node,
         kind_of(record),
-        _outcome(record),
+        _status(record),
         record.started or None,
         record.seconds,
         record.attempts,
@@ -210,7 +210,7 @@ def kind_of(record: TaskRecord) -> Literal["node", "task", "input", "update"]:
     return "input" if record.node == START else "task" if "|" in record.slot else "node"
 
 
-def _outcome(record: TaskRecord) -> Outcome:
+def _status(record: TaskRecord) -> Status:
     if record.done:
         return "done"
     return "paused" if record.waiting else "failed" if record.error else "scheduled"

@@ -12,7 +12,7 @@ from fastapi import Response
 from rotonda import observe
 from rotonda._masking import MASK
 from rotonda.errors import DecryptionError, NotInHistoryError
-from rotonda.observe._history import History
+from rotonda.observe._history import stored_shape
 from rotonda.server._problems import Refusal
 from rotonda.server._routes.bodies import Id, Json, Limit
 from rotonda.server._routes.common import Call, Reader, new_router
@@ -30,13 +30,6 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
         raise Refusal(
             422, "This thread is encrypted. Start the server with its key in ROTONDA_ENCRYPTION_KEY."
         ) from None
-
-
-def stored_shape(saver: Any, thread_id: str, checkpoint_id: str | None = None) -> Json | None:
-    """None for a thread that was imported, and has not run since."""
-    _, stored = History(saver, thread_id).find(checkpoint_id)
-    digest = stored.marks.get("shape")
-    return saver.graph_shape(digest) if digest else None
 
 
 @router.get("/threads/{thread_id:path}/trail")
@@ -76,6 +69,6 @@ async def get_blame(call: Reader, thread_id: str, key: str, at: Id | None = None
     def read(saver: Any) -> Json | None:
         if (found := observe.blame(saver, thread_id, key, at)) is None:
             return None
-        return {name: getattr(found, name) for name in ("checkpoint_id", "step", "created", "node", "how")}
+        return {name: getattr(found, name) for name in ("checkpoint_id", "step", "created_at", "node", "how")}
 
     return await _answer(call, thread_id, read)

@@ -9,10 +9,10 @@ from fastapi import Response
 from rotonda import observe
 from rotonda.constants import END
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
+from rotonda.observe._history import stored_shape
 from rotonda.server._data.table import Where
 from rotonda.server._routes.bodies import Json, Limit
 from rotonda.server._routes.common import Call, Reader, new_router
-from rotonda.studio._history import stored_shape
 
 router = new_router("history")
 
@@ -30,7 +30,8 @@ class Traffic:
     retries: int = 0
     seconds: float = 0.0
     tokens: float = 0
-    cost: float = 0.0
+    cost: float = 0.0  # of the calls that have a price
+    unpriced_calls: float = 0
 
     def add(self, visit: observe.Visit) -> None:
         self.visits += 1
@@ -41,6 +42,7 @@ class Traffic:
         self.seconds += visit.seconds
         self.tokens += visit.usage.get("input_tokens", 0) + visit.usage.get("output_tokens", 0)
         self.cost += visit.usage.get("cost", 0)
+        self.unpriced_calls += visit.usage.get("unpriced_calls", 0)
 
 
 def _count(trail: observe.Trail, nodes: defaultdict[str, Traffic], prefix: str = "") -> None:

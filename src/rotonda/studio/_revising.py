@@ -12,9 +12,8 @@ from uuid import UUID
 from pydantic import BaseModel, TypeAdapter
 
 from rotonda._masking import MASK, mask
-from rotonda.observe import to_json
+from rotonda.observe._json import TYPE, to_json
 
-_TYPE = "$type"
 _NEW: Any = object()  # in place of an old value
 _SHOWN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)
 
@@ -64,16 +63,16 @@ def _items(old: list[Any], new: list[Any], secret: Collection[str]) -> list[Any]
 
 
 def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
-    given = {name: part for name, part in new.items() if name != _TYPE}
-    if isinstance(old, dict) and _TYPE not in new:
+    given = {name: part for name, part in new.items() if name != TYPE}
+    if isinstance(old, dict) and TYPE not in new:
         keys = {str(key): key for key in old}
         return {
             keys.get(name, name): revise(old.get(keys.get(name, name), _NEW), part, secret)
             for name, part in given.items()
         }
-    if _TYPE not in new:
+    if TYPE not in new:
         return {name: revise(_NEW, part, secret) for name, part in given.items()}
-    if new[_TYPE] == type(old).__name__:
+    if new[TYPE] == type(old).__name__:
         parts = {name: revise(getattr(old, name, _NEW), part, secret) for name, part in given.items()}
         if isinstance(old, BaseModel):
             return old.model_copy(update=parts)
@@ -83,5 +82,5 @@ def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
         if hasattr(old, "_replace"):
             return old._replace(**parts)
     raise ValueError(
-        f"an edit cannot make a new {new[_TYPE]}. Change the fields of one that is there, or give plain JSON"
+        f"an edit cannot make a new {new[TYPE]}. Change the fields of one that is there, or give plain JSON"
     )

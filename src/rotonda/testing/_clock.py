@@ -6,6 +6,9 @@ from datetime import datetime, timedelta, timezone
 
 from rotonda import _clock
 
+# The seconds that each open clock has added. Concurrent tests need not end in the order in which they began.
+_advanced: dict[Clock, float] = {}
+
 
 class Clock:
     """Within `with Clock() as clock:`, time can be moved on for the whole process. It goes back at the end.
@@ -13,15 +16,13 @@ class Clock:
     Rotonda's deadlines and timers follow it. `time.time()`, timeouts and leases do not.
     """
 
-    def __init__(self) -> None:
-        self._before: float | None = None
-
     def __enter__(self) -> Clock:
-        self._before = _clock.offset
+        _advanced.setdefault(self, 0.0)
         return self
 
     def __exit__(self, *failure: object) -> None:
-        _clock.offset, self._before = self._before or 0.0, None
+        _advanced.pop(self, None)
+        _clock.offset = sum(_advanced.values())
 
     @property
     def now(self) -> datetime:
@@ -29,11 +30,12 @@ class Clock:
 
     def advance(self, span: timedelta | float = 0, **units: float) -> None:
         """Move on by seconds, a timedelta, or its arguments, as in `advance(hours=72)`."""
-        if self._before is None:
+        if self not in _advanced:
             raise RuntimeError("Use the clock in a block, so that it is set back: `with Clock() as clock:`.")
         seconds = (
             (span if isinstance(span, timedelta) else timedelta(seconds=span)) + timedelta(**units)
         ).total_seconds()
         if seconds < 0:
             raise ValueError(f"The clock only moves forward, and this is {seconds} seconds.")
-        _clock.offset += seconds
+        _advanced[self] += seconds
+        _clock.offset = sum(_advanced.values())

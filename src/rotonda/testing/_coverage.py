@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda.constants import END
 from rotonda.engine._observer import FOR_EVERY_RUN, Observer
+from rotonda.testing._running import compiled
 
 if TYPE_CHECKING:
     from rotonda.engine._plan import NodePlan
@@ -20,12 +21,12 @@ class EdgeCoverage:
     """Within `with EdgeCoverage(graph) as coverage:`, notes the edges that any run of the graph takes.
 
     A graph counts as the same if it has the same name and nodes, so each test may build its own. The
-    nodes of a subgraph are named `outer/inner`.
+    nodes of a subgraph are named `outer|inner`.
     """
 
     def __init__(self, graph: Any) -> None:
-        graph = graph.compile() if hasattr(graph, "add_node") else graph
-        inner = [(path.replace("|", "/") + "/", each) for path, each in graph.get_subgraphs(recurse=True)]
+        graph = compiled(graph)
+        inner = [(f"{path}|", each) for path, each in graph.get_subgraphs(recurse=True)]
         self._graphs = [("", graph), *inner]
         self._watcher = _Watcher({_identity(each): set() for _, each in self._graphs})
 

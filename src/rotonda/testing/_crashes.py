@@ -10,9 +10,9 @@ from rotonda._diagnostics import listed
 from rotonda.checkpoint._backends.memory import MemoryBackend
 from rotonda.checkpoint.backend import Commit
 from rotonda.checkpoint.base import BaseCheckpointSaver
+from rotonda.graph import _config
 from rotonda.observe._diff import changes
-from rotonda.testing._clock import Clock
-from rotonda.testing._running import Outcome, Session
+from rotonda.testing._running import Outcome, Session, compiled
 
 
 class _Crash(BaseException):
@@ -56,20 +56,15 @@ def crash_at_every_step(
         options: those of `run`, such as `answers`.
     """
     __tracebackhide__ = True
+    config = _config.merge({"configurable": {"thread_id": "crash"}}, config)
 
     def attempt(fatal: int | None) -> tuple[dict[str, Any], int, str]:
         if reset:
             reset()
         backend = _FragileBackend(fatal)
-        given = {
-            **(config or {}),
-            "configurable": {"thread_id": "crash", **(config or {}).get("configurable", {})},
-        }
-        compiled = graph.compile() if hasattr(graph, "add_node") else graph
-        session = Session(
-            compiled.copy({"checkpointer": BaseCheckpointSaver(backend=backend)}), given, **options
-        )
-        outcome, where = _survive(session, backend, input)
+        fragile = compiled(graph).copy({"checkpointer": BaseCheckpointSaver(backend=backend)})
+        with Session(fragile, config, **options) as session:
+            outcome, where = _survive(session, backend, input)
         seen = {"values": outcome.values, "path": outcome.path, "next": outcome.next}
         return {**seen, "effects": copy.deepcopy(effects()) if effects else None}, backend.commits, where
 
@@ -90,15 +85,14 @@ def crash_at_every_step(
 
 
 def _survive(session: Session, backend: _FragileBackend, input: Any) -> tuple[Outcome, str]:
-    with Clock():
-        try:
-            return session.play(copy.deepcopy(input)), "at the end"
-        except _Crash:
-            backend.fatal = None
-        if session.graph.checkpointer.thread(session.thread_id) is None:
-            return session.play(copy.deepcopy(input)), "before the input was stored"
-        state = session.graph.get_state(session.config)
-        return session.play(None), f"during {listed(state.next)} (step {state.metadata['step'] + 1})"
+    try:
+        return session.play(copy.deepcopy(input)), "at the end"
+    except _Crash:
+        backend.fatal = None
+    if session.graph.checkpointer.thread(session.thread_id) is None:
+        return session.play(copy.deepcopy(input)), "before the input was stored"
+    state = session.graph.get_state(session.config)
+    return session.play(None), f"during {listed(state.next)} (step {state.metadata['step'] + 1})"
 
 
 def _difference(expected: dict[str, Any], found: dict[str, Any]) -> str:

@@ -21,12 +21,16 @@ def replace_nodes(graph: Graph, replacements: Mapping[str, Any]) -> Graph:
     """A copy of a compiled graph with other code in these nodes. Edges, routers and policies stay.
 
     A replacement is what `add_node` takes, or the update to return, or an exception to raise. A node of
-    a subgraph is named `outer/inner`.
+    a subgraph is named `outer|inner`.
     """
     old: Any = graph
+    if not hasattr(old, "plan"):
+        raise TypeError(
+            f"replace_nodes() needs a compiled graph, not a {type(old).__name__}. Call compile() first."
+        )
     plan, specs = replace(old.plan, nodes=dict(old.plan.nodes), shapes={}), dict(old.nodes)
     for path, given in replacements.items():
-        name, _, rest = (path, "", "") if path in plan.nodes else path.partition("/")
+        name, _, rest = path.partition("|")
         check_nodes(old, [name])
         node = plan.nodes[name]
         if rest and not hasattr(node.source, "plan"):

@@ -77,14 +77,18 @@ def run(graph: Any, input: Any, config: Any = None, **options: Any) -> Outcome:
         stop_before, stop_after: a node, or several, to stop at.
         options: the rest go to `invoke`.
     """
-    with Clock():
-        return Session(graph, config, **options).play(input)
+    with Session(graph, config, **options) as session:
+        return session.play(input)
 
 
 async def arun(graph: Any, input: Any, config: Any = None, **options: Any) -> Outcome:
     """`run`, on the test's own event loop."""
-    with Clock():
-        return await Session(graph, config, **options).aplay(input)
+    with Session(graph, config, **options) as session:
+        return await session.aplay(input)
+
+
+def compiled(graph: Any) -> Any:
+    return graph.compile() if hasattr(graph, "add_node") else graph
 
 
 def check_nodes(graph: Any, names: Iterable[str]) -> None:
@@ -110,7 +114,7 @@ class Session:
         stop_after: str | Sequence[str] = (),
         **options: Any,
     ) -> None:
-        graph = graph.compile() if hasattr(graph, "add_node") else graph
+        graph = compiled(graph)
         if isinstance(answers, (str, bytes, Mapping)) or not (
             callable(answers) or isinstance(answers, Iterable)
         ):
@@ -129,6 +133,14 @@ class Session:
         self._script = answers if callable(answers) else [*answers]
         self._given: dict[str, Any] = {}  # by pause id, so that a question that comes again gets its answer
         self._questions: list[Any] = []
+        self._clock = Clock()
+
+    def __enter__(self) -> Session:
+        self._clock.__enter__()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._clock.__exit__()
 
     def play(self, input: Any) -> Outcome:
         if _needs_a_loop(self.graph):
@@ -158,7 +170,7 @@ class Session:
             elif any(each is _UNSCRIPTED for each in answers.values()):
                 return
             else:
-                _clock.offset += max(thread.wake_at - _clock.now(), 0) + 0.001
+                self._clock.advance(max(thread.wake_at - _clock.now(), 0) + 0.001)
                 yield None
         raise AssertionError(
             f"The run has paused {_MOST_PAUSES} times and has not ended. Give it a stop_before=."
