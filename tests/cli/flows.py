@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
+from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.checkpoint.serde.jsonplus import JsonPlusSerializer
 from rotonda.graph import END, START, StateGraph
 from rotonda.types import Secret, interrupt, sleep
 from rotonda.usage import report_usage
@@ -70,3 +72,4 @@ pair = only(lambda state: {"log": [interrupt("a")]})
 pair.add_node("other", lambda state: {"log": [interrupt("b")]}).add_edge(START, "other")
 orphaned = only(_fragile).add_node("orphan", _fragile)
 emptied = only(_fragile).compile(name="essay")
+choosy = only(_count).compile(InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None)))

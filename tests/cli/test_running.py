@@ -30,6 +30,13 @@ def test_a_pause_is_answered_once_and_by_whom_is_kept(rotonda, paused):
     assert "already answered" in rotonda("resume flows:essay t no", 2)
 
 
+@pytest.mark.parametrize(
+    ("typed", "answer"), [("3", 3), ('"3"', "3"), ("NaN", "NaN"), ("-Infinity", "-Infinity")]
+)
+def test_an_answer_is_json_or_else_text(rotonda, typed, answer):
+    assert rotonda(f"run flows:essay --answer='{typed}' --json")["output"]["verdict"] == answer
+
+
 def test_it_asks_again_until_the_answer_fits(rotonda):
     output = rotonda("run flows:counting --ask", input="many\n3\n")
     assert output.count("? How many?") == 2
@@ -105,6 +112,7 @@ def test_a_run_that_is_stopped_is_recovered(rotonda, how, code):
         ("run flows:essay 5", "Expected dict"),
         ("resume flows:essay tt", "Did you mean 't'"),
         ("resume flows:fragile t", "belongs to the graph 'essay'"),
+        ("run flows:fragile --thread t", "belongs to the graph 'essay'"),
         ("fork flows:essay t --at 7", "no step 7"),
         ("fork flows:essay t --at 1 --set scor=1", "Did you mean 'score'"),
         ("fork flows:essay t --at 1 --to t", "'t'"),

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 
-def test_a_new_project_passes_its_tests_and_its_check(rotonda):
+def test_a_new_project_passes_its_tests_and_its_check(rotonda, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # they take seconds to load
     rotonda("new My-Flow")
     for words in (
         ["pytest", "-q", "-W", "error::UserWarning"],

@@ -1,11 +1,12 @@
 """Programs on the packages that are built on LangGraph. Prints what each did, as JSON.
 
-Usage: ecosystem.py FOLDER PHASE. The phase "start" runs each program to its pause; "resume" goes on from the
-SQLite files in FOLDER. Started with `rotonda exec`, this same file runs on Rotonda.
+Usage: ecosystem.py FOLDER. It prints a line for each phase: "start" runs each program to its pause, and "resume"
+goes on from the SQLite files in FOLDER, in another process. Started with `rotonda exec`, it runs on Rotonda.
 """
 
 import asyncio
 import json
+import multiprocessing
 import re
 import sys
 
@@ -23,7 +24,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 from pydantic import BaseModel
 from support.scripted import call, says
 
-FOLDER, PHASE = sys.argv[1:]
+[FOLDER] = sys.argv[1:]
 THREAD = {"configurable": {"thread_id": "1"}}
 STREAM = {"stream_mode": ["updates", "messages", "custom", "values"], "subgraphs": True}
 APPROVE = {"decisions": [{"type": "approve"}]}
@@ -175,9 +176,17 @@ async def run_async(program):
         return report(agent, events, await agent.aget_state(THREAD), history)
 
 
-reports = {
-    each.__name__: {"sync": run(each), "async": asyncio.run(run_async(each))}
-    for each in (approval, middleware, supervisor, swarm, deep_agent)
-}
-VARYING = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.+]+"  # ids and times
-print(re.sub(VARYING, "*", json.dumps(reports, default=plain)))
+def print_reports():
+    varying = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.+]+"  # ids and times
+    reports = {
+        each.__name__: {"sync": run(each), "async": asyncio.run(run_async(each))}
+        for each in (approval, middleware, supervisor, swarm, deep_agent)
+    }
+    print(re.sub(varying, "*", json.dumps(reports, default=plain)))
+
+
+for PHASE in ("start", "resume"):  # noqa: B007
+    process = multiprocessing.get_context("fork").Process(target=print_reports)  # the imports take seconds
+    process.start()
+    process.join()
+    assert process.exitcode == 0

@@ -109,11 +109,12 @@ def test_exec_names_a_program_that_is_not_there(tmp_path, program):
 
 
 @needs_langgraph
-def test_the_pytest_option_comes_before_conftest(tmp_path):
+def test_the_pytest_option_comes_before_conftest(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # the others take seconds to load
     (tmp_path / "conftest.py").write_text(ON_ROTONDA)
     (tmp_path / "test_it.py").write_text("def test_it(): pass")
-    assert python("-m", "pytest", "--rotonda", cwd=tmp_path).returncode == 0
-    assert "AssertionError" in python("-m", "pytest", cwd=tmp_path).stderr
+    assert python("-m", "pytest", "-p", "rotonda", "--rotonda", cwd=tmp_path).returncode == 0
+    assert "AssertionError" in python("-m", "pytest", "-p", "rotonda", cwd=tmp_path).stderr
 
 
 def test_the_manual_lists_each_name_that_only_imports():

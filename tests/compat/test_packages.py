@@ -24,10 +24,8 @@ def reports(tmp_path_factory):
     def both_phases(engine, folder):
         command = [sys.executable, *LAUNCHERS[engine], HERE / "ecosystem.py", folder]
         environment = {**os.environ, "PYTHONPATH": str(HERE.parent), "LANGSMITH_TRACING": "false"}
-        return {
-            phase: json.loads(subprocess.check_output([*command, phase], env=environment))
-            for phase in ("start", "resume")
-        }
+        lines = subprocess.check_output(command, env=environment).splitlines()
+        return dict(zip(("start", "resume"), map(json.loads, lines), strict=True))
 
     folders = [tmp_path_factory.mktemp(engine) for engine in LAUNCHERS]
     with ThreadPoolExecutor() as pool:

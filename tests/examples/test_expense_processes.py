@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
 EXPENSES = ("-m", "rotonda", "expenses")
 HEADER = "id,employee,date,amount,category,receipt\n"
@@ -78,7 +80,13 @@ def test_a_notice_goes_out_once_across_a_crash(start, expenses, killed, moment, 
     assert len(notices()) == 1
 
 
-def test_the_demo_follows_its_script_with_no_terminal_and_leaves_nothing_behind(start, monkeypatch):
+def test_the_wheels_demo_follows_its_script_with_no_terminal_and_leaves_nothing_behind(
+    start, monkeypatch, tmp_path_factory
+):
+    site = tmp_path_factory.mktemp("site")
+    [wheel] = WheelBuilder(str(Path(__file__).parents[2])).build(directory=str(site), versions=["standard"])
+    shutil.unpack_archive(wheel, site, "zip")
+    monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("EXPENSE_MODEL", "not-for-the-demo")
     monkeypatch.setenv("EXPENSE_DB", str(Path("mine.db").resolve()))
     process = start("-m", "rotonda", "demo")
@@ -88,6 +96,7 @@ def test_the_demo_follows_its_script_with_no_terminal_and_leaves_nothing_behind(
     assert "R-104 rejected" in output
     assert output.count("already filed") == 5
     assert output.count("Notice: To E-1042: 1,190.00 EUR will be paid for R-103") == 1
+    assert f"The graph is in {site}" in output
     assert os.listdir() == []
 
 

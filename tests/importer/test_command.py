@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
+from langgraph.store.sqlite import SqliteStore
 from support.paused_threads import CONFIG, PROGRAMS, Library
 
 from rotonda.checkpoint import open_saver
@@ -46,6 +47,21 @@ def test_it_exits_with_1_until_the_graph_is_given(sqlite_database, tmp_path, mon
     monkeypatch.setattr(sys, "path", [*sys.path])
     result = run(*arguments, "--graph", "delta_flow:graph")
     assert (result.exit_code, json.loads(result.stdout)["threads_imported"]) == (0, 1)
+
+
+def test_the_environment_names_the_target_and_its_key(sqlite_database, tmp_path, monkeypatch):
+    graph = PROGRAMS["one_question"](Library("langgraph", sqlite_database.theirs))[0]
+    graph.invoke({"n": "classified"}, CONFIG)
+    with SqliteStore.from_conn_string(sqlite_database.location) as store:
+        store.setup()
+        store.put(("notes",), "k", {"text": "classified"})
+    monkeypatch.setenv("ROTONDA_DB", str(tmp_path / "new.db"))
+    monkeypatch.setenv("ROTONDA_ENCRYPTION_KEY", "k" * 32)
+
+    assert "Items: 1 imported" in run(sqlite_database.location).stdout
+
+    assert b"classified" not in b"".join(file.read_bytes() for file in tmp_path.glob("new.db*"))
+    assert "classified" in CliRunner().invoke(main, ["show", "t"]).stdout
 
 
 def test_schemas_can_be_named(postgres_database, postgres):

@@ -4,8 +4,10 @@ import os
 import sqlite3
 import time
 from contextlib import ExitStack
+from functools import partial
 from types import SimpleNamespace
 
+import numpy
 import pytest
 from langgraph.store.postgres import PostgresStore as TheirPostgresStore
 from langgraph.store.sqlite import SqliteStore as TheirSqliteStore
@@ -38,18 +40,19 @@ def stores(database):
         yield open_both
 
 
-def test_items_keep_their_values_and_times_across_pages(database, stores):
+def test_items_keep_their_values_and_times_across_pages(database, stores, monkeypatch):
     both = stores()
-    for n in range(210):
+    monkeypatch.setattr("rotonda.importer._items.PAGE", 4)
+    for n in range(10):
         both.theirs.put(("users", f"E-{n % 3}"), f"key {n}", {"n": n, "tags": ["é", None, 0.5]})
 
-    assert import_langgraph(database.location, database.location, dry_run=True).items_imported == 210
-    assert import_langgraph(database.location, database.location).items_imported == 210
+    assert import_langgraph(database.location, database.location, dry_run=True).items_imported == 10
+    assert import_langgraph(database.location, database.location).items_imported == 10
 
     old, [new] = both.theirs.get(("users", "E-1"), "key 7"), both.ours.search(("users",), filter={"n": 7})
     assert (new.namespace, new.key, new.value) == (old.namespace, old.key, old.value)
     assert new.created_at.replace(tzinfo=None) == old.created_at.replace(tzinfo=None)
-    assert len(both.ours.search(("users",), limit=1000)) == 210
+    assert len(both.ours.search(("users",), limit=1000)) == 10
 
 
 def test_an_item_of_rotondas_is_not_overwritten(database, stores):
@@ -78,21 +81,32 @@ def test_an_item_expires_when_it_would_have_and_a_read_renews_it(database, store
     assert keys_after(20) == {"lasting"}
 
 
-def test_vectors_are_carried_so_that_nothing_is_embedded_again(database, stores):
-    if os.path.isabs(database.location):
-        if not hasattr(sqlite3.Connection, "enable_load_extension"):
-            pytest.skip("LangGraph's index needs a Python whose sqlite3 loads extensions")
-    elif not database.connection.execute(
-        "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
-    ).fetchall():
-        pytest.skip("LangGraph's index needs pgvector")
+class WithoutExtensions(sqlite3.Connection):
+    """Not every Python's sqlite3 loads sqlite-vec. LangGraph writes vectors without it, and searches with this."""
+
+    def enable_load_extension(self, enabled):
+        pass
+
+    def load_extension(self, path):
+        def cosine_distance(*vectors):
+            one, other = (numpy.frombuffer(vector, "<f4") for vector in vectors)
+            return float(1 - one @ other / numpy.linalg.norm(one) / numpy.linalg.norm(other))
+
+        self.create_function("vec_distance_cosine", 2, cosine_distance)
+
+
+def test_vectors_are_carried_so_that_nothing_is_embedded_again(database, stores, monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=WithoutExtensions))
+    has_pgvector = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
+    if not os.path.isabs(database.location) and not database.connection.execute(has_pgvector).fetchall():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("pgvector is not installed")
     both = stores(index=INDEX)
     for text in ("aaaaaaaa", "bbbbbbbb", "aaaabbbb"):
         both.theirs.put(("notes",), text, {"text": text})
     import_langgraph(database.location, database.location)
 
     old, new = (store.search(("notes",), query="aaaa") for store in (both.theirs, both.ours))
-    assert [hit.key for hit in new] == [hit.key for hit in old]
+    assert [hit.key for hit in new] == [hit.key for hit in old] == ["aaaaaaaa", "aaaabbbb", "bbbbbbbb"]
     assert [hit.score for hit in new] == pytest.approx([hit.score for hit in old], abs=1e-5)
 
 

@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 import tracemalloc
 from contextlib import closing, suppress
 from fractions import Fraction
@@ -155,6 +156,13 @@ def test_a_thread_keeps_its_times_and_metadata_but_no_credentials(database):
     times = [saved.step.created for saved in database.ours._ledger.read("a", "")]
     assert (thread.updated_at, thread.created_at) == (times[0], times[-1])
     assert "hunter2" not in repr(history)
+
+
+def test_the_savers_ttl_counts_from_the_import(sqlite_database):
+    pause(sqlite_database, "a")
+    saver, began = InMemorySaver(ttl=3600), time.time()
+    import_langgraph(sqlite_database.location, saver)
+    assert began <= saver.thread("a").expires_at - 3600 <= time.time()
 
 
 def test_a_pickled_value_leaves_only_its_thread_behind(sqlite_database):

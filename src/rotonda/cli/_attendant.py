@@ -1,73 +1,37 @@
-"""Sees a run through in a terminal: shows its nodes as they finish, and asks at its pauses."""
+"""Sees a run through in a terminal: asks at its pauses, and says how it ended."""
 
 from __future__ import annotations
 
-import asyncio
 import os
 import shlex
 import sys
-import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import click
 
+from rotonda import _clock
 from rotonda.cli._options import json_or_text
 from rotonda.cli._output import (
     INTERRUPTED,
     NEGATIVE,
     PAUSED,
-    Progress,
     Refusal,
     cost,
-    duration,
     lines,
     moment,
     print_json,
     say,
     shown,
-    tally,
 )
-from rotonda.cli._sources import existing, user_traceback
+from rotonda.cli._sources import existing, questions_of, user_traceback
+from rotonda.cli._watching import Watcher
 from rotonda.constants import INTERRUPT
 from rotonda.errors import EmptyInputError, StorageError, ThreadBusyError, UnknownInterruptError
 from rotonda.observe import mask
 from rotonda.types import Command, Interrupt
-
-
-class _AsideFrom:
-    """Standard error, which takes the line of progress away before anything else is written."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def write(self, text: str) -> int:
-        self._progress.clear()
-        return sys.stderr.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(sys.stderr, name)
-
-
-def watched(work: Coroutine[Any, Any, Any], progress: Progress, doing: Callable[[], str]) -> Any:
-    """Run `work` under a line that counts the seconds. What nodes print goes to stderr, clear of the result."""
-
-    async def watch() -> Any:
-        task, started = asyncio.ensure_future(work), time.monotonic()
-        try:
-            while not (await asyncio.wait([task], timeout=0.1))[0]:
-                if (seconds := time.monotonic() - started) > 0.7 and (text := doing()):
-                    progress.show(f"  {text} … {seconds:.0f} s")
-        except asyncio.CancelledError:  # Ctrl-C: the run stores what has finished
-            task.cancel()
-            await asyncio.wait([task])
-            raise
-        return task.result()
-
-    with redirect_stdout(_AsideFrom(progress)), progress:
-        return asyncio.run(watch())
 
 
 @dataclass
@@ -85,22 +49,21 @@ class Attendant:
     reveal: bool
     as_json: bool
     _output: Any = None
-    _running: dict[str, tuple[str, float]] = field(default_factory=dict)  # name and start, by task id
-    _progress: Progress = field(default_factory=Progress)
 
     def __post_init__(self) -> None:
-        self.answers = [*self.answers]
+        self._unused = [*self.answers]
+        self._watcher = Watcher(self.quiet)
         self.ask = sys.stdin.isatty() and sys.stderr.isatty() if self.ask is None else self.ask
         self._secret = frozenset() if self.reveal else self.graph.secret_keys
 
     def run(self, input: Any, checkpoint_id: str | None = None) -> NoReturn:
-        self._tell(f"Thread {self.thread_id}", "dim")
+        self._watcher.note(f"Thread {self.thread_id}", "dim")
         self._go(input, checkpoint_id)
         self._see_through()
 
     def resume(self, answer: str | None, pause_id: str | None) -> NoReturn:
-        thread = existing(self.graph.checkpointer, self.thread_id)
-        questions = [pause for pause in thread.interrupts if not pause.is_timer]
+        thread = self._thread()
+        questions = questions_of(thread)
         if answer is not None:
             asked = next((pause for pause in questions if pause_id in (None, pause.id)), None)
             if len(questions) > 1 and not pause_id:
@@ -113,37 +76,33 @@ class Attendant:
                 )
             value = _parsed(answer, asked)
             self._go(Command(resume={asked.id: value} if asked else value))
-        elif (
-            questions
-            and thread.status == "interrupted"
-            and (self.answers or self.ask)
-            and not _is_due(thread)
-        ):
-            pass  # asking needs no run first
         else:
-            self._go(None)
+            is_due = thread.wake_at and thread.wake_at <= _clock.now()
+            can_ask = questions and thread.status == "interrupted" and (self._unused or self.ask)
+            if is_due or not can_ask:  # asking needs no run first
+                self._go(None)
         self._see_through()
 
     def fork(self, checkpoint_id: str, values: dict[str, Any], as_node: str | None) -> NoReturn:
         if values or as_node:
             edit = self.graph.aupdate_state(self._config(checkpoint_id), values or None, as_node)
-            checkpoint_id = watched(edit, self._progress, lambda: "Updating")["configurable"]["checkpoint_id"]
+            checkpoint_id = self._watcher.run(edit, "Updating")["configurable"]["checkpoint_id"]
         self.run(None, checkpoint_id)
 
     def _see_through(self) -> NoReturn:
         while (thread := self._thread()).status == "interrupted" and (
             input := self._next_input(thread)
         ) is not False:
-            self._go(input, may_ask_again=bool(self.ask) and not self.answers)
-        if self.answers:
-            say(f"The run did not ask for these answers: {shlex.join(self.answers)}", "yellow", err=True)
+            self._go(input, may_ask_again=bool(self.ask) and not self._unused)
+        if self._unused:
+            say(f"The run did not ask for these answers: {shlex.join(self._unused)}", "yellow", err=True)
         self._finish(PAUSED if thread.status == "interrupted" else 0)
 
     def _next_input(self, thread: Any) -> Any:
         """False if the thread is to stay paused."""
-        question = next((pause for pause in thread.interrupts if not pause.is_timer), None)
-        if question and self.answers:
-            return Command(resume={question.id: _parsed(self.answers.pop(0), question)})  # type: ignore[attr-defined]
+        question = next(iter(questions_of(thread)), None)
+        if question and self._unused:
+            return Command(resume={question.id: _parsed(self._unused.pop(0), question)})
         if not self.ask or (thread.interrupts and not question):
             return False
         try:
@@ -174,7 +133,7 @@ class Attendant:
 
     def _go(self, input: Any, checkpoint_id: str | None = None, *, may_ask_again: bool = False) -> None:
         try:
-            watched(self._stream(input, checkpoint_id), self._progress, self._doing)
+            self._watcher.run(self._stream(input, checkpoint_id), "Waiting for the thread")
         except KeyboardInterrupt:
             say(f"Stopped. To go on: {self._command('resume')}", err=True)
             sys.stderr.flush()
@@ -193,7 +152,6 @@ class Attendant:
             click.echo(lines(f"The answer was not taken. {error}"), err=True)
 
     async def _stream(self, input: Any, checkpoint_id: str | None) -> None:
-        self._running.clear()
         events = self.graph.astream(
             input,
             self._config(checkpoint_id),
@@ -204,33 +162,9 @@ class Attendant:
         )
         async for namespace, mode, data in events:
             if mode == "tasks":
-                self._on_task(namespace, data)
+                self._watcher.on_task(namespace, data)
             elif not namespace:
                 self._output = data
-
-    def _on_task(self, namespace: tuple[str, ...], task: dict[str, Any]) -> None:
-        name = "/".join([*(part.partition(":")[0] for part in namespace if ":" in part), task["name"]])
-        if "result" not in task:
-            self._running[task["id"]] = name, time.monotonic()
-            return
-        took = duration(time.monotonic() - self._running.pop(task["id"], (name, time.monotonic()))[1])
-        keys = ", ".join(key for key in task["result"] if not key.startswith("__"))
-        if task["error"]:
-            self._tell(f"✗ {name}  {took}", "red")
-        elif task["interrupts"]:
-            self._tell(f"‖ {name}  paused", "yellow")
-        else:
-            self._tell(f"✓ {name}  {took}  {keys}".rstrip(), "green")
-
-    def _doing(self) -> str:
-        if self.quiet:
-            return ""
-        return tally(name for name, _ in self._running.values()) or "Waiting for the thread"
-
-    def _tell(self, text: str, color: str) -> None:
-        self._progress.clear()
-        if not self.quiet:
-            say(text, color, err=True)
 
     def _finish(self, code: int, error: Exception | None = None) -> NoReturn:
         thread, output = self._thread(), mask(self._result(), self._secret)
@@ -243,7 +177,7 @@ class Attendant:
             }
             print_json({**facts, "interrupts": mask([*thread.interrupts], self._secret), "error": error})
         elif code == 0:
-            self._tell(f"Done. {cost(thread.spend)}".strip(), "dim")
+            self._watcher.note(f"Done. {cost(thread.spend)}".strip(), "dim")
             for key, value in output.items() if type(output) is dict else [(None, output)]:
                 say(shown(value) if key is None else f"{key}: {shown(value)}")
         elif code == NEGATIVE:
@@ -253,7 +187,7 @@ class Attendant:
         sys.exit(code)
 
     def _say_what_waits(self, thread: Any) -> None:
-        questions = [pause for pause in thread.interrupts if not pause.is_timer]
+        questions = questions_of(thread)
         for pause in questions:
             if not self.ask:
                 self._show_question(pause)
@@ -289,7 +223,3 @@ def _parsed(answer: str, pause: Interrupt | None) -> Any:
     wants_text = pause and (pause.response_schema or {}).get("type") == "string"
     value = json_or_text(answer)
     return answer if wants_text and not isinstance(value, str) else value
-
-
-def _is_due(thread: Any) -> bool:
-    return bool(thread.wake_at and thread.wake_at <= time.time())

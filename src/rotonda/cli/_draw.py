@@ -64,7 +64,8 @@ def draw(
 
 
 def _subject(target: str | None, thread: str | None, xray: bool, database: Any) -> tuple[Graph, Trail | None]:
-    from rotonda.observe import shape, trail
+    from rotonda.observe import trail
+    from rotonda.observe._history import stored_shape
 
     if thread is None:
         if target is None:
@@ -76,7 +77,7 @@ def _subject(target: str | None, thread: str | None, xray: bool, database: Any) 
             return graph.get_graph(xray=xray), trail(graph, thread, subgraphs=xray)
     with open_database(**database) as saver:
         existing(saver, thread)
-        if (stored := shape(saver, thread)) is None:
+        if (stored := stored_shape(saver, thread)) is None:
             raise Refusal(f"No graph is stored with thread {thread!r}. Name its GRAPH, as in app:graph.")
         return _from_json(stored["graph"]), trail(saver, thread)
 

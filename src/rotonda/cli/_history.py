@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import existing, explained, graph_with_saver, open_database
+from rotonda.cli._sources import existing, explained, graph_with_saver, known, open_database
+
+_NO_KEY = "The state has no key"
 
 
 @click.command()
@@ -80,7 +83,7 @@ def show(
         row = existing(saver, thread)
         state = state_at(saver, thread, at, reveal=reveal)
         if keys:
-            values = {key: state.values[_known(key, state.values)] for key in keys}
+            values = {key: state.values[known(key, state.values, _NO_KEY)] for key in keys}
             print_json(values if len(keys) > 1 else values[keys[0]])
             return
         steps = trail(saver, thread, at, reveal=reveal, **paging)
@@ -91,14 +94,6 @@ def show(
         from rotonda.cli._views import print_thread
 
         print_thread(row, steps, state, with_ids=paging["forks"])
-
-
-def _known(key: str, values: Any) -> str:
-    from rotonda._diagnostics import did_you_mean, listed
-
-    if key not in values:
-        raise Refusal(f"The state has no key {key!r}.{did_you_mean(key, values)} It has {listed(values)}.")
-    return key
 
 
 @click.command()
@@ -135,9 +130,9 @@ def blame(
                 break
             last = observe.blame(saver, thread, key, before=last.checkpoint_id, reveal=reveal)
         if not found:
-            _known(key, observe.state_at(saver, thread, at).values)
+            known(key, observe.state_at(saver, thread, at).values, _NO_KEY)
     if as_json:
-        print_json([{**observe.to_json(each), "node": each.node} for each in found], ready=True)
+        print_json(found)
     else:
         from rotonda.cli._views import print_blame
 
@@ -197,8 +192,6 @@ def replay(
     With no THREAD, it takes every thread of the graph's name. Nodes do not run: their recorded results are
     used. Exits with 1 if a thread would now go otherwise.
     """
-    from contextlib import redirect_stdout
-
     from rotonda import observe
 
     results = []

@@ -64,14 +64,10 @@ class Json(_Kind):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            text = (
-                sys.stdin.read()
-                if value == "-"
-                else Path(value[1:]).read_text("utf-8-sig")
-                if value[:1] == "@"
-                else value
-            )
-            parsed = json.loads(text)
+            if value[:1] == "@":
+                parsed = json.loads(Path(value[1:]).read_text("utf-8-sig"))
+            else:
+                parsed = json.loads(sys.stdin.read() if value == "-" else value)
         except OSError as error:
             self.fail(f"{value[1:]!r} cannot be read: {error.strerror}.", param, ctx)
         except (ValueError, RecursionError) as error:
@@ -87,8 +83,8 @@ class Json(_Kind):
 
 def json_or_text(text: str) -> Any:
     try:
-        return json.loads(text)
-    except ValueError:
+        return json.loads(text, parse_constant=int)  # which refuses NaN and Infinity, as JSON does
+    except (ValueError, RecursionError):
         return text
 
 

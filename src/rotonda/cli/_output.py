@@ -6,12 +6,15 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from shutil import get_terminal_size
 from typing import Any
 
 import click
+
+from rotonda._printable import printable
 
 NEGATIVE, CANNOT, PAUSED, INTERRUPTED = 1, 2, 3, 130  # exit codes
 
@@ -25,11 +28,6 @@ class Refusal(click.ClickException):
         return lines(self.message)
 
 
-def printable(text: str) -> str:
-    """On one line, with control characters spelled out, so that stored text cannot steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
@@ -41,11 +39,10 @@ def say(text: str = "", color: str | None = None, *, err: bool = False) -> None:
     click.echo(shown, err=err)
 
 
-def print_json(value: Any, *, ready: bool = False) -> None:
-    """What is `ready` has been through `to_json`."""
+def print_json(value: Any) -> None:
     from rotonda.observe import to_json
 
-    click.echo(json.dumps(value if ready else to_json(value), indent=2))
+    click.echo(json.dumps(to_json(value), indent=2))
 
 
 def shown(value: Any, width: int | None = None) -> str:
@@ -104,10 +101,7 @@ def counted(number: int, noun: str) -> str:
 
 def tally(names: Iterable[str]) -> str:
     """a, b x3"""
-    counts: dict[str, int] = {}
-    for name in names:
-        counts[name] = counts.get(name, 0) + 1
-    return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
+    return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in Counter(names).items())
 
 
 class Progress:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rotonda.cli import _options as shared
-from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import UNNAMED_GRAPH, existing, explained, graph_with_saver
+from rotonda.cli._output import NEGATIVE, Refusal, counted, print_json, say
+from rotonda.cli._sources import UNNAMED_GRAPH, existing, explained, graph_with_saver, known
+from rotonda.errors import InvalidUpdateError
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint.base import Thread
 
 _EXITS = "Exits with 0 if the run ends, 1 if it fails, and 3 if it is left paused."
 
@@ -54,7 +58,9 @@ def run(
     kept in --db, or else in the graph's own database, or else in rotonda.db, which is made if need be.
     """
     with graph_with_saver(target, db, schema, create=True) as graph:
-        _attend(graph, target, thread or os.urandom(4).hex(), db, options).run(input)
+        thread = thread or os.urandom(4).hex()
+        _check_graph(graph, graph.checkpointer.thread(thread))
+        _attend(graph, target, thread, db, options).run(input)
 
 
 @click.command(epilog=_EXITS)
@@ -79,15 +85,14 @@ def resume(
     if pause_id and answer is None:
         raise click.UsageError("--id says which pause an ANSWER is for, and there is no ANSWER.")
     with graph_with_saver(target, db, schema, write=True) as graph:
-        _check_graph(graph, thread)
+        _check_graph(graph, existing(graph.checkpointer, thread))
         _attend(graph, target, thread, db, options).resume(answer, pause_id)
 
 
-def _check_graph(graph: Any, thread_id: str) -> None:
-    thread = existing(graph.checkpointer, thread_id)
-    if thread.graph not in (None, graph.name, UNNAMED_GRAPH):
+def _check_graph(graph: Any, thread: Thread | None) -> None:
+    if thread and thread.graph not in (None, graph.name, UNNAMED_GRAPH):
         raise Refusal(
-            f"Thread {thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}."
+            f"Thread {thread.thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}."
         )
 
 
@@ -118,21 +123,17 @@ def fork(
 
     The nodes after that step do run again, side effects included. The old branch stays in the history.
     """
-    from rotonda._diagnostics import did_you_mean, listed
-    from rotonda.errors import InvalidUpdateError
     from rotonda.observe import state_at
 
     with graph_with_saver(target, db, schema, write=True) as graph, explained(InvalidUpdateError, ValueError):
-        _check_graph(graph, thread)
+        _check_graph(graph, existing(graph.checkpointer, thread))
         start = state_at(graph, thread, at)
         if start.namespace:
             raise Refusal(f"Checkpoint {at} is a subgraph's. Name a step of the outermost graph.")
-        named = [("key", key, graph.plan.keys.writable) for key, _ in values]
-        for what, name, known in [*named, *([("node", as_node, graph.plan.nodes)] if as_node else [])]:
-            if name not in known:
-                raise Refusal(
-                    f"The graph has no {what} {name!r}.{did_you_mean(name, known)} It has {listed(known)}."
-                )
+        for key, _ in values:
+            known(key, graph.plan.keys.writable, "The graph has no key")
+        if as_node:
+            known(as_node, graph.plan.nodes, "The graph has no node")
         if copy:
             graph.checkpointer.copy_thread(thread, copy)
         attendant = _attend(graph, target, copy or thread, db, options)
@@ -173,12 +174,10 @@ def _continue_all(
     schema: str | None,
     as_json: bool,
 ) -> None:
-    from rotonda.cli._attendant import watched
+    from rotonda.cli._watching import Watcher
 
-    with graph_with_saver(target, db, schema, write=True) as graph, Progress() as progress:
-        outcomes = watched(
-            getattr(graph, method)(config, context=context), progress, lambda: "Continuing threads"
-        )
+    with graph_with_saver(target, db, schema, write=True) as graph:
+        outcomes = Watcher().run(getattr(graph, method)(config, context=context), "Continuing threads")
         statuses = {name: getattr(graph.checkpointer.thread(name), "status", "deleted") for name in outcomes}
     errors = {name: repr(outcome) for name, outcome in outcomes.items() if isinstance(outcome, Exception)}
     if as_json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ from rotonda.errors import (
 
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import BaseCheckpointSaver, Thread
+    from rotonda.types import Interrupt
 
     Saver = BaseCheckpointSaver[Any]
 
@@ -55,7 +56,7 @@ def open_database(
         remedy = "Check the path." if db else "Name one with --db, or in ROTONDA_DB."
         raise Refusal(f"There is no database {location!r}. {remedy}")
     with explained(ValueError):
-        options = {"serde": serde or _serde(), **({"schema": schema} if schema else {})}
+        options = {"serde": encrypting(serde), **({"schema": schema} if schema else {})}
         if not create:
             with open_saver(location, read_only=True, **options) as saver:
                 _refuse_if_not_ours(saver)
@@ -74,17 +75,28 @@ def _refuse_if_not_ours(saver: Saver) -> None:
         raise Refusal(f"{database.name} has no tables of Rotonda's. {remedy}")
 
 
-def _serde() -> Any:
-    """Keys come only from the environment, since any user of the machine can see a flag."""
+def encrypting(serde: Any = None) -> Any:
+    """`serde` under the environment's keys, if there are any. Any user of the machine could see a flag."""
     given = [
         *os.environ.get("ROTONDA_ENCRYPTION_KEY", "").split(","),
         os.environ.get("LANGGRAPH_AES_KEY", ""),
     ]
     if not any(given):
-        return None
+        return serde
     from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 
-    return EncryptedSerializer.from_keys(*filter(None, given))
+    if isinstance(serde, EncryptedSerializer):
+        return serde
+    return EncryptedSerializer.from_keys(*filter(None, given), serde=serde)
+
+
+def known(name: str, names: Collection[str], lack: str) -> str:
+    """`name`, if it is one of `names`. `lack` begins the refusal, as in "The graph has no node"."""
+    from rotonda._diagnostics import did_you_mean, listed
+
+    if name not in names:
+        raise Refusal(f"{lack} {name!r}.{did_you_mean(name, names)} It has {listed(names)}.")
+    return name
 
 
 def existing(saver: Saver, thread_id: str) -> Thread:
@@ -95,6 +107,10 @@ def existing(saver: Saver, thread_id: str) -> Thread:
         hint = did_you_mean(thread_id, recent) or " `rotonda threads` lists them."
         raise Refusal(f"There is no thread {thread_id!r}.{hint}")
     return thread
+
+
+def questions_of(thread: Thread) -> list[Interrupt]:
+    return [pause for pause in thread.interrupts if not pause.is_timer]
 
 
 def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:

@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 
+from rotonda.cli._output import Refusal
 from rotonda.cli._sources import explained, open_database
 
 _HOST = "127.0.0.1"
@@ -51,7 +52,7 @@ def show_demo(port: int | None) -> None:
 def _show(app: Any, port: int | None, browse: bool) -> None:
     from rotonda.server._serve import serve
 
-    port = port or _free_port()
+    port = _free_port(port)
     address = f"http://{_HOST}:{port}"
     click.echo(f"Studio: {address}/studio\nInbox:  {address}/inbox\nCtrl-C stops it.")
     if browse and sys.stdout.isatty():
@@ -60,13 +61,11 @@ def _show(app: Any, port: int | None, browse: bool) -> None:
         serve(app, _HOST, port)
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        try:
-            probe.bind((_HOST, 2024))
-        except OSError:
-            probe.bind((_HOST, 0))
-        return int(probe.getsockname()[1])
+def _free_port(wanted: int | None) -> int:
+    for port in [wanted] if wanted else [2024, 0]:
+        with suppress(OSError), socket.create_server((_HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise Refusal(f"Port {wanted} is not free. Stop what listens there, or give another --port.")
 
 
 def _open_when_up(port: int, url: str) -> None:

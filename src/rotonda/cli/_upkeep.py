@@ -1,19 +1,16 @@
-"""`rotonda prune`, `erase` and `export`, and the part of `import` that reads an export."""
+"""`rotonda prune` and `erase`."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import existing, explained, open_database
-
-EXPORT_START = b'{"rotonda_thread"'
+from rotonda.cli._sources import existing, open_database
 
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first. A script must give this.")
 
@@ -107,51 +104,3 @@ def erase(thread_ids: tuple[str, ...], yes: bool, db: str | None, schema: str | 
         print_json({"erased": chosen})
     else:
         say(f"Erased {counted(len(chosen), 'thread')}.")
-
-
-@click.command()
-@shared.thread_argument()
-@click.option(
-    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="By default, standard output."
-)
-@click.option("--decrypt", is_flag=True, help="Write encrypted data in the clear.")
-@shared.database_options
-def export(thread: str, output: Path | None, decrypt: bool, db: str | None, schema: str | None) -> None:
-    """Write a thread and its history as JSON Lines.
-
-    `rotonda import` reads it. The values of secret keys are in it.
-    """
-    with open_database(db, schema) as saver:
-        text = saver.export_thread(existing(saver, thread).thread_id, decrypt=decrypt)
-    if output is None:
-        click.echo(text, nl=False)
-        return
-    try:
-        with output.open("xb") as file:
-            file.write(text.encode())
-    except OSError as error:
-        raise Refusal(f"{output} cannot be written: {error.strerror}.") from None
-
-
-def is_export(source: str) -> bool:
-    try:
-        with open(source, "rb") as file:
-            return EXPORT_START in file.read(len(EXPORT_START) + 3)
-    except (OSError, ValueError):
-        return source == "-"
-
-
-def import_export(
-    source: str, db: str, schema: str | None, new_id: str | None, dry_run: bool, as_json: bool
-) -> None:
-    text = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    with explained(ValueError):
-        with open_database(":memory:", None, create=True) as trial:  # so that a bad export makes no database
-            thread_id = trial.import_thread(text, thread_id=new_id)
-        if not dry_run:
-            with open_database(db, schema, create=True) as saver:
-                saver.import_thread(text, thread_id=new_id)
-    if as_json:
-        print_json({"thread_id": thread_id, "dry_run": dry_run})
-    else:
-        say(f"The export of thread {thread_id} is whole." if dry_run else f"Imported thread {thread_id}.")

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rotonda.cli._output import cost, counted, duration, moment, relative, say, shown, tally
-from rotonda.cli._sources import UNNAMED_GRAPH
+from rotonda.cli._sources import UNNAMED_GRAPH, questions_of
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
-from rotonda.observe import Blame, Change, Diff, Pause, Replay, State, Trail, TrailStep, Visit
+from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit
 from rotonda.observe._diff import changes
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ def _graph(thread: Thread) -> str:
 
 
 def _waits_for(thread: Thread) -> str:
-    questions = [pause.value for pause in thread.interrupts if not pause.is_timer]
+    questions = questions_of(thread)
     more = f" (+{len(questions) - 1} more)" if len(questions) > 1 else ""
-    return thread.problem or (shown(questions[0], _width(60)) + more if questions else "")
+    return thread.problem or (shown(questions[0].value, _width(60)) + more if questions else "")
 
 
 def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> None:
@@ -64,7 +64,7 @@ def print_threads(page: Sequence[Thread], total: int, cursor: str | None) -> Non
         say("No threads.", err=True)
 
 
-def print_thread(thread: Thread, trail: Trail, state: State, *, with_ids: bool) -> None:
+def print_thread(thread: Thread, trail: Trail, state: StoredState, *, with_ids: bool) -> None:
     status, color = _status(thread)
     graph = _graph(thread) and f"graph {_graph(thread)}"
     facts = filter(None, [status, graph, moment(thread.changed_at), cost(thread.spend)])
@@ -172,7 +172,7 @@ def print_blame(key: str, found: Sequence[Blame]) -> None:
             "in place": f"was changed in place by {tally(each.nodes)}",
             "pruned": "was set in steps that are not stored, ending",
         }.get(each.how, f"was set by {tally([*each.nodes[:-1], each.node])}")
-        say(f"{key} {who} in step {each.step}, {moment(each.created)}", "yellow")
+        say(f"{key} {who} in step {each.step}, {moment(each.created_at)}", "yellow")
         say(f"checkpoint {each.checkpoint_id}", "dim")
         while each.inner:
             each = each.inner
@@ -193,7 +193,7 @@ def print_diff(found: Diff) -> None:
 
 def print_divergence(result: Replay) -> None:
     if found := result.divergence:
-        outer = "".join(f"{part.partition(':')[0]}/" for part in found.namespace.split("|") if part)
+        outer = "".join(f"{part.partition(':')[0]}|" for part in found.namespace.split("|") if part)
         say(f"Thread {result.thread_id} differs at step {found.step}, {outer}{tally(found.nodes)}", "red")
         say(f"  {found.message}")
         print_changes(found.changes)

@@ -39,6 +39,10 @@ class Finding:
         """Whether the program needs a change to run on Rotonda, or could not be checked."""
         return self.verdict not in ("offered", "alias only", "look")
 
+    def __str__(self) -> str:
+        cell, advice = f"[cell {self.cell}]" if self.cell else "", f". {self.advice}" if self.advice else ""
+        return f"{self.file}{cell}:{self.line}: {self.verdict}: {self.subject}{advice}"
+
 
 def scan(path: Path) -> list[Finding]:
     """The findings in a file, or in the Python files and notebooks of a folder."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
@@ -24,6 +25,7 @@ def import_langgraph(
     graph: Any = None,
     threads: Iterable[str] | None = None,
     key: bytes | str | None = None,
+    serde: Any = None,
     source_schema: str | None = None,
     schema: str | None = None,
     dry_run: bool = False,
@@ -37,7 +39,8 @@ def import_langgraph(
         store: where the items go. By default, into the database that `target` names.
         graph: the threads' graph, compiled with Rotonda. The report says when it is needed.
         threads: import only these, and no items.
-        key: the AES key of encrypted threads. A target that is a path or URL is encrypted with it.
+        key: the AES key of encrypted threads.
+        serde: for a target that is a path or URL. By default its threads are encrypted with `key`, if given.
         source_schema, schema: the PostgreSQL schemas of the source and of the target.
         dry_run: read and convert everything, and write nothing.
         progress: called with the report so far, after each thread and each page of items.
@@ -57,7 +60,7 @@ def import_langgraph(
             raise ValueError(
                 f"{tables.database.name} has none of LangGraph's tables. Check the path, or the URL and schema."
             )
-        ledger, store = open_target(target, store, schema, key, dry_run, opened)
+        ledger, store = open_target(target, store, schema, key, serde, dry_run, opened)
         report = ImportReport(threads_found=tables.thread_count() if chosen is None else len(chosen))
         for thread_id in tables.thread_ids() if chosen is None else chosen:
             try:
@@ -110,6 +113,7 @@ def _write(ledger: Ledger, commit: Commit) -> bool:
         if lease.thread:
             return False
         commit.token = lease.token
+        commit.fields["expires_at"] = ledger.expiry.deadline(None, time.time())  # an import counts as a use
         if not ledger.backend.commit(commit):
             raise CannotCarry("It was taken over or deleted during the import. Import again.")
         lease.written.add("")

@@ -6,8 +6,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from rotonda._printable import printable
 from rotonda.graph._drawing._layout import Slot, Wire, arrange, rank
-from rotonda.graph._drawing._parts import Scene, subgraph_path, visible
+from rotonda.graph._drawing._parts import Scene, subgraph_path
 
 
 def to_ascii(scene: Scene) -> str:
@@ -38,7 +39,7 @@ def _layers(scene: Scene) -> list[list[Slot]]:
     # A layer of labels lies under each layer of boxes that needs one.
     levels = sorted({*layers, *(boxes[upper].layer + 1 for e, upper, _ in spans if e.data is not None)})
     for edge, upper, lower in spans:
-        label = "" if edge.data is None else visible(str(edge.data))
+        label = "" if edge.data is None else printable(str(edge.data))
         chain = [boxes[upper]]
         for level in levels[levels.index(boxes[upper].layer) + 1 : levels.index(boxes[lower].layer)]:
             chain.append(Slot([label], 2 + _width(label) if label else 1))
@@ -53,12 +54,12 @@ def _layers(scene: Scene) -> list[list[Slot]]:
 
 def _boxes(scene: Scene, ports: Counter[str]) -> dict[str, Slot]:
     texts = {
-        id: ["".join(f"{visible(name)}:" for name in subgraph_path(node)) + scene.title(node)]
+        id: ["".join(f"{printable(name)}:" for name in subgraph_path(node)) + scene.title(node)]
         for id, node in scene.nodes.items()
     }
     for edge in scene.edges:
         if edge.source == edge.target:
-            texts[edge.source].append("(loops)" if edge.data is None else visible(f"(loops: {edge.data})"))
+            texts[edge.source].append("(loops)" if edge.data is None else printable(f"(loops: {edge.data})"))
     boxes = {}
     for id, lines in texts.items():
         inner = max(2 * ports[id] - 1, *map(_width, lines))

@@ -10,6 +10,7 @@ from html import escape
 from typing import Any, Literal
 
 from rotonda._optional import require
+from rotonda._printable import printable
 from rotonda.graph._drawing._parts import (
     VISITED_FILL,
     VISITED_LINE,
@@ -20,7 +21,6 @@ from rotonda.graph._drawing._parts import (
     Scene,
     label_lines,
     notes,
-    visible,
 )
 
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
@@ -69,7 +69,7 @@ class _Dot:
             bgcolor=_color(look.background),
             dpi=dpi,
             fontname=look.font,
-            label=_Html(_text(visible(look.title))) if look.title else "",
+            label=_Html(_text(printable(look.title))) if look.title else "",
             labelloc="t",
             nodesep=0.4,
             pad=look.padding / dpi,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from rotonda._printable import printable
 
 Path = Iterable[str | Iterable[str]]
 """The steps of a run, oldest first. Each is a node's id, or the ids of nodes that ran together."""
@@ -53,11 +55,6 @@ class Cluster:
     nodes: list[Node] = field(default_factory=list)
     children: dict[str, Cluster] = field(default_factory=dict)
 
-    def walk(self) -> Iterator[Cluster]:
-        yield self
-        for child in self.children.values():
-            yield from child.walk()
-
 
 class Scene:
     """A graph, with the choices that all kinds of picture share."""
@@ -91,14 +88,14 @@ class Scene:
 
     def title(self, node: Node) -> str:
         visits = self.visits[node.id]
-        return visible(node.name) + (f" x{visits}" if visits > 1 else "")
+        return printable(node.name) + (f" x{visits}" if visits > 1 else "")
 
     def clusters(self) -> Cluster:
         root = Cluster()
         for node in self.nodes.values():
             cluster = root
             for name in subgraph_path(node):
-                child = Cluster(f"{cluster.id}:{name}" if cluster is not root else name, visible(name))
+                child = Cluster(f"{cluster.id}:{name}" if cluster is not root else name, printable(name))
                 cluster = cluster.children.setdefault(name, child)
             cluster.nodes.append(node)
         return root
@@ -110,16 +107,11 @@ def subgraph_path(node: Node) -> list[str]:
 
 
 def notes(node: Node) -> list[str]:
-    return [visible(f"{key} = {value}") for key, value in (node.metadata or {}).items()]
+    return [printable(f"{key} = {value}") for key, value in (node.metadata or {}).items()]
 
 
 def label_lines(edge: Edge, words_per_line: int) -> list[str]:
     if words_per_line < 1:
         raise ValueError(f"wrap_label_n_words must be at least 1, not {words_per_line!r}.")
-    words = [] if edge.data is None else visible(str(edge.data)).split()
+    words = [] if edge.data is None else printable(str(edge.data)).split()
     return [" ".join(words[at : at + words_per_line]) for at in range(0, len(words), words_per_line)]
-
-
-def visible(text: str) -> str:
-    """`text` on one line, with control characters spelled out so that no viewer acts on them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
