@@ -60,3 +60,20 @@ def test_a_users_workflow_awaits_a_graph_through_its_pause(fleet, server, thread
             assert failure.value.cause.cause.type == "ConnectionError"
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("end", ["cancel", "terminate"])
+def test_ending_a_users_workflow_cancels_its_run(fleet, server, thread, end):
+    async def main(client):
+        async with Worker(client, task_queue=thread, workflows=[Purchase]):
+            bought = await client.start_workflow(
+                Purchase.run, args=["steps", thread], id=thread, task_queue=thread
+            )
+            await asyncio.to_thread(until, lambda: "gated" in fleet.nodes(thread))
+            await getattr(bought, end)()
+            with pytest.raises(WorkflowFailureError):
+                await bought.result()
+
+    fleet.ask_temporal(main)
+    until(lambda: server.http.get(f"/threads/{thread}/runs").json()[0]["status"] == "interrupted")
+    assert server.state(thread)["next"] == ["gated"]

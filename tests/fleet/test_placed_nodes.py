@@ -1,12 +1,17 @@
+import signal
+
 import pytest
 from support.fleets import events_of, start_gated
+from support.serving import until
 
 from rotonda.graph import StateGraph
+
+SLOTS = 3
 
 
 @pytest.fixture(scope="module")
 def gpu(fleet):
-    worker = fleet.worker("--queue", "gpu")
+    worker = fleet.worker("--queue", "gpu", "--slots", str(SLOTS))
     yield worker
     worker.stop()
 
@@ -24,6 +29,32 @@ def test_placed_nodes_pause_fan_out_and_retry_on_their_own_workers(fleet, gpu, s
     done = server.run(thread, "placed", "/wait", command={"resume": "yes"}, context={"style": "ink"}).json()
     assert (done["decision"], done["log"]) == ("yes", ["ask", *(f"ink {part}" for part in range(12))])
     assert fleet.calls(thread) == [("ask", gpu.pid), *[("render", gpu.pid)] * 13]
+
+
+def test_a_wide_fan_out_fills_the_queues_slots_with_few_workflows(fleet, gpu, server, thread):
+    run = server.run(thread, "scattered", input={"amount": 200, "gate": thread}).json()
+    until(lambda: len(fleet.calls(thread)) >= SLOTS)
+    (fleet.folder / thread).touch()
+    assert server.join(run)["log"] == fleet.nodes(thread) == ["gated"] * 200
+
+    async def sizes(client):
+        own = await client.get_workflow_handle(f"rotonda/run/{run['run_id']}").describe()
+        carriers = await client.count_workflows(f"WorkflowId STARTS_WITH 'rotonda/nodes/{run['run_id']}'")
+        return own.history_length, carriers.count
+
+    events, workflows = fleet.ask_temporal(sizes)
+    assert events < 30
+    assert SLOTS <= workflows < 50
+
+
+def test_calls_that_a_stopped_worker_had_go_on_elsewhere(fleet, gpu, server, thread):
+    leaving = fleet.worker("--queue", "gpu", "--slots", "2")
+    run = server.run(thread, "scattered", input={"amount": 10, "gate": thread}).json()
+    until(lambda: len(fleet.calls(thread)) == SLOTS + 2, 60)
+    assert leaving.stop(signal.SIGTERM) == 0
+    (fleet.folder / thread).touch()
+    assert server.join(run)["log"] == ["gated"] * 10
+    assert [pid for _, pid in fleet.calls(thread)].count(gpu.pid) == 10
 
 
 def test_their_events_and_tokens_reach_the_runs_stream(gpu, server, thread):

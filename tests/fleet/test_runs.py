@@ -1,18 +1,8 @@
-import asyncio
 import json
-import time
 from itertools import islice
 
 from support.fleets import events_of, start_gated
 from support.serving import rotonda, until
-from temporalio.client import Client
-
-
-def temporal(fleet, ask):
-    async def main():
-        return await ask(await Client.connect(fleet.temporal.address))
-
-    return asyncio.run(main())
 
 
 def status(server, run):
@@ -44,7 +34,7 @@ def test_a_pause_leaves_no_workflow_open_and_only_ids_reach_temporal(fleet, serv
         await workflow.result()
         return b"".join(event.SerializeToString() for event in (await workflow.fetch_history()).events)
 
-    stored = temporal(fleet, history)
+    stored = fleet.ask_temporal(history)
     assert server.state(thread)["next"] == ["ask"]
     assert run["run_id"].encode() in stored
     assert b"private words" not in stored
@@ -54,7 +44,7 @@ def test_a_node_is_retried_by_its_own_policy_alone(fleet, server, thread):
     run = server.run(thread, "flaky", input={}).json()
     name, error, _ = [*events_of(server, run)][-1]
     assert (name, error["error"]) == ("error", "ConnectionError")
-    temporal(fleet, lambda client: client.get_workflow_handle(f"rotonda/run/{run['run_id']}").result())
+    fleet.ask_temporal(lambda client: client.get_workflow_handle(f"rotonda/run/{run['run_id']}").result())
     assert fleet.nodes(thread) == ["post", "post"]
 
 
@@ -62,17 +52,6 @@ def test_a_deadline_is_a_timer(server, thread):
     server.run(thread, "expense", input={"amount": 1, "deadline": 0.5})
     until(lambda: server.state(thread)["values"].get("log") == ["check", "ask", "pay"])
     assert server.state(thread)["values"]["decision"] == "expired"
-
-
-def test_a_cron_fires_once_for_each_date(server, other_server, thread):
-    server.post("/threads", thread_id=thread)
-    cron = server.post(
-        f"/threads/{thread}/runs/crons", assistant_id="steps", input={}, schedule="* * * * * *"
-    )
-    began = time.time()
-    until(lambda: len(server.http.get(f"/threads/{thread}/runs").json()) >= 2)
-    other_server.http.delete(f"/runs/crons/{cron.json()['cron_id']}").raise_for_status()
-    assert len(server.http.get(f"/threads/{thread}/runs?limit=100").json()) <= time.time() - began + 3
 
 
 def test_a_threads_runs_go_in_the_order_of_arrival(fleet, server, other_server, thread):
@@ -89,6 +68,12 @@ def test_a_cancel_reaches_the_worker_from_any_server(fleet, other_server, thread
     run = start_gated(fleet, thread)
     other_server.post(f"/threads/{thread}/runs/{run['run_id']}/cancel?wait=true")
     assert (status(other_server, run), other_server.state(thread)["next"]) == ("interrupted", ["gated"])
+
+
+def test_cancelling_a_runs_workflow_cancels_the_run(fleet, server, thread):
+    run = start_gated(fleet, thread)
+    fleet.ask_temporal(lambda client: client.get_workflow_handle(f"rotonda/run/{run['run_id']}").cancel())
+    until(lambda: status(server, run) == "interrupted")
 
 
 def test_a_rollback_removes_what_a_worker_has_written(fleet, other_server, thread):

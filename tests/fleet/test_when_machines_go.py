@@ -3,7 +3,7 @@ import runpy
 import signal
 
 from support.chaos import approvals_under_chaos
-from support.fleets import PROJECT, events_of, start_gated
+from support.fleets import PROJECT, events_of, schedule_of, start_gated
 from support.serving import until
 
 from rotonda.checkpoint.postgres import PostgresSaver
@@ -22,17 +22,20 @@ def test_a_rolling_deploy_hands_runs_over_and_keeps_new_threads_from_old_code(
     assert leaving.process.wait(30) == 0
     assert [name for name, _, _ in events_of(server, run)].count("gap") == 0
 
-    [old], thread = fleet.alive(), f"{thread}-versioned"
+    [old], waiting = fleet.alive(), []
     monkeypatch.setenv("FLEET_FOLDER", str(fleet.folder))
-    builder = runpy.run_path(PROJECT / "fleet_graphs.py")["versioned"].builder
-    with PostgresSaver(fleet.db) as saver:
-        newer = builder.compile(saver, name="versioned", version=2)
-        asyncio.run(newer.ainvoke({"amount": 1}, {"configurable": {"thread_id": thread}}))
-    run = server.run(thread, "versioned", command={"resume": "yes"}).json()
-    until(lambda: "needs version 2" in old.log)
+    monkeypatch.setenv("FLEET_VERSION", "2")
+    newer = runpy.run_path(PROJECT / "fleet_graphs.py")
+    for name in ("versioned", "nested"):  # the second has no version, and the first as its subgraph
+        with PostgresSaver(fleet.db) as saver:
+            graph = newer[name].copy({"checkpointer": saver, "name": name})
+            asyncio.run(graph.ainvoke({"amount": 1}, {"configurable": {"thread_id": f"{thread}-{name}"}}))
+        waiting.append(server.run(f"{thread}-{name}", name, command={"resume": "yes"}).json())
+    until(lambda: all(f"Run {run['run_id']} is left to another worker" in old.log for run in waiting))
     new = fleet.worker(FLEET_VERSION="2")
-    assert server.join(run)["decision"] == "yes"
-    assert fleet.calls(thread)[-1] == ("pay", new.pid)
+    for run in waiting:
+        assert server.join(run)["decision"] == "yes"
+        assert fleet.calls(run["thread_id"])[1:] == [("ask", new.pid), ("pay", new.pid)]
 
 
 def test_a_node_that_outlasts_the_drain_runs_again_elsewhere(fleet, server, thread):
@@ -45,13 +48,15 @@ def test_a_node_that_outlasts_the_drain_runs_again_elsewhere(fleet, server, thre
     assert fleet.nodes(thread) == ["check", "gated", "gated", "pay"]
 
 
-def test_a_run_accepted_while_temporal_is_down_starts_once_it_is_back(fleet, server, thread):
+def test_what_is_accepted_while_temporal_is_down_reaches_it_once_it_is_back(fleet, server, thread):
     fleet.temporal.stop(crash=True)
     try:
         run = server.run(thread, "steps", input={}).json()
+        cron = server.post("/runs/crons", assistant_id="steps", input={}, schedule="0 0 29 2 *").json()
     finally:
         fleet.temporal.start()
     assert server.join(run)["log"] == ["check", "gated", "pay"]
+    until(lambda: schedule_of(fleet, cron))
 
 
 def test_every_approval_ends_right_under_chaos(fleet):

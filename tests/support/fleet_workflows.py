@@ -9,4 +9,4 @@ from rotonda.fleet import run_graph
 class Purchase:
     @workflow.run
     async def run(self, graph: str, thread_id: str) -> str:
-        return (await run_graph(graph, {"amount": 9000}, thread_id=thread_id))["decision"]
+        return (await run_graph(graph, {"amount": 9000, "gate": thread_id}, thread_id=thread_id))["decision"]

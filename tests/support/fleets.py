@@ -1,5 +1,6 @@
 """A real fleet on free loopback ports: Temporal, PostgreSQL, servers and workers, each a process."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from support.servers import Server, find_program, postgres_server, running
 from support.serving import Served, until
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 
 PROJECT = Path(__file__).parents[1] / "fleet" / "project"
 ENVIRONMENT = {
@@ -27,6 +30,7 @@ class Temporal(Server):
         self.command = [find_program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         self.command += ["--port", str(self.port), "--db-filename", "temporal.db"]
         self.command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]
+        self.command += ["--namespace", "other"]
         for side in ("Read", "Write"):  # on one machine, more partitions only forward to each other
             self.command += ["--dynamic-config-value", f"matching.numTaskqueue{side}Partitions=1"]
 
@@ -83,6 +87,14 @@ class Cluster:
         self.servers.append(self._stack.enter_context(server))
         return server
 
+    def ask_temporal(self, ask, **options):
+        """What `await ask(client)` gives."""
+
+        async def main():
+            return await ask(await Client.connect(self.temporal.address, **options))
+
+        return asyncio.run(main())
+
     def alive(self):
         return [worker for worker in self.workers if worker.process.poll() is None]
 
@@ -130,3 +142,13 @@ def start_gated(fleet, thread, graph="steps", **body):
     run = fleet.servers[0].run(thread, graph, input={"gate": thread}, **body).json()
     until(lambda: "gated" in fleet.nodes(thread))
     return run
+
+
+def schedule_of(fleet, cron):
+    """Temporal's description of a cron's Schedule, or None."""
+    try:
+        name = f"{fleet.task_queue}/cron/{cron['cron_id']}"
+        return fleet.ask_temporal(lambda client: client.get_schedule_handle(name).describe())
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import math
 import signal
@@ -28,6 +29,7 @@ from rotonda.cli._serve import config_option, explained, graphs_argument, task_q
 @click.option(
     "--drain-seconds", default=25.0, show_default=True, help="How long a stop waits for running nodes."
 )
+@click.option("--metrics", metavar="IP:PORT", help="Serve Temporal's metrics of this worker to Prometheus.")
 def worker(
     targets: tuple[str, ...],
     config: str | None,
@@ -37,6 +39,7 @@ def worker(
     queue: str | None,
     slots: int,
     drain_seconds: float,
+    metrics: str | None,
 ) -> None:
     """Run graphs for a fleet, from a Temporal task queue.
 
@@ -49,6 +52,13 @@ def worker(
 
     with explained(ValueError):
         _tables.require_postgres(db)
+    if metrics:
+        try:
+            _worker.export_metrics(metrics)
+        except ValueError as error:
+            raise click.BadParameter(
+                f"{error}. Give a free address, such as 0.0.0.0:9464.", param_hint="--metrics"
+            ) from None
     with explained(_project.ProjectError):
         project = _project.load_project(targets, config)
     with explained(ValueError, TypeError):
@@ -63,7 +73,8 @@ def worker(
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         await _worker.work(services, temporal, task_queue, queue, stop)
 
-    with explained(_worker.UnreachableError):
+    gc.freeze()  # or every full collection would walk all that was imported
+    with explained(_worker.WorkerError):
         asyncio.run(until_stopped())
     services.close()
 

@@ -1,18 +1,17 @@
-"""Users' workflows that wait in `run_graph`. Their activity stays open, and holds no worker."""
+"""The activities behind `run_graph`, and the way to tell its callers that their thread may have ended."""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-from temporalio import activity
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
 
 from rotonda._sql import to_text
 from rotonda.fleet._client import start_run
 from rotonda.fleet._temporal import Temporal
-from rotonda.server import _json, _states, _views
+from rotonda.fleet._workflows import CALL
+from rotonda.server import _accept, _json, _states, _views
 from rotonda.server._data.schema import ACTIVE, runs
 from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal
@@ -20,42 +19,48 @@ from rotonda.server._services import Services
 
 _LARGEST_RESULT = 2_000_000  # Temporal refuses a payload of 2 MiB
 
-_ADD = """
-    INSERT INTO @fleet_callers VALUES (?, ?, ?)
-    ON CONFLICT (thread_id, run_id) DO UPDATE SET task_token = excluded.task_token"""
-_WAITING = "SELECT task_token FROM @fleet_callers WHERE thread_id = ?"
-_REMOVE = "DELETE FROM @fleet_callers WHERE thread_id = ? AND task_token = ?"
+_ADD = "INSERT INTO @fleet_callers VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+_WAITING = "SELECT key FROM @fleet_callers WHERE thread_id = ?"
+_RUN = "SELECT run_id FROM @fleet_callers WHERE thread_id = ? AND key = ?"
+_REMOVE = "DELETE FROM @fleet_callers WHERE thread_id = ? AND key = ?"
+
+Call = dict[str, Any]
 
 
-async def call(services: Services, temporal: Temporal, request: dict[str, Any]) -> None:
-    thread_id = request["thread_id"]
+async def store(services: Services, call: Call) -> None:
     try:
-        run = await start_run(services, thread_id, request["body"], f"workflow {request['key']}")
+        run = await start_run(services, call["thread_id"], call["body"], f"workflow {call['key']}")
     except (ValueError, Refusal) as error:
         is_final = not (isinstance(error, Refusal) and error.status == 429)
         raise ApplicationError(str(error), type=type(error).__name__, non_retryable=is_final) from None
-    row = [to_text(thread_id), run.run_id, activity.info().task_token]
-    await services.write(lambda sql: sql(_ADD, row))
-    await answer(services, temporal, thread_id)  # it may have ended already
-    activity.raise_complete_async()
+    await services.call(services.db.write, [(_ADD, [(*_row(call), run.run_id)])])
 
 
-async def answer(services: Services, temporal: Temporal, thread_id: str) -> None:
-    """Give those who wait for this thread its result, if it has one."""
-    waiting = await services.call(services.query, _WAITING, [to_text(thread_id)])
-    if not waiting or (ending := await _ending(services, thread_id)) is None:
-        return
-    for (token,) in waiting:
-        caller = temporal.client.get_async_activity_handle(task_token=bytes(token))
-        try:
-            await (caller.complete(json.loads(ending)) if isinstance(ending, bytes) else caller.fail(ending))
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:  # else it has left, or is about to ask again
-                raise
-    await services.call(services.db.write, [(_REMOVE, [(to_text(thread_id), token) for (token,) in waiting])])
+async def ending(services: Services, call: Call) -> dict[str, Any] | None:
+    """The thread's final values, or its error and message. None while it runs or is paused."""
+    if found := await _ending(services, call["thread_id"]):
+        await services.call(services.db.write, [(_REMOVE, [_row(call)])])
+    return found
 
 
-async def _ending(services: Services, thread_id: str) -> bytes | ApplicationError | None:
+async def withdraw(services: Services, call: Call) -> None:
+    """Cancel the caller's run or, if that has paused, whatever has gone on with its thread since."""
+    for (run_id,) in await services.call(services.query, _RUN, _row(call)):
+        if not await _accept.cancel(services, Where(run_id=run_id), "interrupt"):
+            await _accept.cancel(services, Where(thread_id=call["thread_id"]), "interrupt")
+    await services.call(services.db.write, [(_REMOVE, [_row(call)])])
+
+
+async def nudge(services: Services, temporal: Temporal, thread_id: str) -> None:
+    for (key,) in await services.call(services.query, _WAITING, [to_text(thread_id)]):
+        await temporal.nudge_if_open(CALL, key)
+
+
+def _row(call: Call) -> tuple[str, str]:
+    return to_text(call["thread_id"]), call["key"]
+
+
+async def _ending(services: Services, thread_id: str) -> dict[str, Any] | None:
     found = await services.read(
         runs.select, Where(thread_id=thread_id), f"({ACTIVE}) DESC, updated_at DESC", 1
     )
@@ -68,9 +73,10 @@ async def _ending(services: Services, thread_id: str) -> bytes | ApplicationErro
     if thread.run_status == "done" and (
         run.status == "success" or (thread.state_updated_at or 0) > run.updated_at
     ):
-        values = _json.encode((await _states.state_of(services, thread)).values, services.graphs.secret_keys)
-        if len(json.dumps(json.loads(values), separators=(",", ":"))) <= _LARGEST_RESULT:
-            return values
+        state = await _states.state_of(services, thread)
+        values = json.loads(_json.encode(state.values, services.graphs.secret_keys))
+        if len(json.dumps(values, separators=(",", ":"))) <= _LARGEST_RESULT:  # as Temporal will write it
+            return {"values": values}
         return _failure(
             "ResultTooLarge", f"Thread {thread_id!r} is done, with more state than Temporal takes."
         )
@@ -79,5 +85,5 @@ async def _ending(services: Services, thread_id: str) -> bytes | ApplicationErro
     return _failure("RunCancelled", f"Thread {thread_id!r} was stopped before it was done.")
 
 
-def _failure(kind: str, message: str) -> ApplicationError:
-    return ApplicationError(message, type=kind, non_retryable=True)
+def _failure(kind: str, message: str) -> dict[str, Any]:
+    return {"error": kind, "message": message}

@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from rotonda.fleet import _events
 from rotonda.fleet._tables import prepare_database
-from rotonda.fleet._temporal import Temporal
+from rotonda.fleet._temporal import Temporal, or_later
 from rotonda.fleet._watch import Watch
-from rotonda.fleet._workflows import CRON, RUN, TIMER
+from rotonda.fleet._workflows import RUN, TIMER
 from rotonda.server import _execute, _json, _views
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._dispatch import Event
-from rotonda.server._services import Services, log
+from rotonda.server._services import Services
 
 Send = Callable[[str, str], Awaitable[None]]
 
@@ -63,24 +63,12 @@ class TemporalDispatcher:
         if (ended := await services.read(runs.get, run.run_id)) and ended.status == "error":
             yield [Event("error", _json.encode(_views.run(ended, services.vault)["error"]))]
 
-    async def cron_changed(self, cron_id: str) -> None:
-        await self._tell(self.temporal.nudge, CRON, cron_id)
-
     async def thread_changed(self, thread_id: str) -> None:
         await self._tell(self.temporal.nudge, TIMER, thread_id)
 
     async def _tell(self, send: Send, kind: str, subject: str) -> None:
         """A slow Temporal holds the caller up only briefly, and is still told."""
-        telling = asyncio.create_task(self._try(send, kind, subject))
+        telling = asyncio.create_task(or_later(send(kind, subject), subject))
         self._telling.add(telling)
         telling.add_done_callback(self._telling.discard)
         await asyncio.wait([telling], timeout=_WAIT_SECONDS)
-
-    async def _try(self, send: Send, kind: str, subject: str) -> None:
-        try:
-            await send(kind, subject)
-        except Exception as error:
-            log.warning(
-                "Temporal at %s did not take %s %r, so a worker will pass it on later: %r",
-                *(self._address, kind, subject, error),
-            )

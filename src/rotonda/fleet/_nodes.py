@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from typing import Any
+
+from temporalio import activity
 
 from rotonda._langchain import observe
 from rotonda.checkpoint._codec import encode
@@ -13,11 +17,16 @@ from rotonda.engine._jobs import Job, SelfCancelled
 from rotonda.engine._run import Run
 from rotonda.engine._streams import Streamer
 from rotonda.engine._task import Task
+from rotonda.engine._versions import rank
 from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError
+from rotonda.fleet._carriers import Carrier
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Mail
 from rotonda.fleet._runner import unless
-from rotonda.fleet._watch import NODES, Watch
+from rotonda.fleet._temporal import Temporal
+from rotonda.fleet._versions import TooOld, ever_more_slowly
+from rotonda.fleet._watch import CALLS, Watch
+from rotonda.fleet._workflows import AT_ONCE
 from rotonda.graph import _calls
 from rotonda.server import _execute
 from rotonda.server._data import schema
@@ -28,9 +37,6 @@ from rotonda.server._services import Services, log
 _POLL_SECONDS = 0.25
 _LIVE_MODES = {"custom", "messages", "tools"}
 
-_BEGIN = """
-    UPDATE @fleet_nodes SET attempt = attempt + 1 WHERE id = ? AND reply IS NULL
-    RETURNING run_id, attempt, request"""
 _END = "UPDATE @fleet_nodes SET reply = ?, request = '' WHERE id = ? AND reply IS NULL"
 
 
@@ -41,58 +47,84 @@ class _Visitor(Task):
 
 
 class NodeRunner:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, temporal: Temporal, queue: str) -> None:
         self._services = services
-        self._watch = Watch(services, _POLL_SECONDS, NODES)
+        self._temporal = temporal
+        self._queue = queue
+        self._watch = Watch(services, _POLL_SECONDS, CALLS)
         self._graph_loop = GraphLoop()
+        self._draining = False
 
     def drain(self) -> None:
-        """A node has no step boundary to stop at."""
+        self._draining = True
 
     def close(self) -> None:
         self._watch.close()
         self._graph_loop.close()
 
-    async def advance(self, call_id: str) -> None:
-        services = self._services
-        for run_id, attempt, frame in await services.write(lambda sql: sql(_BEGIN, [call_id]), synced=False):
-            if (run := await services.read(schema.runs.get, run_id)) and run.is_active:
-                await self._answer(run, Mail(services, run.thread_id, call_id), attempt, frame)
+    async def advance(self, name: str) -> float | None:
+        """Answer calls as this carrier. Returns in how many seconds it needs a worker again, if it does."""
+        services, carrier = self._services, Carrier.named(name)
+        spreading = None
+        try:
+            while not self._draining:
+                run = await services.read(schema.runs.get, carrier.run_id)
+                if not (
+                    run
+                    and run.is_active
+                    and (call := await services.call(carrier.take, services, self._queue))
+                ):
+                    return None
+                spreading = spreading or asyncio.create_task(
+                    carrier.spread(services, self._temporal, self._queue)
+                )
+                call_id, attempt, frame = call
+                try:
+                    if not await self._answer(run, Mail(services, run.thread_id, call_id), attempt, frame):
+                        break
+                except TooOld as refusal:
+                    log.warning("A node of run %s is left to another worker: %s", run.run_id, refusal.reason)
+                    return ever_more_slowly(time.time() - run.updated_at)
+            return AT_ONCE
+        finally:
+            if spreading:
+                await spreading
 
-    async def _answer(self, run: schema.Run, mail: Mail, attempt: int, frame: bytes) -> None:
+    async def _answer(self, run: schema.Run, mail: Mail, attempt: int, frame: bytes) -> bool:
+        """False if the run has ended meanwhile, or another attempt has taken the call."""
         services = self._services
         relay = Relay(services, mail.call_id, attempt, "@fleet_nodes WHERE id")
         try:
             overruled = self._watch.until(mail.call_id, lambda now: now.attempt != attempt)
-            reply = await unless(
-                overruled, *self._graph_loop.launch(self._reply(run, mail, attempt, frame, relay))
-            )
+            cut_off = min(attempt, activity.info().attempt) - 1
+            work = self._reply(run, mail, cut_off, frame, relay)
+            reply = await unless(overruled, *self._graph_loop.launch(work))
         finally:
             await relay.close()
         if reply:
             await services.call(services.db.write, [(_END, [(mail.close(reply), mail.call_id)])])
+        return bool(reply)
 
-    async def _reply(self, stored: schema.Run, mail: Mail, attempt: int, frame: bytes, relay: Relay) -> bytes:
+    async def _reply(self, stored: schema.Run, mail: Mail, cut_off: int, frame: bytes, relay: Relay) -> bytes:
         services, reply = self._services, dict[str, Any]()
+
+        def publish(namespace: object, mode: str, data: Any) -> None:
+            relay.publish(mode, mail.close_event(data))
+
         try:
-            if attempt > services.settings.max_run_attempts:
-                raise RuntimeError(f"This node was cut off {attempt - 1} times, and may be why.")
+            if cut_off >= services.settings.max_run_attempts:
+                raise RuntimeError(f"This node was cut off {cut_off} times, and may be why.")
             request, call = services.vault.open(stored.run_id, stored.request), mail.open(frame)
             config = _execute.config_of(stored, request)
             async with services.graphs.open(stored.graph_id, config) as graph:
-                run = _run_for(graph, call["path"], config, request.get("context"))
+                run = _run_for(graph, call, config, request.get("context"))
                 if modes := {mode.removesuffix("-tuple") for mode in request["stream_mode"]} & _LIVE_MODES:
-                    run.observers = [
-                        Streamer(
-                            run,
-                            modes,
-                            lambda _, mode, data: relay.publish(mode, mail.close_event(data)),
-                            False,
-                        )
-                    ]
+                    run.observers = [Streamer(run, modes, publish, False)]
                 observe(run, None)
                 await drive(_perform(run, call, reply))
             return encode_as(reply, f"What node {call['path'][-1]!r} returned")
+        except TooOld:
+            raise
         except (Exception, SystemExit) as error:
             if not isinstance(error, GraphBubbleUp):
                 log.error("A node of run %s failed.", stored.run_id, exc_info=error)
@@ -105,10 +137,13 @@ class NodeRunner:
             )
 
 
-def _run_for(root: Graph, path: list[str], config: dict[str, Any], context: Any) -> Run:
+def _run_for(root: Graph, call: dict[str, Any], config: dict[str, Any], context: Any) -> Run:
+    path = call["path"]
     graph: Graph | None = root
     for name in path[:-1]:
         graph = graph and graph._subgraph(name)
+    if graph and rank(call["version"]) > rank(graph.version):
+        raise TooOld(f"{'|'.join(path)!r} is called by version {call['version']} of its graph.")
     if graph is None or path[-1] not in graph.plan.nodes:
         raise LookupError(
             f"This worker finds no node {'|'.join(path)!r} in {root.name!r}. Deploy a queue's workers first, "

@@ -1,4 +1,4 @@
-"""Nodes with `queue=`, as their run sees them: the call goes through a table, to a workflow of its own.
+"""Nodes with `queue=`, as their run sees them: the call and its reply go through a table.
 
 So a fan-out adds nothing to the run's history. Routers, retries, the cache and the commit stay with the run.
 """
@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import base64
-import time
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -17,23 +16,19 @@ from rotonda.engine._answers import _around
 from rotonda.engine._jobs import Action, Job
 from rotonda.engine._meter import charge
 from rotonda.engine._observer import Observer
-from rotonda.engine._run import Run
 from rotonda.engine._task import Task
 from rotonda.errors import GraphDrained
 from rotonda.fleet import _events
+from rotonda.fleet._carriers import Call, Outbox
 from rotonda.fleet._temporal import Temporal
-from rotonda.fleet._watch import NODES, Watch
-from rotonda.fleet._workflows import NODE
-from rotonda.server._services import Services, log
+from rotonda.fleet._versions import outermost
+from rotonda.fleet._watch import CALLS, Watch
+from rotonda.server._services import Services
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.02
-_SENDING_AT_ONCE = 16
 
-_ADD = """
-    INSERT INTO @fleet_nodes (id, run_id, queue, stored_at, attempt, request) VALUES (?, ?, ?, ?, 0, ?)
-    ON CONFLICT DO NOTHING"""
 _REPLY = "SELECT reply FROM @fleet_nodes WHERE id = ? AND reply IS NOT NULL"
 
 
@@ -52,6 +47,9 @@ class Mail:
         frames = self.services.ledger.frames(self.thread_id)
         return frames.decode(frames.open(frame, self.call_id.encode()), lenient=False)
 
+    def reply(self) -> dict[str, Any] | None:
+        return next((self.open(frame) for (frame,) in self.services.query(_REPLY, [self.call_id])), None)
+
     def close_event(self, data: Any) -> bytes:
         return base64.b64encode(self.close(encode(data)))
 
@@ -64,13 +62,12 @@ class Placement(Observer):
 
     def __init__(self, services: Services, temporal: Temporal) -> None:
         self._services = services
-        self._temporal = temporal
         self._loop = asyncio.get_running_loop()
-        self._sending = asyncio.Semaphore(_SENDING_AT_ONCE)
-        self.watch = Watch(services, _POLL_SECONDS, NODES)
+        self._outbox = Outbox(services, temporal)
+        self.watch = Watch(services, _POLL_SECONDS, CALLS)
 
     def around_attempt(self, task: Task, job: Job[T]) -> Job[T]:
-        if task.node.queue and _outermost(task.run).lease_owner:
+        if task.node.queue and outermost(task.run).lease_owner:
 
             def start(input: Any) -> Any:
                 return asyncio.run_coroutine_threadsafe(self._call(task, input), self._loop)
@@ -84,31 +81,20 @@ class Placement(Observer):
 
     async def _call(self, task: Task, input: Any) -> dict[str, Any]:
         """A later attempt of the run makes the same id, and so finds this call instead of repeating it."""
-        services, root, queue = self._services, _outermost(task.run), task.node.queue
-        mail = Mail(services, root.thread_id or "", f"{root.lease_owner}/{task.id}/{task.attempts}")
-
-        def store() -> None:
-            request = mail.close(encode_as(_request(task, input), f"The input of node {task.name!r}"))
-            services.db.write([(_ADD, [(mail.call_id, root.lease_owner, queue, time.time(), request)])])
-
-        async with self._sending:
-            await services.call(store)
-            try:
-                await self._temporal.start(NODE, mail.call_id, queue)
-            except Exception as error:
-                log.warning("Temporal did not take node %r, so it is passed on later: %r", task.name, error)
+        services, root = self._services, outermost(task.run)
+        run_id = root.lease_owner or ""
+        mail = Mail(services, root.thread_id or "", f"{run_id}/{task.id}/{task.attempts}")
+        request = await services.call(
+            lambda: mail.close(encode_as(_request(task, input), f"The input of node {task.name!r}"))
+        )
+        await self._outbox.send(Call(mail.call_id, run_id, task.node.queue or "", request))
         async for batch in _events.tail(services, self.watch, mail.call_id, 0, None):
             for event in batch:
                 if event.id:
                     task.emit(event.name, mail.open_event(event.data))
-        for (frame,) in await services.call(services.query, _REPLY, [mail.call_id]):
-            reply: dict[str, Any] = await services.call(mail.open, frame)
+        if reply := await services.call(mail.reply):
             return reply
         raise GraphDrained  # the run has ended, or this worker is stopping
-
-
-def _outermost(run: Run) -> Run:
-    return _outermost(run.parent.run) if run.parent else run
 
 
 def _request(task: Task, input: Any) -> dict[str, Any]:
@@ -118,6 +104,7 @@ def _request(task: Task, input: Any) -> dict[str, Any]:
     around = _around(task)
     return {
         "path": path,
+        "version": task.run.graph.version,
         "input": input,
         "identity": (task.id, task.slot, task.checkpoint_id, task.namespace, task.number, task.attempts),
         "answers": {key: each for outer in around for key, each in (outer.answers or {}).items()},

@@ -5,21 +5,20 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from temporalio import activity
 
 from rotonda import _sql
 from rotonda.engine._observer import FOR_EVERY_RUN
-from rotonda.engine._versions import rank
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Placement
 from rotonda.fleet._temporal import Temporal
+from rotonda.fleet._versions import TooOld, VersionGuard, ever_more_slowly
 from rotonda.fleet._watch import Watch
-from rotonda.fleet._workflows import RUN, TIMER
+from rotonda.fleet._workflows import AT_ONCE, RUN, TIMER
 from rotonda.runtime import RunControl
 from rotonda.server import _execute
 from rotonda.server._data.schema import ACTIVE, Run, runs
@@ -30,10 +29,14 @@ from rotonda.server._services import Services, log
 
 T = TypeVar("T")
 
-AT_ONCE = 0.0
 UNLESS_NUDGED = 30.0  # seconds; whatever is being waited for sends a nudge when it ends
 
 _CANCEL_POLL_SECONDS = 0.1
+
+_WHO_WAITS = f"""
+    SELECT EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = ? AND {ACTIVE}),
+        EXISTS (SELECT 1 FROM @threads WHERE thread_id = ? AND wake_at IS NOT NULL),
+        EXISTS (SELECT 1 FROM @fleet_callers WHERE thread_id = ?)"""
 
 
 def next_in_line(sql: _sql.Run, thread_id: str) -> Run | None:
@@ -65,7 +68,8 @@ class Runner:
         self._controls: set[RunControl] = set()
         self._draining = False
         self._placement = Placement(services, temporal)
-        FOR_EVERY_RUN[__name__] = lambda input: self._placement
+        FOR_EVERY_RUN[Placement.__module__] = lambda input: self._placement
+        FOR_EVERY_RUN[VersionGuard.__module__] = lambda input: VersionGuard()
 
     def drain(self) -> None:
         self._draining = True
@@ -73,7 +77,7 @@ class Runner:
             control.request_drain()
 
     def close(self) -> None:
-        del FOR_EVERY_RUN[__name__]
+        del FOR_EVERY_RUN[Placement.__module__], FOR_EVERY_RUN[VersionGuard.__module__]
         self._placement.watch.close()
         self._watch.close()
         self._graph_loop.close()
@@ -88,48 +92,39 @@ class Runner:
             await services.call(self._shut_out_earlier_attempts, run)
             await self._settle(run, None)
         elif run.is_active:
-            if (early := run.start_at - time.time()) > 0:
-                return early
-            version = thread.version if thread else None
-            if reason := await self._why_not_here(run, version):
-                log.warning("Run %s is left to another worker: %s.", run_id, reason)
-                return min(0.2 - early / 10, 10.0)  # ever more slowly, in case there is none
-            if self._draining:
-                return AT_ONCE
-            begun = await services.write(lambda sql: _begin(sql, run, version), synced=False)
-            if not isinstance(begun, Run):
-                return begun
-            if not await self._carry_out(begun):
+            try:
+                if (delay := await self._take_turn(run)) is not None:
+                    return delay
+            except TooOld as refusal:
+                log.warning("Run %s is left to another worker: %s", run_id, refusal.reason)
+                return ever_more_slowly(time.time() - run.start_at)
+            except GraphDrained:
+                log.info("Run %s is handed over.", run_id)
                 return AT_ONCE
         await self._make_way(run, had_timer=bool(thread and thread.wake_at))
         return None
 
-    async def _why_not_here(self, run: Run, stored_version: str | None) -> str | None:
-        graphs = self._services.graphs
-        if run.graph_id not in graphs:
-            return f"this one has no graph {run.graph_id!r}"
-        if stored_version is not None:
-            asking, _ = self._graph_loop.launch(self._version_for(run))
-            with suppress(Exception):  # a factory that fails will fail the run, where its caller sees it
-                if rank(stored_version) > rank(await asking):
-                    return f"its thread needs version {stored_version} of {run.graph_id!r}"
-        return None
-
-    async def _version_for(self, run: Run) -> str | None:
-        config = _execute.config_of(run, self._services.vault.open(run.run_id, run.request))
-        async with self._services.graphs.open(run.graph_id, config) as graph:
-            return graph.plan.versions.current if graph.plan.versions else None
+    async def _take_turn(self, run: Run) -> float | None:
+        """None if the run is now settled."""
+        if (early := run.start_at - time.time()) > 0:
+            return early
+        if run.graph_id not in self._services.graphs:
+            raise TooOld(f"This one has no graph {run.graph_id!r}.")
+        if self._draining:
+            return AT_ONCE
+        begun = await self._services.write(lambda sql: _begin(sql, run), synced=False)
+        if not isinstance(begun, Run):
+            return begun
+        return None if await self._carry_out(begun) else AT_ONCE
 
     async def _carry_out(self, run: Run) -> bool:
         """Whether it was settled."""
         relay = Relay(self._services, run.run_id, run.attempt, "@server_runs WHERE run_id")
-        if run.attempt > 1 and activity.info().attempt > 1:  # so the one before did not hand over
+        # A handover begins a new activity, whose attempts Temporal counts afresh.
+        if cut_off := min(run.attempt, activity.info().attempt) - 1:
             relay.publish(*gap("worker_lost")[:2])
         try:
-            outcome = await self._attempt(run, relay)
-        except GraphDrained:
-            log.info("Run %s is handed over.", run.run_id)
-            return False
+            outcome = await self._attempt(run, relay, cut_off)
         finally:
             await relay.close()
         # An older attempt that woke up late may have taken the lease. The next one takes it back.
@@ -137,13 +132,15 @@ class Runner:
             return False
         return await self._settle(run, outcome)
 
-    async def _attempt(self, run: Run, relay: Relay) -> _execute.Outcome | None:
+    async def _attempt(self, run: Run, relay: Relay, cut_off: int) -> _execute.Outcome | None:
         """None if the run was cancelled, or a newer attempt has begun."""
         control = RunControl()
         self._controls.add(control)
         if self._draining:
             control.request_drain()
-        work = _execute.attempt(self._services, run, relay.publish, control, lease_owner=run.run_id)
+        work = _execute.attempt(
+            self._services, run, relay.publish, control, cut_off=cut_off, lease_owner=run.run_id
+        )
         overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
         try:
             return await unless(overruled, *self._graph_loop.launch(work))
@@ -163,21 +160,21 @@ class Runner:
     async def _make_way(self, run: Run, had_timer: bool) -> None:
         services = self._services
         await _execute.tidy(services, run)
-        if waiting := await services.read(next_in_line, run.thread_id):
+        [(a_run, a_timer, a_caller)] = await services.call(
+            services.query, _WHO_WAITS, [_sql.to_text(run.thread_id)] * 3
+        )
+        if a_run and (waiting := await services.read(next_in_line, run.thread_id)):
             await self._temporal.nudge(RUN, waiting.run_id)
-        thread = await services.call(services.ledger.backend.thread, run.thread_id)
-        if had_timer or (thread and thread.wake_at):
+        if a_timer or had_timer:
             await self._temporal.nudge(TIMER, run.thread_id)
-        await _callers.answer(services, self._temporal, run.thread_id)
+        if a_caller:
+            await _callers.nudge(services, self._temporal, run.thread_id)
 
 
-def _begin(sql: _sql.Run, run: Run, version: str | None) -> Run | float:
+def _begin(sql: _sql.Run, run: Run) -> Run | float:
     """The run, now running, or the seconds until it should be looked at again."""
-    thread_id = _sql.to_text(run.thread_id)
-    sql("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [f"rotonda {thread_id}"])
+    sql("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [f"rotonda {_sql.to_text(run.thread_id)}"])
     first = next_in_line(sql, run.thread_id)
     if first and first.run_id != run.run_id:
         return UNLESS_NUDGED
-    if sql("SELECT 1 FROM @threads WHERE thread_id = ? AND version <> ?", [thread_id, version or ""]):
-        return AT_ONCE  # the run before it has just moved the thread to another version
     return _execute.mark_running(sql, run.run_id) or AT_ONCE

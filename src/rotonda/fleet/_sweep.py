@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import time
-from typing import get_args
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, get_args
 
-from rotonda._sql import from_text
+from rotonda._sql import Row, from_text
 from rotonda.checkpoint._records import Status
-from rotonda.fleet import _events
-from rotonda.fleet._temporal import Temporal
-from rotonda.fleet._workflows import CRON, NODE, RUN, TIMER
+from rotonda.fleet import _crons, _events
+from rotonda.fleet._temporal import PATIENCE_SECONDS, Temporal
+from rotonda.fleet._workflows import CRON, NODES, RUN, TIMER
 from rotonda.server._data.schema import ACTIVE
-from rotonda.server._services import Services
+from rotonda.server._services import Services, log
 
-SECONDS = 2.0
-
+_EVERY_SECONDS = 2.0
+_OVERDUE_SECONDS = 4.0
+_BEGUN_SECONDS = 60.0  # what has begun has a workflow, unless someone terminated it
 _AGAIN_SECONDS = 300.0
 _AT_ONCE = 25
 
@@ -26,42 +28,56 @@ _REMIND = f"""
 _FORGET = f"DELETE FROM @fleet_reminders WHERE until <= {_NOW}"
 _DROP_CALLS = f"""
     DELETE FROM @fleet_nodes n WHERE NOT EXISTS (SELECT 1 FROM @server_runs WHERE run_id = n.run_id AND {ACTIVE})"""
+_IS_OVERDUE = f"updated_at < {_NOW} - CASE attempt WHEN 0 THEN {_OVERDUE_SECONDS} ELSE {_BEGUN_SECONDS} END"
 _UNHEARD = f"""
     SELECT kind, subject, queue, name FROM (
         SELECT '{RUN}' AS kind, run_id AS subject, NULL AS queue, run_id AS name
-        FROM @server_runs WHERE {ACTIVE} AND updated_at < {_NOW} - {SECONDS}
-        UNION ALL SELECT '{NODE}', id, queue, id FROM @fleet_nodes
-        WHERE reply IS NULL AND stored_at < {_NOW} - {SECONDS}
+        FROM @server_runs WHERE {ACTIVE} AND {_IS_OVERDUE}
+        UNION ALL SELECT DISTINCT '{NODES}', carrier, queue, carrier || CASE attempt WHEN 0 THEN '' ELSE id END
+        FROM @fleet_nodes WHERE reply IS NULL AND {_IS_OVERDUE}
         UNION ALL SELECT '{TIMER}', thread_id, NULL, thread_id || ' ' || wake_at FROM @threads
-        WHERE status IN {get_args(Status)} AND wake_at < {_NOW} + {SECONDS * 2} AND graph = ANY(?)
+        WHERE status IN {get_args(Status)} AND wake_at < {_NOW} + {_EVERY_SECONDS * 2} AND graph = ANY(?)
         UNION ALL SELECT '{CRON}', cron_id, NULL, cron_id || ' ' || next_run_date FROM @server_crons
-        WHERE next_run_date < {_NOW} + {SECONDS * 2}
+        WHERE next_run_date < {_NOW} - {_OVERDUE_SECONDS}
     ) due WHERE NOT EXISTS (SELECT 1 FROM @fleet_reminders known WHERE known.name = due.name) LIMIT 500"""
 
 
-async def sweep(services: Services, temporal: Temporal) -> None:
-    """Every worker calls this, and one at a time gets to do it."""
+async def keep_sweeping(services: Services, temporal: Temporal) -> None:
+    """Every worker does this, and one at a time gets its turn."""
+    while True:
+        try:
+            await _sweep(services, temporal)
+        except Exception as error:
+            log.warning("Waiting work could not be passed on to Temporal, and will be tried again: %r", error)
+        await asyncio.sleep(_EVERY_SECONDS)
 
-    async def is_my_turn(chore: str, seconds: float) -> bool:
+
+async def _sweep(services: Services, temporal: Temporal) -> None:
+    async def take_turn(name: str, seconds: float) -> bool:
         return await services.call(
-            lambda: services.db.write((), guard=(_REMIND, (chore, seconds)), synced=False)
+            lambda: services.db.write((), guard=(_REMIND, (name, seconds)), synced=False)
         )
 
-    async def pass_on(kind: str, subject: str, queue: str | None) -> None:
-        # An open timer may be asleep until a time that no longer holds.
-        await (
-            temporal.nudge(kind, subject) if kind in (TIMER, CRON) else temporal.start(kind, subject, queue)
-        )
+    async def pass_on(kind: str, subject: str, queue: str | None, name: str) -> None:
+        if kind == TIMER:  # an open one may be asleep until a time that no longer holds
+            await temporal.nudge(kind, from_text(subject))
+        else:
+            await temporal.start(kind, subject, queue)
+        await take_turn(name, _AGAIN_SECONDS)
 
-    if not await is_my_turn("sweep", SECONDS * 0.9):
+    if not await take_turn("sweep", _EVERY_SECONDS * 0.9):
         return
-    if await is_my_turn("expire", 30.0):
+    if await take_turn("expire", 30.0):
         await services.write(lambda sql: (sql(_FORGET, ()), sql(_DROP_CALLS, ())), synced=False)
         await services.call(_events.expire, services)
-    unheard = await services.call(services.query, _UNHEARD, [services.graphs.ids])
-    give_up = time.monotonic() + SECONDS
-    while unheard and time.monotonic() < give_up:
-        some, unheard = unheard[:_AT_ONCE], unheard[_AT_ONCE:]
-        await asyncio.gather(*(pass_on(kind, from_text(subject), queue) for kind, subject, queue, _ in some))
-        heard = [(name, _AGAIN_SECONDS) for *_, name in some]
-        await services.call(lambda rows: services.db.write([(_REMIND, rows)], synced=False), heard)
+    await _for_a_while(pass_on, await services.call(services.query, _UNHEARD, [services.graphs.ids]))
+    changed = await services.call(services.query, _crons.OUT_OF_STEP, ())
+    await _for_a_while(lambda cron_id: _crons.mirror(services, temporal, cron_id), changed)
+
+
+async def _for_a_while(do: Callable[..., Awaitable[Any]], rows: Sequence[Row]) -> None:
+    """What is left waits for the next sweep."""
+    give_up = time.monotonic() + _EVERY_SECONDS
+    while rows and time.monotonic() < give_up:
+        some, rows = rows[:_AT_ONCE], rows[_AT_ONCE:]
+        await asyncio.wait_for(asyncio.gather(*(do(*row) for row in some)), PATIENCE_SECONDS)

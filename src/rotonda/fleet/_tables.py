@@ -13,12 +13,15 @@ TABLES = Tables(
             source TEXT NOT NULL, last BIGINT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
             batch TEXT NOT NULL, PRIMARY KEY (source, last))""",
         """CREATE TABLE @fleet_nodes (
-            id TEXT NOT NULL PRIMARY KEY, run_id TEXT NOT NULL, queue TEXT NOT NULL,
-            stored_at DOUBLE PRECISION NOT NULL, attempt BIGINT NOT NULL, request BYTEA NOT NULL, reply BYTEA)""",
+            id TEXT NOT NULL PRIMARY KEY, number BIGINT GENERATED ALWAYS AS IDENTITY, run_id TEXT NOT NULL,
+            queue TEXT NOT NULL, carrier TEXT NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
+            attempt BIGINT NOT NULL, request BYTEA NOT NULL, reply BYTEA)""",
+        "CREATE INDEX rotonda_fleet_nodes_waiting ON @fleet_nodes (run_id, queue, number) WHERE attempt = 0",
+        "CREATE INDEX rotonda_fleet_nodes_taken ON @fleet_nodes (carrier) WHERE attempt > 0 AND reply IS NULL",
         "CREATE TABLE @fleet_reminders (name TEXT NOT NULL PRIMARY KEY, until DOUBLE PRECISION NOT NULL)",
+        "CREATE TABLE @fleet_schedules (cron_id TEXT NOT NULL PRIMARY KEY, updated_at DOUBLE PRECISION NOT NULL)",
         """CREATE TABLE @fleet_callers (
-            thread_id TEXT NOT NULL, run_id TEXT NOT NULL, task_token BYTEA NOT NULL,
-            PRIMARY KEY (thread_id, run_id))""",
+            thread_id TEXT NOT NULL, key TEXT NOT NULL, run_id TEXT NOT NULL, PRIMARY KEY (thread_id, key))""",
     ],
 )
 

@@ -6,18 +6,21 @@ LISTEN would not pass a transaction-mode pooler, and NOTIFY makes commits queue 
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from rotonda.server._data.schema import ACTIVE
 from rotonda.server._services import Services, log
 
+_SECONDS_EACH = (
+    0.0001  # the more are waited for, the rarer a look, so that looking costs the same each second
+)
+
 _LAST_EVENT = "coalesce((SELECT max(last) FROM @fleet_events WHERE source = {}), 0)"
 RUNS = f"""
     SELECT run_id, attempt, cancel, {_LAST_EVENT.format("r.run_id")}
     FROM @server_runs r WHERE run_id = ANY(?) AND {ACTIVE}"""
-NODES = f"""
+CALLS = f"""
     SELECT id, n.attempt, cancel, {_LAST_EVENT.format("n.id")}
     FROM @fleet_nodes n JOIN @server_runs USING (run_id) WHERE id = ANY(?) AND reply IS NULL AND {ACTIVE}"""
 
@@ -63,13 +66,12 @@ class Watch:
 
     async def _poll(self) -> None:
         while self._waiting:
-            began = time.monotonic()
             try:
                 await self._look()
             except Exception as error:
                 log.warning("Runs cannot be followed just now: %s", error)
                 await asyncio.sleep(1)
-            await asyncio.sleep(max(self._seconds, min(time.monotonic() - began, 0.5)))
+            await asyncio.sleep(max(self._seconds, len(self._waiting) * _SECONDS_EACH))
 
     async def _look(self) -> None:
         asked = dict(self._waiting)

@@ -11,33 +11,35 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
+from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
-from rotonda.fleet import _callers, _sweep
+from rotonda.fleet import _callers, _crons
 from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._nodes import NodeRunner
-from rotonda.fleet._runner import AT_ONCE, UNLESS_NUDGED, Runner, next_in_line
+from rotonda.fleet._runner import UNLESS_NUDGED, Runner, next_in_line
+from rotonda.fleet._sweep import keep_sweeping
 from rotonda.fleet._temporal import Temporal
-from rotonda.fleet._workflows import (
-    CALL,
-    CRON,
-    NODE,
-    RUN,
-    TIMER,
-    CronWorkflow,
-    NodeWorkflow,
-    RunWorkflow,
-    TimerWorkflow,
-)
+from rotonda.fleet._versions import ever_more_slowly
+from rotonda.fleet._workflows import CALL, CANCEL, CRON, ENDING, NODES, RUN, TIMER, WITHDRAW, WORKFLOWS
 from rotonda.server import _assistants, _schedules
-from rotonda.server._data.schema import crons
+from rotonda.server._data.schema import ACTIVE, runs
+from rotonda.server._data.table import Where
 from rotonda.server._services import Services, log
 
-_HEARTBEAT = timedelta(seconds=1)
+_HEARTBEAT = timedelta(seconds=2)
+
+Activity = Callable[[Any], Awaitable[Any]]
 
 
-class UnreachableError(RuntimeError):
-    """Temporal did not answer when a worker started."""
+class WorkerError(RuntimeError):
+    """Temporal did not answer when a worker started, or turned it away."""
+
+
+def export_metrics(address: str) -> None:
+    """Serve Temporal's own metrics of this process to Prometheus. Call it before connecting."""
+    metrics = PrometheusConfig(bind_address=address)
+    Runtime.set_default(Runtime(telemetry=TelemetryConfig(metrics=metrics)))
 
 
 async def work(
@@ -48,54 +50,57 @@ async def work(
     dispatcher = services.dispatcher = TemporalDispatcher(address, task_queue, lazy=False)
     try:
         await dispatcher.start(services)
-    except RuntimeError as error:
-        raise UnreachableError(f"The worker could not join the fleet at {address}: {error}") from error
-    defaults = [_assistants.default_assistant(graph_id) for graph_id in services.graphs.ids]
-    await services.write(lambda sql: [_assistants.add(sql, assistant) for assistant in defaults])
-    temporal, settings = dispatcher.temporal, services.settings
-    runner = NodeRunner(services) if node_queue else Runner(services, temporal)
-    activities: dict[str, Callable[[Any], Awaitable[Any]]] = {NODE: runner.advance}
-    if not node_queue:
-        activities = {
-            RUN: runner.advance,
-            TIMER: partial(_wake, services, temporal),
-            CRON: partial(_fire, services),
-            CALL: partial(_callers.call, services, temporal),
-        }
+        defaults = [_assistants.default_assistant(graph_id) for graph_id in services.graphs.ids]
+        await services.write(lambda sql: [_assistants.add(sql, assistant) for assistant in defaults])
+        await _serve(services, dispatcher.temporal, node_queue, stop)
+    except (RuntimeError, OSError) as error:
+        raise WorkerError(
+            f"The worker cannot work for Temporal at {address}: {error}\n"
+            "Check the address, and the namespace, TLS and API key in the TEMPORAL_* variables."
+        ) from error
+    await dispatcher.stop()
+
+
+async def _serve(services: Services, temporal: Temporal, node_queue: str | None, stop: asyncio.Event) -> None:
+    runner = NodeRunner(services, temporal, node_queue) if node_queue else Runner(services, temporal)
+    activities = (
+        {NODES: runner.advance} if node_queue else {RUN: runner.advance, **_chores(services, temporal)}
+    )
     worker = Worker(
         temporal.client,
         task_queue=temporal.task_queue_for(node_queue),
-        workflows=[RunWorkflow, NodeWorkflow, TimerWorkflow, CronWorkflow],
-        activities=[_activity(name, do) for name, do in activities.items()],
-        max_concurrent_activities=settings.max_concurrent_runs,
-        max_heartbeat_throttle_interval=_HEARTBEAT * 2,
+        workflows=WORKFLOWS,
+        activities=[_heartbeating(name, do) for name, do in activities.items()],
+        max_concurrent_activities=services.settings.max_concurrent_runs,
+        max_heartbeat_throttle_interval=_HEARTBEAT / 2,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         disable_eager_activity_execution=True,  # or a run that it leaves to another would come straight back
-        graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),
+        graceful_shutdown_timeout=timedelta(seconds=services.settings.drain_seconds),
     )
     async with worker:
         log.info("Running %s from the task queue %r.", ", ".join(services.graphs.ids), worker.task_queue)
-        sweeping = asyncio.create_task(_keep_sweeping(services, temporal))
+        sweeping = asyncio.create_task(keep_sweeping(services, temporal))
         try:
             await stop.wait()
         finally:
             sweeping.cancel()
             runner.drain()
-            log.info("Stopping: runs are handed over as their nodes finish.")
+        log.info("Stopping: runs are handed over as their nodes finish.")
     runner.close()
-    await dispatcher.stop()
 
 
-async def _keep_sweeping(services: Services, temporal: Temporal) -> None:
-    while True:
-        try:
-            await _sweep.sweep(services, temporal)
-        except Exception as error:
-            log.warning("Waiting work could not be passed on to Temporal, and will be tried again: %r", error)
-        await asyncio.sleep(_sweep.SECONDS)
+def _chores(services: Services, temporal: Temporal) -> dict[str, Activity]:
+    return {
+        TIMER: partial(_wake, services, temporal),
+        CRON: partial(_crons.fire, services, temporal),
+        CANCEL: partial(_mark_cancelled, services),
+        CALL: partial(_callers.store, services),
+        ENDING: partial(_callers.ending, services),
+        WITHDRAW: partial(_callers.withdraw, services),
+    }
 
 
-def _activity(name: str, do: Callable[[Any], Awaitable[Any]]) -> Callable[..., Any]:
+def _heartbeating(name: str, do: Activity) -> Activity:
     async def beat() -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT.total_seconds())
@@ -119,26 +124,21 @@ def _activity(name: str, do: Callable[[Any], Awaitable[Any]]) -> Callable[..., A
     return heartbeating
 
 
+async def _mark_cancelled(services: Services, run_id: str) -> None:
+    this = Where(run_id=run_id).add(f"{ACTIVE} AND cancel IS NULL")
+    await services.write(lambda sql: runs.update(sql, this, cancel="interrupt"))
+
+
 async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float | None:
-    await _callers.answer(services, temporal, thread_id)  # an edit or a deletion may have ended it
+    await _callers.nudge(services, temporal, thread_id)  # an edit or a deletion may have ended it
     thread = await services.call(services.ledger.backend.thread, thread_id)
     if thread is None or thread.wake_at is None:
         return None
     if (early := thread.wake_at - time.time()) > 0:
         return early
     if thread.graph not in services.graphs:  # another worker may have it
-        return None if early < -3600 else min(0.2 - early / 10, UNLESS_NUDGED)
+        return None if early < -3600 else ever_more_slowly(-early)
     if await services.read(next_in_line, thread_id):
         return UNLESS_NUDGED
     await _schedules.wake_thread(services, thread_id, thread.wake_at)
     return None
-
-
-async def _fire(services: Services, cron_id: str) -> float | None:
-    cron = await services.read(crons.get, cron_id)
-    if cron is None or cron.next_run_date is None:
-        return None
-    if (early := cron.next_run_date - time.time()) > 0:
-        return early
-    await _schedules.fire_cron(services, cron)
-    return AT_ONCE

@@ -83,6 +83,7 @@ async def reply(state):
 
 expense, steps = line(check, ask, pay), line(check, gated, pay)
 versioned = line(check, ask, pay, version=os.environ.get("FLEET_VERSION", "1"))
+nested = StateGraph(State).add_node("inner", versioned).set_entry_point("inner").compile()
 twice = RetryPolicy(max_attempts=2, initial_interval=0.01, jitter=False)
 flaky = StateGraph(State).add_node(post, retry_policy=twice).set_entry_point("post").compile()
 
@@ -95,5 +96,7 @@ placed = (
     .add_conditional_edges("asking", lambda state: [Send("render", part) for part in range(state["amount"])])
     .compile()
 )
+scattered = StateGraph(State).add_node(gated, queue="gpu")
+scattered.set_conditional_entry_point(lambda state: [Send("gated", state)] * state["amount"])
 placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
 placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")
