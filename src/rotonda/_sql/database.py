@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 Row: TypeAlias = tuple[Any, ...]
 Run: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]  # one statement, inside a transaction
 Statement: TypeAlias = tuple[str, Sequence[Sequence[Any]]]  # run once for each row of parameters
+Guard: TypeAlias = tuple[str, Sequence[Any]]  # a statement that must change a row, and its parameters
 
 _FORMATS = "CREATE TABLE IF NOT EXISTS @formats (part TEXT PRIMARY KEY, version BIGINT NOT NULL)"
 
@@ -26,6 +27,7 @@ class Tables(NamedTuple):
 
 class Database(ABC):
     dialect: Literal["sqlite", "postgres"]
+    find: str  # the SQL function that gives the place of its second argument in its first, or 0
     name: str  # for messages; never holds a password
     identity: Hashable  # equal for two objects that reach the same tables
 
@@ -36,6 +38,10 @@ class Database(ABC):
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         """The rows of one statement that changes nothing."""
+
+    def look_up(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        """A `query` by key, whose plan suits all parameters and so can be kept."""
+        return self.query(sql, parameters)
 
     @abstractmethod
     def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
@@ -50,7 +56,7 @@ class Database(ABC):
         self,
         statements: Sequence[Statement],
         *,
-        guard: tuple[str, Sequence[Any]] | None = None,
+        guard: Guard | None = None,
         synced: bool = True,
         applied: Callable[[], bool] | None = None,
     ) -> bool:

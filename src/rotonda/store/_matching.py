@@ -58,7 +58,7 @@ def _in_order(compare: Callable[[Any, Any], Any], value: Any, wanted: Any) -> bo
             value, wanted = float(value), float(wanted)
     try:
         return bool(compare(value, wanted))
-    except TypeError:  # missing, or of a kind that has no order with the other
+    except (TypeError, ArithmeticError):  # missing, or of a kind that has no order with the other
         return False
 
 

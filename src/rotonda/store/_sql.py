@@ -12,6 +12,7 @@ import msgspec
 from typing_extensions import Self
 
 from rotonda._sql import Database, Row, Run, from_text, to_text
+from rotonda._waiting import off_loop
 from rotonda.store._core import Change, Store
 from rotonda.store._marks import marks_of, narrowed
 from rotonda.store._matching import value_test
@@ -84,7 +85,7 @@ class SqlStore(Store):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await _in_thread(self.close)
+        await off_loop(self.close)
 
     def _ready(self) -> Database:
         self._database.ensure(self._tables)
@@ -115,14 +116,13 @@ class SqlStore(Store):
     def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
         where = under(op.namespace_prefix, self._alive_at())
         if op.filter and not self._deserializer:
-            where = narrowed(where, op.filter)
+            where = narrowed(where, op.filter, self._database.find)
         end = min(op.offset + op.limit, 2**62)
         rows: Iterable[tuple[Row, float | None]]
         if query:
             rows = self._rows_of(self._nearest(where, query, end), end)
         elif op.filter:
-            sql = f"SELECT namespace, key FROM @store WHERE {where.sql} {_NEWEST_FIRST}"
-            rows = self._rows_of((Hit(*row) for row in self._ready().query(sql, where.parameters)), end)
+            rows = self._rows_of(self._newest(where, end), end)
         else:
             sql = f"SELECT {_COLUMNS} FROM @store WHERE {where.sql} {_NEWEST_FIRST} LIMIT ? OFFSET ?"
             page = self._ready().query(sql, (*where.parameters, end - op.offset, op.offset))
@@ -133,6 +133,17 @@ class SqlStore(Store):
         if op.refresh_ttl:
             self._refresh(row for row, _, _ in found)
         return [SearchItem(*_address(row), value, *_times(row), score) for row, value, score in found]
+
+    def _newest(self, where: Where, expected: int) -> Iterator[Hit]:
+        """Asks for a few, and for all only if the filter turns too many of those down."""
+        sql = f"SELECT namespace, key FROM @store WHERE {where.sql} {_NEWEST_FIRST}"
+        few = min(2 * expected + 32, 2**62)
+        first = dict.fromkeys(self._ready().query(f"{sql} LIMIT ?", (*where.parameters, few)))
+        yield from (Hit(*name) for name in first)
+        if len(first) == few:
+            yield from (
+                Hit(*name) for name in self._ready().query(sql, where.parameters) if name not in first
+            )
 
     def _rows_of(self, hits: Iterator[Hit], expected: int) -> Iterator[tuple[Row, float | None]]:
         """Reads the `expected` number first, and more only when a filter has turned some of those down."""
@@ -227,11 +238,10 @@ class AwaitedUpkeep(SqlStore):
     """The `Async...` classes differ only in that their set-up and sweeping are awaited."""
 
     async def setup(self) -> None:  # type: ignore[override]
-        await _in_thread(super().setup)
+        await off_loop(super().setup)
 
     async def sweep_ttl(self) -> int:  # type: ignore[override]
-        count: int = await _in_thread(super().sweep_ttl)
-        return count
+        return await off_loop(super().sweep_ttl)
 
     async def start_ttl_sweeper(  # type: ignore[override]
         self, sweep_interval_minutes: float | None = None
@@ -241,8 +251,7 @@ class AwaitedUpkeep(SqlStore):
         return asyncio.wrap_future(super().start_ttl_sweeper(sweep_interval_minutes))
 
     async def stop_ttl_sweeper(self, timeout: float | None = None) -> bool:  # type: ignore[override]
-        stopped: bool = await _in_thread(super().stop_ttl_sweeper, timeout)
-        return stopped
+        return await off_loop(super().stop_ttl_sweeper, timeout)
 
 
 def _address(row: Row) -> Address:
@@ -251,9 +260,3 @@ def _address(row: Row) -> Address:
 
 def _times(row: Row) -> tuple[datetime, datetime]:
     return as_datetime(row[2]), as_datetime(row[3])
-
-
-async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    import asyncio
-
-    return await asyncio.to_thread(function, *arguments)
