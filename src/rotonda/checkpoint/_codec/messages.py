@@ -46,7 +46,8 @@ class MessageKind:
         # Every field with its default. The empty lists and dicts in here are never handed out.
         self.blank = {name: make() if make else _REQUIRED for name, make in self.layout.defaults.items()}
         self.blank.update(content=None, id=None)
-        self.build, self.build_from_fields = self._builders()
+        self._required = {name for name, default in self.blank.items() if default is _REQUIRED}
+        self.build_like = self._builder()
 
     def is_usual(self, message: Any) -> bool:
         """Whether the short form holds all of `message`. If not, it is stored like any other model."""
@@ -69,39 +70,34 @@ class MessageKind:
             sum(map(_BITS.__getitem__, message.__pydantic_fields_set__)),
         ]
 
-    def _builders(self) -> tuple[Callable[[list[Any]], Any], Callable[[dict[str, Any], set[str]], Any]]:
-        """Functions that build a message from its parts or its fields, with all they need looked up already."""
-        cls, blank, new = self.cls, self.blank, object.__new__
-        dicts = [name for name, default in blank.items() if default == {}]
-        lists = [name for name, default in blank.items() if default == []]
-        containers = dicts + lists
-        required = {name for name, default in blank.items() if default is _REQUIRED}
+    def build(self, parts: list[Any]) -> Any:
+        content, identifier, other, mask = parts
+        message = self.build_like(self.blank, _GIVEN[mask])
+        fields = message.__dict__
+        fields["content"], fields["id"] = content, identifier
+        if other or self._required:
+            fields.update(other or ())
+            if len(fields) != len(self.blank) or not self._required.issubset(other or ()):
+                return self._adapt(*parts)
+        return message
+
+    def _builder(self) -> Callable[[dict[str, Any], set[str]], Any]:
+        """A function with all that it needs looked up already."""
+        cls, new = self.cls, object.__new__
+        dicts = [name for name, default in self.blank.items() if default == {}]
+        lists = [name for name, default in self.blank.items() if default == []]
         set_fields, set_given, set_extra, set_private = (
             next(vars(base)[slot] for base in cls.__mro__ if slot in vars(base)).__set__
             for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
         )
 
-        def build(parts: list[Any]) -> Any:
-            fields = blank.copy()
-            fields["content"], fields["id"], other, mask = parts
+        def build_like(model: dict[str, Any], given: set[str]) -> Any:
+            """A message with these fields, but a new, empty container wherever that is the default."""
+            fields = model.copy()
             for name in dicts:
                 fields[name] = {}
             for name in lists:
                 fields[name] = []
-            if other or required:
-                fields.update(other or ())
-                if len(fields) != len(blank) or not required.issubset(other or ()):
-                    return self._adapt(*parts)
-            return assemble(fields, _GIVEN[mask])
-
-        def from_fields(fields: dict[str, Any], given: set[str]) -> Any:
-            """Takes `fields` over, and gives it empty containers of its own."""
-            for name in containers:
-                if fields[name] is blank[name]:
-                    fields[name] = blank[name].copy()
-            return assemble(fields, given)
-
-        def assemble(fields: dict[str, Any], given: set[str]) -> Any:
             message = new(cls)
             set_fields(message, fields)
             set_given(message, given.copy())
@@ -109,7 +105,7 @@ class MessageKind:
             set_private(message, None)
             return message
 
-        return build, from_fields
+        return build_like
 
     def _adapt(self, content: Any, identifier: Any, other: dict[str, Any] | None, mask: int) -> Any:
         """Build a message that another version of LangChain wrote."""

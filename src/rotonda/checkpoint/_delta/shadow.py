@@ -63,6 +63,12 @@ class _Exactly:
         return same(self.shadow, value)
 
 
+class _Detailed(dict[str, Any]):
+    """The fields of a message that has more than a text and an id."""
+
+    __slots__ = ()
+
+
 def shadow_of(value: Any) -> Any:
     """`value` must have been encoded or decoded already, which rules out cycles and excess."""
     cls = type(value)
@@ -90,7 +96,7 @@ def _shadows_of_items(items: list[Any]) -> list[Any]:
             only_text = type(content) is type(identifier) is str and fields == live
         except (KeyError, ValueError):
             only_text = False
-        if extra != _NO_EXTRA or not (only_text or _copy_fields(live, fields)):
+        if extra != _NO_EXTRA or not (only_text or _copy_fields(live, fields := _Detailed(fields))):
             shadows[position] = Parts(item)
         else:
             shadows[position] = cls, fields, given.copy(), _NO_EXTRA
@@ -113,16 +119,23 @@ def _copy_fields(live: dict[str, Any], fields: dict[str, Any]) -> bool:
 def value_of(shadow: Any) -> Any:
     """A new value that casts `shadow`. Raises `LookupError` if that would take the codec."""
     kind = type(shadow)
+    if kind is list:
+        values = shadow.copy()
+        for position, item in enumerate(shadow):  # in line, as this is most of loading a conversation
+            if type(item) is tuple and type(fields := item[1]) is dict:
+                values[position] = KIND_OF_CLASS[item[0]].build_like(fields, item[2])
+            elif type(item) not in SCALARS:
+                values[position] = value_of(item)
+        return values
     if kind is tuple:
         cls, fields, given, _ = shadow
-        if _Exactly in map(type, fields.values()):
-            fields = {
-                name: value_of(item.shadow) if type(item) is _Exactly else item
-                for name, item in fields.items()
-            }
-        return KIND_OF_CLASS[cls].build_from_fields(fields.copy(), given)
-    if kind is list:
-        return [*map(value_of, shadow)]
+        message, blank = KIND_OF_CLASS[cls].build_like(fields, given), KIND_OF_CLASS[cls].blank
+        message.__dict__.update(
+            (name, value_of(item.shadow) if type(item) is _Exactly else item)
+            for name, item in fields.items()
+            if item is not blank[name]
+        )
+        return message
     if kind is dict:
         return {key: value_of(item) for key, item in shadow.items()}
     if kind is Parts:
