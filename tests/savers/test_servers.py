@@ -153,6 +153,35 @@ def test_a_step_whose_outcome_is_unknown_is_checked_and_written_once(saver, sent
     assert (sum("INSERT" in text for text in sent), states(saver)) == (1, [{"n": 0}])
 
 
+def test_a_step_is_planned_once_on_a_direct_connection(postgres, unique):
+    with PostgresSaver(postgres.url, schema=unique) as saver:
+        run = Run(saver)
+        for n in range(4):
+            run.commit({"n": n})
+        uses = "SELECT generic_plans + custom_plans FROM pg_prepared_statements WHERE statement ~ 'added_0'"
+        assert sorted(ledger_of(saver).backend.database.query(uses)) == [(1,), (3,)]
+
+
+def test_a_read_only_postgres_refuses_a_whole_step_and_the_thread_goes_on_later(postgres, admin, unique):
+    def set_read_only(setting):
+        admin.execute(f"ALTER DATABASE postgres SET default_transaction_read_only = {setting}")
+        drop_other_connections(admin)
+
+    with PostgresSaver(postgres.url, schema=unique) as saver:
+        run = Run(saver)
+        run.commit({"n": 0})
+        try:
+            set_read_only("on")
+            with pytest.raises(StorageError, match=r"Thread 't'.*connect to the primary"):
+                run.commit({"n": 1, "large": "x" * 999})
+            run.lease.release()
+            assert states(saver) == [{"n": 0}]
+        finally:
+            set_read_only("off")
+        save(saver, {"n": 2})
+        assert states(saver) == [{"n": 0}, {"n": 2}]
+
+
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_transaction_whose_outcome_is_unknown_takes_effect_once(postgres, admin, unique, sent, when):
     admin.execute(f"CREATE TABLE {unique}.rotonda_t (n int)")

@@ -76,7 +76,7 @@ def test_waiting_writers_share_a_commit_and_one_failure_spares_the_rest(path):
 
     with ThreadPoolExecutor(6) as pool, database._lock:
         writes = [pool.submit(insert, n) for n in range(6)]
-        while len(database._jobs) < 6:
+        while len(database._waiting) < 6:
             time.sleep(0.001)
     assert sum(write.exception() is not None for write in writes) == 1
     assert (statements.count("COMMIT"), database.query("SELECT count(*) FROM t")) == (1, [(10,)])

@@ -17,7 +17,7 @@ declared with TEXT (ordered by bytes), BYTEA, BIGINT and DOUBLE PRECISION. Every
 any thread and after a fork, and reports a failure as a `StorageError`. Async callers use a worker thread.
 """
 
-from rotonda._sql.database import Database, Row, Run, Statement, Tables
+from rotonda._sql.database import Database, Guard, Row, Run, Statement, Tables
 from rotonda._sql.text import from_text, to_text
 
-__all__ = ["Database", "Row", "Run", "Statement", "Tables", "from_text", "to_text"]
+__all__ = ["Database", "Guard", "Row", "Run", "Statement", "Tables", "from_text", "to_text"]

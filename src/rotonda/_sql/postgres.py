@@ -1,4 +1,4 @@
-"""PostgreSQL: reconnects, and keeps nothing in a session, so a transaction-mode pooler is safe."""
+"""PostgreSQL: reconnects, and relies on nothing in a session, so a transaction-mode pooler is safe."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rotonda._optional import require
-from rotonda._sql.database import Database, Result, Row, Run, Statement
+from rotonda._sql.database import Database, Guard, Result, Row, Run, Statement
 from rotonda.errors import StorageError
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ RECONNECT_SECONDS = 30.0
 
 _DEFINITION_LOCK = int.from_bytes(b"rotonda", "big")
 _UNSYNCED = "SET LOCAL synchronous_commit = off"
+_ONLY_ADDS = "ON CONFLICT DO NOTHING"  # such statements need no order, so they can be parts of one
+_FEW = 8  # rows; each number of them makes a statement of its own to prepare
 _REMEDIES = {  # by the start of the SQLSTATE
     "53100": "Free some disk space on the server and try again; everything saved earlier is intact.",
     "25006": "The server is read-only; connect to the primary.",
@@ -36,6 +38,7 @@ class PostgresDatabase(Database):
     """`source` is a URL, or a psycopg connection or pool, sync or async."""
 
     dialect = "postgres"
+    find = "strpos"
 
     def __init__(
         self, source: Any, *, schema: str | None = None, pool_size: int = 10, read_only: bool = False
@@ -52,6 +55,9 @@ class PostgresDatabase(Database):
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._retrying(lambda connection: self._run(connection, sql, parameters))
+
+    def look_up(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        return self._retrying(lambda connection: self._execute(connection, sql, parameters, True).fetchall())
 
     def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
         if self.read_only:
@@ -76,27 +82,22 @@ class PostgresDatabase(Database):
         self,
         statements: Sequence[Statement],
         *,
-        guard: tuple[str, Sequence[Any]] | None = None,
+        guard: Guard | None = None,
         synced: bool = True,
         applied: Callable[[], bool] | None = None,
     ) -> bool:
         if self.read_only:
             raise self._refuse_write()
-        # Statements sent as one text form one transaction, which only an error can stop.
-        parts: list[Statement] = [] if synced else [(_UNSYNCED, [()])]
-        if guard:
-            parts.append(
-                (f"WITH guard AS ({guard[0]} RETURNING 1) SELECT 1 / count(*) FROM guard", [guard[1]])
-            )
-        parts += statements
+        calls = [(sql, row) for sql, rows in statements for row in rows]
 
         def attempt(connection: Connection) -> bool:
-            cursor = _batch_cursor(connection)
-            texts = [
-                cursor.mogrify(_translate(sql, self._prefix), row) for sql, rows in parts for row in rows
-            ]
             try:
-                cursor.execute(";".join(texts))
+                if guard and len(calls) <= _FEW and all(sql.endswith(_ONLY_ADDS) for sql, _ in calls):
+                    sql = _guarded(guard[0], tuple(sql for sql, _ in calls), synced)
+                    self._execute(connection, sql, [*guard[1], *(v for _, row in calls for v in row)], True)
+                else:
+                    first = [(_guarded(guard[0], (), True), guard[1])] if guard else []
+                    self._send_as_text(connection, [*([] if synced else [(_UNSYNCED, ())]), *first, *calls])
             except psycopg.errors.DivisionByZero:
                 return False
             return True
@@ -122,9 +123,20 @@ class PostgresDatabase(Database):
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).replace("WITHOUT ROWID", "")
 
     def _run(self, connection: Connection, sql: str, parameters: Sequence[Any]) -> list[Row]:
-        cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
-        cursor.execute(_translate(sql, self._prefix), parameters, prepare=False, binary=True)
+        cursor = self._execute(connection, sql, parameters, False)
         return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def _execute(
+        self, connection: Connection, sql: str, parameters: Sequence[Any], prepare: bool
+    ) -> psycopg.Cursor[Row]:
+        """Only a connection that the pool has found to be direct heeds `prepare`."""
+        cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+        return cursor.execute(_translate(sql, self._prefix), parameters, prepare=prepare, binary=True)
+
+    def _send_as_text(self, connection: Connection, calls: Sequence[tuple[str, Sequence[Any]]]) -> None:
+        """Statements sent as one text form one transaction, which only an error can stop."""
+        cursor = _batch_cursor(connection)
+        cursor.execute(";".join(cursor.mogrify(_translate(sql, self._prefix), row) for sql, row in calls))
 
     def _committed(self, connection: Connection, transaction: int) -> bool:
         deadline = time.monotonic() + RECONNECT_SECONDS
@@ -179,6 +191,14 @@ def _may_pass(error: psycopg.Error) -> bool:
 
 def _batch_cursor(connection: Connection) -> psycopg.ClientCursor[Row]:
     return psycopg.ClientCursor(connection, row_factory=psycopg.rows.tuple_row)
+
+
+@lru_cache(maxsize=512)
+def _guarded(guard: str, additions: tuple[str, ...], synced: bool) -> str:
+    """One statement that runs `guard` and then `additions`, and divides by zero if `guard` changes no row."""
+    parts = "".join(f", added_{number} AS ({sql})" for number, sql in enumerate(additions))
+    unsynced = "" if synced else ", set_config('synchronous_commit', 'off', true)"
+    return f"WITH guard AS ({guard} RETURNING 1){parts} SELECT 1 / count(*){unsynced} FROM guard"
 
 
 @lru_cache(maxsize=512)

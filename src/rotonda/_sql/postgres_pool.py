@@ -19,6 +19,7 @@ Settings: TypeAlias = list[tuple[str, str]]
 
 # Without these, a server that vanished is noticed only after hours.
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 5, "keepalives_count": 3}
+_ONLY_WHEN_ASKED = 2**62  # uses of a statement before psycopg prepares it by itself
 _PYTHON_ONLY = ("autocommit", "prepare_threshold", "row_factory", "cursor_factory", "context")
 _SESSION_SETTINGS = b"""
     SELECT name, setting FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'
@@ -94,6 +95,9 @@ class Pool:
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parts)
         for setting in self._settings:
             connection.execute("SELECT set_config(%s, %s, false)", setting)
+        # A pooler makes up the process id that it tells its clients, and may move them between sessions.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold = _ONLY_WHEN_ASKED
         return connection
 
 

@@ -9,10 +9,10 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from rotonda._sql.database import Database, Result, Row, Run, Statement
+from rotonda._sql.database import Database, Guard, Result, Row, Run, Statement
 from rotonda._sql.sqlite_files import connect, explain, file_of, is_busy, works_in_any_thread
 from rotonda.errors import StorageError
 
@@ -70,6 +70,14 @@ def _beside(cursor: sqlite3.Cursor) -> sqlite3.Cursor:
     return other
 
 
+def _write(statements: Sequence[Statement], guard: Guard | None, cursor: sqlite3.Cursor) -> bool:
+    if guard and not cursor.execute(_translate(guard[0]), guard[1]).rowcount:
+        return False
+    for sql, rows in statements:
+        cursor.executemany(_translate(sql), rows)
+    return True
+
+
 class _Job:
     """A transaction's work, waiting for whichever thread commits next."""
 
@@ -85,6 +93,7 @@ class _Job:
 
 class SqliteDatabase(Database):
     dialect = "sqlite"
+    find = "instr"
     source: Any = None
 
     def __init__(
@@ -109,7 +118,7 @@ class SqliteDatabase(Database):
         self._may_skip_sync = False
         self._lock = threading.RLock()
         self._in_use = False  # by the thread that has the lock
-        self._jobs: list[_Job] = []
+        self._waiting: list[list[_Job]] = []  # the jobs of each thread
         if path:
             _files.add(self)
             if read_only:
@@ -138,24 +147,24 @@ class SqliteDatabase(Database):
         def job(cursor: sqlite3.Cursor) -> Result:
             return work(lambda sql, parameters: cursor.execute(_translate(sql), parameters).fetchall())
 
-        return self._submit(job, synced)
+        return self._result_of(job, synced)
 
     def write(
         self,
         statements: Sequence[Statement],
         *,
-        guard: tuple[str, Sequence[Any]] | None = None,
+        guard: Guard | None = None,
         synced: bool = True,
         applied: Callable[[], bool] | None = None,  # here the outcome of a commit is always known
     ) -> bool:
-        def job(cursor: sqlite3.Cursor) -> bool:
-            if guard and not cursor.execute(_translate(guard[0]), guard[1]).rowcount:
-                return False
-            for sql, rows in statements:
-                cursor.executemany(_translate(sql), rows)
-            return True
+        return self._result_of(partial(_write, statements, guard), synced)
 
-        return self._submit(job, synced)
+    def write_all(self, writes: Sequence[tuple[Sequence[Statement], Guard, bool]]) -> list[bool | Exception]:
+        """Several `write`s in one commit. Each gives its result or its error."""
+        jobs = [_Job(partial(_write, statements, guard), synced) for statements, guard, synced in writes]
+        if jobs:
+            self._submit(jobs)
+        return [self._error_of(job.error) if job.error else job.result for job in jobs]
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,)))
@@ -210,30 +219,38 @@ class SqliteDatabase(Database):
                 return False
             raise
 
-    def _submit(self, work: Callable[[sqlite3.Cursor], Result], synced: bool) -> Result:
+    def _result_of(self, work: Callable[[sqlite3.Cursor], Result], synced: bool) -> Result:
+        self._submit([job := _Job(work, synced)])
+        if job.error:
+            raise self._error_of(job.error)
+        result: Result = job.result
+        return result
+
+    def _error_of(self, error: Exception) -> Exception:
+        if not isinstance(error, sqlite3.Error):
+            return error
+        failure = self._failure(error)
+        failure.__cause__ = error
+        return failure
+
+    def _submit(self, jobs: list[_Job]) -> None:
         """Whoever gets the lock commits for all who are waiting, so that they share one sync."""
         if self.read_only:
             raise self._refuse_write()
-        job = _Job(work, synced)
-        self._jobs.append(job)
+        self._waiting.append(jobs)
         try:
             with self._lock:
                 if self._in_use:
-                    self._slip_in(job)
-                elif not job.done:
+                    for job in jobs:
+                        self._slip_in(job)
+                elif not jobs[-1].done:
                     try:
                         self._in_use = True
-                        self._commit([other for other in self._jobs.copy() if not other.done])
+                        self._commit([job for some in self._waiting.copy() for job in some if not job.done])
                     finally:
                         self._in_use = False
         finally:
-            self._jobs.remove(job)
-        if isinstance(job.error, sqlite3.Error):
-            raise self._failure(job.error) from job.error
-        if job.error:
-            raise job.error
-        result: Result = job.result
-        return result
+            self._waiting.remove(jobs)
 
     def _slip_in(self, job: _Job) -> None:
         """A finalizer, such as a dropped stream's, may write while its own thread is amid a transaction."""
@@ -320,7 +337,7 @@ def _after_fork(in_child: bool) -> None:
     while _forking:
         database = _forking.pop()
         if in_child:
-            database._jobs.clear()
+            database._waiting.clear()
         database._lock.release()
     _fork_lock.release()
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
+from rotonda.checkpoint._commits import Writing, write
 from rotonda.checkpoint._frames import task_label
 from rotonda.checkpoint._reader import LINK, Reader
 from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
@@ -113,21 +114,23 @@ class Journal:
 
     def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
         """Write all that is buffered, atomically, if the lease still holds."""
+        write(self._lease.backend, self.flushing(change, release))
+
+    def flushing(self, change: ThreadChange | None, release: bool) -> Writing:
         failure_before = self._failure
         with self._flushing:
             if self._failure and (self._failure is not failure_before or _claims_success(change)):
                 raise self._failure  # another thread's flush took this one's steps with it
             with self._buffering:
-                checkpoints, pieces, tasks, cleared = (
-                    self._checkpoints,
-                    self._pieces,
-                    self._tasks,
-                    self._cleared,
-                )
-                self._checkpoints, self._pieces, self._tasks, self._cleared = [], [], {}, []
+                checkpoints, self._checkpoints = self._checkpoints, []
+                pieces, self._pieces = self._pieces, []
+                tasks, self._tasks = self._tasks, {}
+                cleared, self._cleared = self._cleared, []
             rows = [row for slots in tasks.values() for row in slots.values()] if tasks else ()
+            if not (checkpoints or rows or cleared or change or release):
+                return  # the flush before this one took it all
             try:
-                self._lease.commit(checkpoints, pieces, rows, cleared, change, release)
+                yield from self._lease.committing(checkpoints, pieces, rows, cleared, change, release)
             except BaseException as error:
                 with self._buffering:
                     # After Ctrl-C or a refused change the rows are still good, and writing twice is harmless.

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from rotonda.checkpoint._commits import Fenced, Writing, write
 from rotonda.checkpoint._heartbeat import holdings
 from rotonda.checkpoint._journal import Journal
 from rotonda.checkpoint._process import this_process
@@ -95,11 +96,11 @@ class Lease:
             return
         try:
             with suppress(StorageError, LeaseLostError):
-                self.commit((), (), (), (), None, True)
+                write(self.backend, self.committing((), (), (), (), None, True))
         finally:
             self._end()
 
-    def commit(
+    def committing(
         self,
         checkpoints: Sequence[CheckpointRow],
         pieces: Sequence[PieceRow],
@@ -107,7 +108,7 @@ class Lease:
         cleared: Sequence[tuple[str, str]],
         change: ThreadChange | None,
         release: bool,
-    ) -> None:
+    ) -> Writing:
         """One fenced write. The thread's head moves to the last checkpoint, if that is a root one."""
         if self._ended:
             raise self._lost()
@@ -135,9 +136,10 @@ class Lease:
             commit.synced = bool(fields or commit.runs)
             fields["holder"] = None
         try:
-            if not self.backend.commit(commit):
-                self._end()
-                raise self._lost()
+            yield commit
+        except Fenced:
+            self._end()
+            raise self._lost() from None
         except StorageError as error:
             self.frames.name_thread(error)
             raise

@@ -77,6 +77,7 @@ class Ledger:
             raise ValueError(f"lease_wait must be 0 or more seconds, got {lease_wait!r}.")
         self.backend = backend
         self.blocking = backend.blocking
+        self.shares_commits = hasattr(backend, "commit_all")
         self.warm = WarmValues()
         self.identity = backend.identity
         self.storage = storage_options(serde)

@@ -12,6 +12,7 @@ from functools import partial
 from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from rotonda.engine._jobs import Abandoned, Action, Job, Request, SelfCancelled
 from rotonda.engine._pool import Lanes, in_thread
@@ -24,6 +25,9 @@ T = TypeVar("T")
 _FLUSHING: Any = object()
 _CALL = Action(lambda call: call())
 _TURN_SECONDS = 0.002  # how long nodes that never wait may keep the loop to themselves
+
+# However many runs a loop has, only so many threads wait for their databases.
+_storage_lanes: WeakKeyDictionary[asyncio.AbstractEventLoop, Lanes] = WeakKeyDictionary()
 
 
 async def drive(job: Job[T], interruption: BaseException | None = None, lanes: Lanes | None = None) -> T:
@@ -100,10 +104,10 @@ def _within(context: Context, function: Callable[[Any], Any], argument: Any) -> 
 
 async def _off_loop(action: Action, argument: Any, context: Context | None, lanes: Lanes | None) -> Any:
     loop = asyncio.get_running_loop()
-    ended: asyncio.Future[Any] = _Uncancellable(loop=loop) if action.protected else loop.create_future()
+    ended: asyncio.Future[Any] = Uncancellable(loop=loop) if action.protected else loop.create_future()
     call = partial(action.sync, argument) if context is None else partial(context.run, action.sync, argument)
     if action.protected:
-        lanes = None
+        lanes = _storage_lanes.get(loop) or _storage_lanes.setdefault(loop, Lanes())
 
     def work() -> None:
         outcome: tuple[Any, BaseException | None]
@@ -128,7 +132,7 @@ def _settle(future: asyncio.Future[Any], outcome: Any = None) -> None:
         future.set_result(outcome)
 
 
-class _Uncancellable(asyncio.Future[Any]):
+class Uncancellable(asyncio.Future[Any]):
     """A task that is cancelled while it awaits this gets its `CancelledError` once this is done."""
 
     def cancel(self, msg: Any = None) -> bool:

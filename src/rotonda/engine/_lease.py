@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda._context import CURRENT_TASK
-from rotonda.engine._jobs import Job, blocking, sleep
+from rotonda.checkpoint._commits import Writing, write
+from rotonda.engine._jobs import Action, Job, Request, blocking, sleep
 from rotonda.errors import ThreadBusyError
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Lease, Ledger
+    from rotonda.checkpoint._ledger import Journal, Lease, Ledger
     from rotonda.checkpoint.base import Thread
 
 T = TypeVar("T")
@@ -23,6 +24,15 @@ T = TypeVar("T")
 # count as left behind.
 _FORGOTTEN_SECONDS = 3.0
 _LONGEST_POLL = 0.05
+
+
+def _write_in_group(write: tuple[Any, Journal, Writing]) -> Awaitable[None]:
+    from rotonda.engine._group_commit import write_in_group  # which imports asyncio
+
+    return write_in_group(*write)
+
+
+_SHARED_WRITE = Action(lambda given: write(given[0], given[2]), _write_in_group)
 
 
 class Hold:
@@ -42,6 +52,12 @@ class Hold:
         if not self.ledger.blocking:
             return work()
         return (yield blocking(work))  # type: ignore[no-any-return]
+
+    def write(self, journal: Journal, writing: Writing) -> Request:
+        """The request to carry out a write to a database that blocks."""
+        if self.ledger.shares_commits:
+            return _SHARED_WRITE, (self.ledger.backend, journal, writing), None
+        return blocking(partial(write, self.ledger.backend, writing))
 
     def take(self, around: Any, patience: float | None, owner: str | None, is_async: bool) -> Job[None]:
         """Wait for the thread, unless a task that this call runs inside of already holds it."""

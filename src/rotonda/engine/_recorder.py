@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+from rotonda.checkpoint._commits import Writing, write
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
 from rotonda.engine._deadlines import wake_time
@@ -46,6 +47,7 @@ class Recorder:
         if secret := run.secret_keys:
             self.marks["secret"] = sorted(secret)
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
+        # It refers to the run, so it is dropped after use: the state is then freed without the collector.
         self.digest_input: Callable[[], str | None] | None = None
         self.touched = False  # the run has something to answer for, so its end sets the thread's status
         self._keys = run.plan.keys
@@ -129,7 +131,7 @@ class Recorder:
         if not self.hold.ledger.blocking:
             self.journal.flush(change)
         elif self._durability == "sync":
-            yield blocking(lambda: self.journal.flush(change))
+            yield self.hold.write(self.journal, self.journal.flushing(change, False))
         else:
             yield from self._catch_up()
             outcome: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -144,14 +146,18 @@ class Recorder:
         if change and self.meter:
             change.spend = self.meter.of_thread()
 
-        def write() -> None:
-            self.journal.flush(change, release=self.hold.owned)
+        def closing() -> Writing:
+            yield from self.journal.flushing(change, self.hold.owned)
             self.hold.owned = self.touched = False  # here, since a cancellation is raised after the write
 
-        yield from self.hold.call(write)
+        if self.hold.ledger.blocking:
+            yield self.hold.write(self.journal, closing())
+        else:
+            write(self.hold.ledger.backend, closing())
 
     def release(self) -> Job[None]:
         """Let go of the thread, and leave it as it is."""
+        self.digest_input = None
         if self.hold.owned:
             self.hold.owned = False
             yield from self.hold.call(self.hold.lease.release)
@@ -170,7 +176,8 @@ class Recorder:
         change.status, change.interrupts = status, pauses
         change.wake_at = wake_time(pauses) or change.wake_at
         # A reducer may have changed the caller's own objects, as add_messages does when it gives ids.
-        if change.input_digest and self.digest_input and (now := self.digest_input()) != change.input_digest:
+        digest_input, self.digest_input = self.digest_input, None
+        if change.input_digest and digest_input and (now := digest_input()) != change.input_digest:
             change.input_digest += f" {now}"
         return change
 
@@ -191,7 +198,7 @@ class Recorder:
         return replace(record, writes=writes, goto=[self._tracked_target(target) for target in record.goto])
 
     def _tracked_writes(self, writes: Sequence[Write]) -> list[Write]:
-        return [write for write in writes if write[0] not in self._keys.untracked]
+        return [(key, value) for key, value in writes if key not in self._keys.untracked]
 
     def _tracked_target(self, target: Any) -> Any:
         if not isinstance(target, Send):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rotonda._sql import Database, Row, Statement, Tables, from_text, to_text
+from rotonda._sql import Database, Guard, Row, Statement, Tables, from_text, to_text
 from rotonda.checkpoint.backend import (
     FORMAT,
     Backend,
@@ -21,6 +21,9 @@ from rotonda.checkpoint.backend import (
     ThreadQuery,
     ThreadRow,
 )
+
+if TYPE_CHECKING:
+    from rotonda._sql.sqlite import SqliteDatabase
 
 TABLES = Tables(
     "checkpoints",
@@ -95,6 +98,31 @@ def _emptying(thread: str) -> list[Statement]:
     return [(f"DELETE FROM @{table} WHERE thread_id = ?", [(thread,)]) for table in tables]
 
 
+def _statements(commit: Commit) -> tuple[list[Statement], Guard]:
+    thread = to_text(commit.thread_id)
+    statements = _emptying(thread) if commit.afresh else []
+    if commit.pieces:
+        statements.append((_ADD_PIECE, [(thread, *piece) for piece in commit.pieces]))
+    if commit.checkpoints:
+        rows = [
+            (thread, to_text(row.namespace), row.id, row.parent_id, row.source, row.spans, row.body)
+            for row in commit.checkpoints
+        ]
+        statements.append((_ADD_CHECKPOINT, rows))
+    if commit.tasks:
+        tasks = [
+            (thread, to_text(row.namespace), row.checkpoint_id, to_text(row.slot), row.body)
+            for row in commit.tasks
+        ]
+        statements.append((_PUT_TASK, tasks))
+    if commit.cleared:
+        statements.append((_CLEAR_TASKS, [(thread, to_text(space), at) for space, at in commit.cleared]))
+    if commit.runs:
+        statements.append((_PUT_RUN, [(thread, to_text(key), head) for key, head in commit.runs]))
+    values = [to_text(value) if isinstance(value, str) else value for value in commit.fields.values()]
+    return statements, (_update(tuple(commit.fields)), (*values, thread, commit.token))
+
+
 def _after_all_with(prefix: str) -> str | None:
     """The first text that sorts after everything with this prefix."""
     if not (prefix := prefix.rstrip("\U0010ffff")):
@@ -146,32 +174,9 @@ class SqlBackend(Backend):
         return self.database.write((), guard=(sql, (seconds, to_text(thread_id), token)), synced=False)
 
     def commit(self, commit: Commit) -> bool:
-        thread = to_text(commit.thread_id)
-        statements = _emptying(thread) if commit.afresh else []
-        if commit.pieces:
-            statements.append((_ADD_PIECE, [(thread, *piece) for piece in commit.pieces]))
-        if commit.checkpoints:
-            rows = [
-                (thread, to_text(row.namespace), row.id, row.parent_id, row.source, row.spans, row.body)
-                for row in commit.checkpoints
-            ]
-            statements.append((_ADD_CHECKPOINT, rows))
-        if commit.tasks:
-            tasks = [
-                (thread, to_text(row.namespace), row.checkpoint_id, to_text(row.slot), row.body)
-                for row in commit.tasks
-            ]
-            statements.append((_PUT_TASK, tasks))
-        if commit.cleared:
-            statements.append((_CLEAR_TASKS, [(thread, to_text(space), at) for space, at in commit.cleared]))
-        if commit.runs:
-            statements.append((_PUT_RUN, [(thread, to_text(key), head) for key, head in commit.runs]))
-        values = [to_text(value) if isinstance(value, str) else value for value in commit.fields.values()]
+        statements, guard = _statements(commit)
         return self.database.write(
-            statements,
-            guard=(_update(tuple(commit.fields)), (*values, thread, commit.token)),
-            synced=commit.synced,
-            applied=lambda: self.has_applied(commit),
+            statements, guard=guard, synced=commit.synced, applied=lambda: self.has_applied(commit)
         )
 
     def delete(self, thread_id: str, token: int | None = None) -> None:
@@ -182,7 +187,7 @@ class SqlBackend(Backend):
         self.database.write(_emptying(thread), guard=(sql, (thread, token)), synced=token is None)
 
     def thread(self, thread_id: str) -> ThreadRow | None:
-        rows = self._query(f"{self._threads} WHERE thread_id = ?", to_text(thread_id))
+        rows = self._look_up(f"{self._threads} WHERE thread_id = ?", to_text(thread_id))
         return _thread_row(rows[0]) if rows else None
 
     def threads(self, query: ThreadQuery, after: Position | None, limit: int) -> list[ThreadRow]:
@@ -215,7 +220,7 @@ class SqlBackend(Backend):
             (f"{changed_at} < ?", query.until),
             ("wake_at <= ?", query.due_by),
             ("expires_at <= ?", query.expired_by),
-            *((f"{'instr' if on_sqlite else 'strpos'}(metadata, ?) > 0", text) for text in query.mentions),
+            *((f"{self.database.find}(metadata, ?) > 0", text) for text in query.mentions),
         ]
         given = [pair for pair in conditions if pair[1] is not None]
         return changed_at, " AND ".join(sql for sql, _ in given), [value for _, value in given]
@@ -237,7 +242,7 @@ class SqlBackend(Backend):
         )
 
     def _checkpoints(self, thread_id: str, namespace: str, clause: str, *values: Any) -> list[CheckpointRow]:
-        rows = self._query(f"{_CHECKPOINTS} {clause}", to_text(thread_id), to_text(namespace), *values)
+        rows = self._look_up(f"{_CHECKPOINTS} {clause}", to_text(thread_id), to_text(namespace), *values)
         return [CheckpointRow(namespace, *row) for row in rows]
 
     def tasks(self, thread_id: str, namespace: str, first: str, last: str) -> list[TaskRow]:
@@ -245,7 +250,7 @@ class SqlBackend(Backend):
             "SELECT checkpoint_id, slot, body FROM @tasks"
             " WHERE thread_id = ? AND namespace = ? AND checkpoint_id BETWEEN ? AND ?"
         )
-        rows = self._query(sql, to_text(thread_id), to_text(namespace), first, last)
+        rows = self._look_up(sql, to_text(thread_id), to_text(namespace), first, last)
         return [TaskRow(namespace, at, from_text(slot), body) for at, slot, body in rows]
 
     def pieces(self, thread_id: str, spans: Sequence[Span]) -> list[PieceRow]:
@@ -259,7 +264,7 @@ class SqlBackend(Backend):
 
     def head_of_run(self, thread_id: str, key: str) -> str | None:
         sql = "SELECT head FROM @runs WHERE thread_id = ? AND idempotency_key = ?"
-        rows = self._query(sql, to_text(thread_id), to_text(key))
+        rows = self._look_up(sql, to_text(thread_id), to_text(key))
         return rows[0][0] if rows else None
 
     def runs(self, thread_id: str) -> dict[str, str]:
@@ -297,3 +302,13 @@ class SqlBackend(Backend):
 
     def _query(self, sql: str, *values: Any) -> list[Row]:
         return self.database.query(sql, values) if self.database.ensure(TABLES) else []
+
+    def _look_up(self, sql: str, *values: Any) -> list[Row]:
+        return self.database.look_up(sql, values) if self.database.ensure(TABLES) else []
+
+
+class SqliteBackend(SqlBackend):
+    database: SqliteDatabase
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[bool | Exception]:
+        return self.database.write_all([(*_statements(commit), commit.synced) for commit in commits])

@@ -8,7 +8,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from rotonda._sql.sqlite import open_sqlite
-from rotonda.checkpoint._backends.sql import SqlBackend
+from rotonda.checkpoint._backends.sql import SqliteBackend
 from rotonda.checkpoint.base import BaseCheckpointSaver, LeaseOptions
 
 Location = str | os.PathLike[str]
@@ -30,7 +30,7 @@ class BaseSqliteSaver(BaseCheckpointSaver[str]):
         """
         self._database = open_sqlite(conn, read_only=read_only)
         self._given = None if isinstance(conn, str | os.PathLike) else conn
-        super().__init__(serde=serde, backend=SqlBackend(self._database), **options)
+        super().__init__(serde=serde, backend=SqliteBackend(self._database), **options)
 
     @property
     def conn(self) -> Any:

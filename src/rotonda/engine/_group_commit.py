@@ -1,0 +1,65 @@
+"""The writes of one event loop's runs to one SQLite file: all that gather during a commit share the next one.
+
+A thread for each write would share commits too, but would spend most of its time switching between threads.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from typing import TYPE_CHECKING
+
+from rotonda.checkpoint._commits import Sharing, Writing, write_together
+from rotonda.engine._async_driver import Uncancellable
+from rotonda.engine._pool import in_thread
+
+if TYPE_CHECKING:
+    from rotonda.checkpoint._ledger import Journal
+
+_LARGEST = 256  # writes in one commit, during which readers and other processes wait
+
+Entry = tuple[Writing, "asyncio.Future[BaseException | None]"]
+Key = tuple[asyncio.AbstractEventLoop, Sharing]
+
+_waiting: dict[Key, dict[Journal, deque[Entry]]] = {}  # has a key for as long as a commit is under way
+
+
+async def write_in_group(backend: Sharing, journal: Journal, writing: Writing) -> None:
+    key = (loop := asyncio.get_running_loop()), backend
+    is_idle = key not in _waiting
+    ended = Uncancellable(loop=loop)
+    _waiting.setdefault(key, {}).setdefault(journal, deque()).append((writing, ended))
+    if is_idle:
+        _commit_next(key)
+    if error := await ended:
+        raise error
+
+
+def _commit_next(key: Key) -> None:
+    (loop, backend), waiting = key, _waiting[key]
+    if not waiting:
+        del _waiting[key]
+        return
+    group = []
+    for journal in sorted([*waiting][:_LARGEST], key=id):  # each write takes its journal's lock: one order
+        entries = waiting.pop(journal)
+        group.append(entries.popleft())
+        if entries:
+            waiting[journal] = entries
+
+    def report(errors: dict[Writing, BaseException]) -> None:
+        for writing, ended in group:
+            ended.set_result(errors.get(writing))
+        _commit_next(key)
+
+    def work() -> None:
+        errors = write_together(backend, [writing for writing, _ in group])
+        try:
+            loop.call_soon_threadsafe(report, errors)
+        except RuntimeError:  # the loop was closed in the meantime
+            del _waiting[key]
+
+    try:
+        in_thread(work)
+    except RuntimeError:  # the system has no more threads
+        work()

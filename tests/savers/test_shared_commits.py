@@ -1,0 +1,87 @@
+"""Async runs on one SQLite file commit together, and each still succeeds or fails by itself."""
+
+import asyncio
+import gc
+import weakref
+from typing import TypedDict
+
+import pytest
+
+from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.errors import LeaseLostError, StorageError
+from rotonda.graph import StateGraph
+
+
+class State(TypedDict):
+    name: str
+    text: str
+
+
+@pytest.fixture
+def saver(tmp_path):
+    with SqliteSaver(tmp_path / "runs.db") as saver:
+        saver.setup()
+        yield saver
+
+
+def at(name):
+    return {"configurable": {"thread_id": name}}
+
+
+def run_in_step(saver, names, meanwhile=lambda: None, text=lambda name: name):
+    """All runs are in their node when `meanwhile` is called, and then leave it at once."""
+
+    async def main():
+        arrived, go = [], asyncio.Event()
+
+        async def node(state):
+            arrived.append(state)
+            if len(arrived) == len(names):
+                meanwhile()
+                go.set()
+            await go.wait()
+            return {"text": text(state["name"])}
+
+        graph = StateGraph(State).add_node(node).set_entry_point("node").compile(saver)
+        runs = [graph.ainvoke({"name": name}, at(name)) for name in names]
+        return dict(zip(names, await asyncio.gather(*runs, return_exceptions=True), strict=True))
+
+    return asyncio.run(main())
+
+
+def test_steps_that_end_together_share_a_commit(saver):
+    names, statements = [*map(str, range(200))], []
+    results = run_in_step(saver, names, lambda: saver.conn.set_trace_callback(statements.append))
+    assert statements.count("COMMIT") == 2  # the first to arrive does not wait for company
+    assert results == {name: {"name": name, "text": name} for name in names}
+    assert results == {name: saver.get(at(name))["channel_values"] for name in names}
+    assert saver.count_threads(status="done", held=False) == 200
+
+
+def test_a_run_that_has_lost_its_thread_fails_alone(saver):
+    results = run_in_step(saver, "abcd", lambda: saver.delete_thread("c"))
+    assert isinstance(results.pop("c"), LeaseLostError)
+    assert {thread.thread_id for thread in saver.threads(status="done")} == results.keys() == {*"abd"}
+
+
+def test_on_a_full_disk_a_run_is_stored_exactly_if_it_returned(saver):
+    results = run_in_step(
+        saver,
+        "abcdef",
+        lambda: saver.conn.execute("PRAGMA max_page_count = 1"),
+        lambda name: name * (100_000 if name in "cd" else 1),
+    )
+    failed = {name for name, result in results.items() if isinstance(result, StorageError)}
+    assert failed >= {"c", "d"}
+    assert {thread.thread_id for thread in saver.threads(status="running", held=False)} == failed
+    assert {thread.thread_id for thread in saver.threads(status="done")} == results.keys() - failed
+
+
+def test_the_state_of_a_finished_run_is_freed_without_the_collector(saver):
+    graph = StateGraph(State).add_node("node", lambda state: {"text": {"a"}}).set_entry_point("node")
+    gc.disable()
+    try:
+        value = weakref.ref(graph.compile(saver).invoke({}, at("t"))["text"])
+        assert value() is None
+    finally:
+        gc.enable()
