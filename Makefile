@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
 
-.PHONY: demo test docs bench format
+.PHONY: demo test test-installs test-lowest docs bench format
 
 demo: $(VENV)/.core
 	$(BIN)/rotonda demo
@@ -12,6 +13,19 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --dist loadfile -q
+
+# The wheel and a git URL of the last commit, with no extra and each one alone. Needs Python 3.10 and 3.13 on PATH.
+test-installs: $(VENV)/.dev
+	$(BIN)/pytest -q tests/installs/check_installs.py
+
+# The tests on the oldest Python, with the lowest version of each dependency that pyproject.toml allows.
+# Pydantic needs a later typing-extensions, so test-installs tries the lowest of that.
+test-lowest: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python 3.10 $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --all-extras --no-deps \
+		--no-emit-package typing-extensions pyproject.toml --output-file $(LOWEST)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt --editable ".[all]" --group dev
+	$(LOWEST)/bin/pytest -n auto --dist loadfile -q $(TESTS)
 
 # The tests make the same build, in a folder of their own.
 docs: $(VENV)/.docs

@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-NEED_PYTHON_311 = ("deepagents", "genai_prices", "langchain", "langgraph", "temporalio")
+NEED_PYTHON_311 = ("deepagents", "langchain", "langgraph")
 
 
 class SkipOnImport:
-    """These packages do not exist for Python 3.10, so there a test that imports one is skipped."""
+    """The tested releases of these packages need Python 3.11, so on 3.10 a test that imports one is skipped."""
 
     def find_spec(self, name, path=None, target=None):
         asked_by = sys._getframe(1)
@@ -19,4 +19,3 @@ class SkipOnImport:
 TESTS = __file__.removesuffix("conftest.py")
 if sys.version_info < (3, 11):
     sys.meta_path.append(SkipOnImport())
-    collect_ignore = ["fleet"]
