@@ -119,19 +119,20 @@ def test_a_deadline_that_an_answer_has_overtaken_starts_no_run():
 
 def test_a_run_that_was_stored_is_carried_out_although_its_request_was_cancelled(monkeypatch):
     body = {"assistant_id": "graph", "input": {}, "if_not_exists": "create"}
-    admit, requests = _accept._admit, []
+    store, requests = _accept._store, []
 
-    def admit_and_leave(services, order):
-        admitted = admit(services, order)
-        http.portal.call(requests[0].cancel)
-        return admitted
+    async def store_and_leave(services, order):
+        stored = await store(services, order)
+        requests[0].cancel()
+        await asyncio.sleep(0)
+        return stored
 
     async def send(services):
         order = _accept.Order(Reach("E-1042", None), "a", body)
         requests.append(asyncio.create_task(_accept.accept(services, order)))
         await asyncio.wait(requests)
 
-    monkeypatch.setattr(_accept, "_admit", admit_and_leave)
+    monkeypatch.setattr(_accept, "_store", store_and_leave)
     with serving(line(tell)) as http:
         http.portal.call(send, http.app.state.services)
         assert until(lambda: values(http, "a"), 8) == {"seen": None}

@@ -20,6 +20,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     with SqliteSaver(folder / "runs.db") as saver:
         database = database_of(saver)
+        saver.setup()
         database.ensure(TABLES)
         keys = {name: {"X-Api-Key": create_key(database, Caller(name, role))} for name, role in ROLES.items()}
     with Served(folder) as server:
@@ -76,7 +77,7 @@ def walk(server, routes, key):
 
 def tables(server):
     with sqlite3.connect(server.db) as connection:
-        return list(connection.iterdump())
+        return [line for line in connection.iterdump() if "server_tenant" not in line]  # its beats go on
 
 
 def test_every_route_needs_a_valid_key(server, owned):

@@ -107,7 +107,7 @@ def serve(
         app = create_app(project.graphs, db=db, settings=chosen, dispatcher=dispatcher)
         _serve.check_address(app.state.services, host)
     click.echo(f"Serving {', '.join(project.graphs)}. {app.state.services.db.name} keeps the runs.", err=True)
-    with suppress(KeyboardInterrupt):
+    with explained(), suppress(KeyboardInterrupt):
         _serve.serve(app, host, port, access_log=access_log)
     return None
 
@@ -147,6 +147,7 @@ def _database(db: str) -> Iterator[Database]:
         from rotonda.server._services import database_of, open_saver
 
         with open_saver(db) as saver:
+            saver.setup()
             database = database_of(saver)
             database.ensure(TABLES)
             yield database

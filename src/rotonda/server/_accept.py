@@ -16,7 +16,7 @@ from rotonda.graph._config import merge
 from rotonda.server import _answers, _assistants, _webhooks
 from rotonda.server._access import Reach
 from rotonda.server._data import threads
-from rotonda.server._data.schema import ACTIVE, Assistant, Run, ThreadEntry, runs, thread_entries
+from rotonda.server._data.schema import ACTIVE, Assistant, Run, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._problems import Refusal, not_found
@@ -47,6 +47,16 @@ class Order:
     continues: bool = False  # it goes on with the assistant and settings of the thread's latest run
     wake_at: float | None = None  # it is only for a thread that still waits for this moment
 
+    @property
+    def key(self) -> str | None:
+        """The idempotency key, as this caller's."""
+        return self.idempotency_key and json.dumps([self.reach.identity, self.idempotency_key])
+
+    @property
+    def digest(self) -> str:
+        request = json.dumps([self.thread_id, without_credentials(self.body)], sort_keys=True)
+        return hashlib.sha256(request.encode()).hexdigest()
+
 
 class _Repeated(Exception):
     """Another request with the same idempotency key got in first."""
@@ -58,10 +68,15 @@ async def accept(services: Services, order: Order) -> Run:
 
 
 async def _accept(services: Services, order: Order) -> Run:
-    run, displaced = await services.call(_admit, services, order)
+    try:
+        run, displaced = await _store(services, order)
+    except (_Repeated, Refusal):
+        if order.key is None or (earlier := await services.read(_earlier, order)) is None:
+            raise
+        run, displaced = earlier, []
     if run.is_active:
         await services.dispatcher.submit(run)
-    for other in displaced:
+    for other in _waiting_first(displaced):
         await services.dispatcher.cancel(other)
     return run
 
@@ -86,39 +101,9 @@ def find_thread(sql: _sql.Run, services: Services, reach: Reach, thread_id: str)
     return thread
 
 
-def new_entry(services: Services, thread_id: str, owner: str | None, metadata: dict[str, Any]) -> ThreadEntry:
-    now, ttl = time.time(), services.settings.thread_ttl or {}
-    minutes = ttl.get("default_ttl")
-    expires_at = minutes and now + minutes * 60
-    return ThreadEntry(
-        thread_id, owner, metadata, now, now, minutes, ttl.get("strategy", "delete"), expires_at
-    )
-
-
-def _admit(services: Services, order: Order) -> tuple[Run, list[Run]]:
-    key, digest = _idempotency(order)
-    if key and (earlier := _earlier(services, key, digest)):
-        return earlier, []
-    try:
-        return _store(services, order, key, digest)
-    except (_Repeated, Refusal):
-        if key and (earlier := _earlier(services, key, digest)):
-            return earlier, []
-        raise
-
-
-def _idempotency(order: Order) -> tuple[str | None, str | None]:
-    if order.idempotency_key is None:
-        return None, None
-    request = json.dumps([order.thread_id, without_credentials(order.body)], sort_keys=True)
-    return json.dumps([order.reach.identity, order.idempotency_key]), hashlib.sha256(
-        request.encode()
-    ).hexdigest()
-
-
-def _earlier(services: Services, key: str, digest: str | None) -> Run | None:
-    for run in runs.select(services.query, Where(idempotency_key=key)):
-        if run.request_digest != digest:
+def _earlier(sql: _sql.Run, order: Order) -> Run | None:
+    for run in runs.select(sql, Where(idempotency_key=order.key)):
+        if run.request_digest != order.digest:
             raise Refusal(
                 422, "This Idempotency-Key was used for a different request. Use a new key for each."
             )
@@ -126,44 +111,58 @@ def _earlier(services: Services, key: str, digest: str | None) -> Run | None:
     return None
 
 
-def _store(services: Services, order: Order, key: str | None, digest: str | None) -> tuple[Run, list[Run]]:
-    body, reach, now = order.body, order.reach, time.time()
-    thread = None if order.thread_id is None else services.threads.get(services.query, order.thread_id)
-    may_create = order.thread_id is None or body.get("if_not_exists") == "create"
-    if not (reach.covers(thread.owner) if thread else may_create):
-        raise not_found("thread", order.thread_id)
-    if thread and order.continues:
-        assistant, body = _continuation(services, thread, body)
-    else:
-        assistant = assistant_for_run(services, reach, body["assistant_id"])
-    # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
-    if (url := order.body.get("webhook")) and not services.relays_webhooks:
-        _webhooks.check_url(services.settings, url)
-    request = _request(services, assistant, body)
+async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
+    """The new run, and the runs that it displaces."""
+    body, now = dict(order.body), time.time()
     run_id, thread_id = str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
-    answered = _answers.pin(services, thread_id, request)
-    run = Run(
-        run_id=run_id,
-        thread_id=thread_id,
-        assistant_id=assistant.assistant_id,
-        graph_id=assistant.graph_id,
-        owner=thread.owner if thread else reach.identity,
-        started_by=reach.identity,
-        metadata=body.get("metadata") or {},
-        request=services.vault.close(run_id, request),
-        multitask_strategy=body.get("multitask_strategy") or "enqueue",
-        temporary=order.thread_id is None and body.get("on_completion") != "keep",
-        idempotency_key=key,
-        request_digest=digest,
-        created_at=now,
-        updated_at=now,
-        start_at=now + (body.get("after_seconds") or 0),
-    )
+    # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
+    if (url := body.get("webhook")) and not services.relays_webhooks:
+        _webhooks.check_url(services.settings, url)
+    answered: list[str] = []
+    if _answers.is_answer(body):
+        await services.read(_thread_for, services, order)  # before anything is told of its pauses
+        answered = await services.call(_answers.pin, services, thread_id, body)
+
+    def admit(sql: _sql.Run) -> tuple[Run, list[Run]]:
+        thread = _thread_for(sql, services, order)
+        if thread and order.continues:
+            assistant, asked = _continuation(sql, services, thread, body)
+        else:
+            assistant, asked = _assistants.for_run(sql, services, order.reach, body["assistant_id"]), body
+        run = Run(
+            run_id=run_id,
+            thread_id=thread_id,
+            assistant_id=assistant.assistant_id,
+            graph_id=assistant.graph_id,
+            owner=thread.owner if thread else order.reach.identity,
+            started_by=order.reach.identity,
+            metadata=asked.get("metadata") or {},
+            request=services.vault.close(run_id, _request(services, assistant, asked)),
+            multitask_strategy=asked.get("multitask_strategy") or "enqueue",
+            temporary=order.thread_id is None and asked.get("on_completion") != "keep",
+            idempotency_key=order.key,
+            request_digest=order.key and order.digest,
+            created_at=now,
+            updated_at=now,
+            start_at=now + (asked.get("after_seconds") or 0),
+        )
+        return run, _insert(sql, services, order, run, thread, answered)
+
     try:
-        return run, services.transact(lambda sql: _insert(sql, services, order, run, thread, answered))
+        return await services.write(admit)
     except BaseException:
         services.vault.forget(run_id)
         raise
+
+
+def _thread_for(sql: _sql.Run, services: Services, order: Order) -> ThreadView | None:
+    """None if the run is to make its thread."""
+    if order.thread_id is None:
+        return None
+    thread = services.threads.get(sql, order.thread_id)
+    if not (order.reach.covers(thread.owner) if thread else order.body.get("if_not_exists") == "create"):
+        raise not_found("thread", order.thread_id)
+    return thread
 
 
 def _insert(
@@ -178,10 +177,10 @@ def _insert(
     if runs.count(sql, Where().add(ACTIVE).add("status = 'pending'")) >= most:
         raise Refusal(429, f"{most} runs are waiting already, which is the limit. Try again shortly.")
     labels = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
-    others: list[Run] = []
-    entry = new_entry(services, run.thread_id, run.owner, {**run.metadata, **labels})
+    displaced: list[Run] = []
+    entry = threads.new_entry(run.thread_id, run.owner, run.metadata | labels, services.settings.thread_ttl)
     if thread or not thread_entries.insert(sql, entry):
-        threads.touch(sql, find_thread(sql, services, order.reach, run.thread_id), labels)
+        threads.touch(sql, thread or find_thread(sql, services, order.reach, run.thread_id), labels)
         if order.wake_at is not None:
             _check_asleep(sql, services, run, order.wake_at)
         _answers.claim(sql, run, answered)
@@ -189,10 +188,10 @@ def _insert(
         if run.multitask_strategy == "reject" and runs.count(sql, active):
             raise Refusal(409, f"Thread {run.thread_id!r} has a run already. Wait for it, or use 'enqueue'.")
         if run.multitask_strategy in ("interrupt", "rollback"):
-            others = runs.update(sql, active, cancel=run.multitask_strategy)
+            displaced = runs.update(sql, active, cancel=run.multitask_strategy)
     if not runs.insert(sql, run):
         raise _Repeated
-    return _waiting_first(others)
+    return displaced
 
 
 def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -> None:
@@ -204,24 +203,13 @@ def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -
         raise Refusal(409, f"Thread {run.thread_id!r} has gone on in the meantime.")
 
 
-def assistant_for_run(services: Services, reach: Reach, name: str) -> Assistant:
-    try:
-        assistant = _assistants.find(services.query, services, reach, name)
-    except Refusal:
-        if name.count("-") != 4:  # not an id, so it was meant as a graph's name
-            services.graphs.check(name, 422)
-        raise
-    services.graphs.check(assistant.graph_id, 422)
-    return assistant
-
-
 def _continuation(
-    services: Services, thread: ThreadView, body: dict[str, Any]
+    sql: _sql.Run, services: Services, thread: ThreadView, body: dict[str, Any]
 ) -> tuple[Assistant, dict[str, Any]]:
     services.graphs.check(thread.graph or "", 422)
     assistant = _assistants.default_assistant(thread.graph or "")
     this = Where(thread_id=thread.thread_id, graph_id=thread.graph).add("attempt > 0")
-    for latest in runs.select(services.query, this, "created_at DESC", 1):
+    for latest in runs.select(sql, this, "created_at DESC", 1):
         name = latest.run_id if services.vault.holds(latest.run_id) else f"thread {thread.thread_id}"
         request = services.vault.open(name, latest.request)
         assistant.assistant_id = latest.assistant_id

@@ -15,13 +15,15 @@ from rotonda.server._problems import Refusal
 from rotonda.server._services import Services
 
 
+def is_answer(request: dict[str, Any]) -> bool:
+    return (request.get("command") or {}).get("resume") is not None
+
+
 def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str]:
     """Tie the request's answer to the pauses that wait now, so that it can never meet a later one."""
-    command = request.get("command") or {}
-    if (resume := command.get("resume")) is None:
-        return []
+    resume = request["command"]["resume"]
     thread = services.ledger.thread(thread_id)
-    if thread and request.get("checkpoint", {}).get("checkpoint_id") not in (None, thread.head):
+    if thread and (request.get("checkpoint") or {}).get("checkpoint_id") not in (None, thread.head):
         return []  # an answer at an older checkpoint is for the engine to judge
     pending = [pause.id for pause in thread.interrupts if not pause.is_timer] if thread else []
     unasked = thread.status if thread and not thread.interrupts else None
@@ -40,7 +42,7 @@ def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str
             422,
             f"Thread {thread_id!r} has multiple pending interrupts. Answer by id, with {listed(pending)}.",
         )
-    request["command"] = {**command, "resume": {pending[0]: resume}}
+    request["command"] = {**request["command"], "resume": {pending[0]: resume}}
     return pending
 
 

@@ -55,7 +55,7 @@ def create_app(
     )
     app.state.services, app.state.life = services, life
     for router in (*_routes.ROUTERS, *studio.ROUTERS):
-        app.include_router(router)
+        app.router.routes += router.routes  # `include_router` would have every request matched twice
     for kind in (Refusal, RequestValidationError, StorageError, ThreadBusyError, Exception):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Gate, services=services, start=life.start)
@@ -88,7 +88,7 @@ class Life:
     """Starting and stopping may each be asked for more than once."""
 
     def __init__(self, services: Services) -> None:
-        self.started = self.stopping = False
+        self.started = False
         self._services = services
         self._lock = asyncio.Lock()
         self._chores: list[asyncio.Task[None]] = []
@@ -96,7 +96,7 @@ class Life:
 
     @asynccontextmanager
     async def span(self, app: object) -> AsyncIterator[None]:
-        self.stopping = False
+        self._services.stopping = False
         await self.start()
         try:
             yield
@@ -129,7 +129,7 @@ class Life:
 
     async def stop(self) -> None:
         async with self._lock:
-            self.stopping = True
+            self._services.stopping = True
             if self._chores:
                 await self._services.dispatcher.stop()
                 while self._chores:

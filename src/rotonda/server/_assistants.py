@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import time
 import uuid
+from functools import cache
 
 from rotonda import _sql
 from rotonda.server._access import Reach
 from rotonda.server._data.schema import Assistant, assistant_versions, assistants
-from rotonda.server._problems import not_found
+from rotonda.server._problems import Refusal, not_found
 from rotonda.server._services import Services
 
 _NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "assistants.rotonda")
 _NO_SETTINGS = '{"config": {}, "context": {}}'
 
 
+@cache
 def default_id(graph_id: str) -> str:
     return str(uuid.uuid5(_NAMESPACE, graph_id))
 
@@ -52,3 +54,15 @@ def find(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistan
     if is_graph:
         return default_assistant(name)
     raise not_found("assistant", name)
+
+
+def for_run(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistant:
+    """Like `find`, and its graph must be served."""
+    try:
+        assistant = find(sql, services, reach, name)
+    except Refusal:
+        if name.count("-") != 4:  # not an id, so it was meant as a graph's name
+            services.graphs.check(name, 422)
+        raise
+    services.graphs.check(assistant.graph_id, 422)
+    return assistant

@@ -1,9 +1,10 @@
 """The one interface between the routes and whatever carries runs out.
 
 The tables are the truth, and a dispatcher is told only after they have changed. So `start` must pick up
-every active run, timer and cron that it finds there. An implementation builds on:
+every active run and timer that it finds there. Of crons it is never told: it follows their table.
+An implementation builds on:
 
-- `_execute.begin`, `attempt`, `settle` and `tidy`, to carry a run out;
+- `_execute.mark_running`, `attempt`, `settle` and `tidy`, to carry a run out;
 - `_schedules.fire_cron` and `wake_thread`, each of which starts one run however often it is called.
 """
 
@@ -47,9 +48,6 @@ class Dispatcher(Protocol):
         `after` is an event's id, `FROM_THE_START`, or None for new events only. Where events are missing,
         a `gap` event says so.
         """
-
-    async def cron_changed(self, cron_id: str) -> None:
-        """A cron was created, changed or deleted."""
 
     async def thread_changed(self, thread_id: str) -> None:
         """A thread was edited, copied or deleted outside a run, so its `wake_at` may differ."""

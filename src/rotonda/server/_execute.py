@@ -1,4 +1,4 @@
-"""The life of a stored run: `begin`, `attempt`, `settle`, `tidy`. Each may be repeated after a crash."""
+"""The life of a stored run: `mark_running`, `attempt`, `settle`, `tidy`. Each may be repeated after a crash."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from rotonda import _sql
 from rotonda.errors import GraphDrained, StorageError
@@ -23,41 +25,42 @@ from rotonda.types import Command, Send
 Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not block
 
 _PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
-_BEGIN = f"""
-    UPDATE @server_runs SET status = 'running', attempt = attempt + 1, updated_at = ?
-    WHERE run_id = ? AND cancel IS NULL AND {ACTIVE} RETURNING 1"""
 
 
 @dataclass
 class Outcome:
-    values: Any = None
+    result: bytes  # JSON, already masked: the final state, or the error
     error: dict[str, str] | None = None
 
 
-async def begin(services: Services, run_id: str) -> Run | None:
-    """Mark a run as running. None if it was cancelled or has ended."""
-    return await services.write(lambda sql: mark_running(sql, run_id), synced=False)
-
-
 def mark_running(sql: _sql.Run, run_id: str) -> Run | None:
-    return runs.get(sql, run_id) if sql(_BEGIN, (time.time(), run_id)) else None
+    """None if it was cancelled or has ended."""
+    this = Where(run_id=run_id).add("cancel IS NULL").add(ACTIVE)
+    found = runs.update(sql, this, "attempt = attempt + 1", status="running", updated_at=time.time())
+    return found[0] if found else None
 
 
 async def attempt(
-    services: Services, run: Run, publish: Publish, control: RunControl, **options: Any
+    services: Services,
+    run: Run,
+    publish: Publish,
+    control: RunControl,
+    cut_off: int | None = None,
+    **options: Any,
 ) -> Outcome:
     """Run the graph, or go on where this run was cut off. Cancel the task to cancel the run.
 
-    Raises `GraphDrained` or `StorageError` if the run should be attempted again.
+    Raises `GraphDrained` or `StorageError` if the run should be attempted again. `cut_off` is how many
+    earlier attempts count against the limit, if not all.
     """
 
     def emit(name: str, data: Any) -> None:
         publish(name, _json.encode(data, services.graphs.secret_keys))
 
     emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
-    most = services.settings.max_run_attempts
+    most, tries = services.settings.max_run_attempts, run.attempt if cut_off is None else cut_off + 1
     try:
-        if run.attempt > most:
+        if tries > most:
             raise RuntimeError(
                 f"This run was cut off {most} times, and may be why. Its finished steps are saved."
             )
@@ -73,13 +76,14 @@ async def attempt(
     except GraphDrained:
         raise
     except (Exception, SystemExit) as error:
-        if type(error) is StorageError and run.attempt < most:
+        if type(error) is StorageError and tries < most:
             raise
         log.error(
             "Run %s of %r on thread %r failed.", run.run_id, run.graph_id, run.thread_id, exc_info=error
         )
-        return Outcome(error=_json.describe_error(error))
-    return Outcome(translator.result)
+        described = _json.describe_error(error)
+        return Outcome(_json.encode({"__error__": described}, services.graphs.secret_keys), described)
+    return Outcome(_json.encode(translator.result, services.graphs.secret_keys))
 
 
 def input_of(request: dict[str, Any]) -> Any:
@@ -114,31 +118,35 @@ async def settle(
 
     Where several processes attempt a run, give `attempt`: nothing is stored if a newer one has begun.
     """
-    result = await services.call(_settle, services, run, outcome, attempt)
+    known = run if outcome else await services.read(runs.get, run.run_id)
+    while known and known.is_active:
+        if attempt is not None and (known.attempt != attempt or not (outcome or known.cancel)):
+            return None
+        if known.cancel == "rollback":
+            await services.call(
+                lambda: services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id])
+            )
+            outcome = None
+        if await _store_end(services, known, outcome, attempt):
+            break
+        known = await services.read(runs.get, run.run_id)
     if outcome and outcome.error:
         publish("error", _json.encode(outcome.error))
-    return result
+    return outcome.result if outcome else None
 
 
-def _settle(services: Services, run: Run, outcome: Outcome | None, attempt: int | None) -> bytes | None:
-    status = "interrupted" if outcome is None else "error" if outcome.error else "success"
-    run = runs.get(services.query, run.run_id) or run
-    if attempt is not None and (run.attempt != attempt or not (outcome or run.cancel)):
-        return None
-    if run.cancel == "rollback" and run.is_active:
-        services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id])
-        status, outcome = "interrupted", None
-    shown = outcome and ({"__error__": outcome.error} if outcome.error else outcome.values)
-    result = _json.encode(shown, services.graphs.secret_keys) if outcome else None
-    now = run.updated_at = time.time()
-    run.status = status
-    if outcome and result and (outcome.error or run.temporary):
-        run.outcome = services.vault.close("", {"result": result.decode()})
-    delivery = _webhooks.delivery_for(services, run, result)
+async def _store_end(services: Services, run: Run, outcome: Outcome | None, attempt: int | None) -> bool:
+    """False if the stored run is no longer as `run` has it: it was cancelled since, say."""
+    status, now = "interrupted" if outcome is None else "error" if outcome.error else "success", time.time()
+    run = replace(run, status=status, updated_at=now)
+    if outcome and (outcome.error or run.temporary):
+        run.outcome = services.vault.close("", {"result": outcome.result.decode()})
+    delivery = _webhooks.delivery_for(services, run, outcome.result if outcome else None)
+    unchanged = Where(run_id=run.run_id, attempt=attempt).add(ACTIVE)
+    unchanged.add("coalesce(cancel, '') = ?", run.cancel or "")
 
     def store(sql: _sql.Run) -> bool:
-        this = Where(run_id=run.run_id, attempt=attempt).add(ACTIVE)
-        if not runs.update(sql, this, status=status, updated_at=now, outcome=run.outcome):
+        if not runs.update(sql, unchanged, status=status, updated_at=now, outcome=run.outcome):
             return False
         claims = Where(thread_id=run.thread_id, run_id=run.run_id)
         if status != "interrupted":  # a run that failed may have taken its answer
@@ -158,10 +166,10 @@ def _settle(services: Services, run: Run, outcome: Outcome | None, attempt: int 
     # The checkpoints are on disk. Should a power cut undo this, they give the same result again,
     # but only to a server that restarts with its database.
     synced = status != "success" or delivery is not None or attempt is not None
-    if services.transact(store, synced=synced):
+    if stored := await services.write(store, synced=synced):
         services.metrics.runs.labels(run.graph_id, status).inc()
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
-    return result
+    return stored
 
 
 async def tidy(services: Services, run: Run) -> None:
@@ -177,9 +185,6 @@ async def tidy(services: Services, run: Run) -> None:
 
 
 async def erase_thread(services: Services, thread_id: str) -> None:
-    def erase() -> None:
-        services.saver.delete_thread(thread_id)
-        services.transact(lambda sql: threads.forget(sql, thread_id), synced=False)
-
-    await services.call(erase)
+    await services.call(services.saver.delete_thread, thread_id)
+    await services.write(lambda sql: threads.forget(sql, thread_id), synced=False)
     services.vault.forget(f"thread {thread_id}")

@@ -49,7 +49,7 @@ def database_is_away(error: StorageError) -> Refusal:
 
 
 class Gate:
-    """Leaves the caller, or None, in `scope["rotonda.caller"]`. Each route says what it needs of them."""
+    """Leaves the caller, or None, in `scope["rotonda.caller"]`, and the body's value in `"rotonda.body"`."""
 
     def __init__(self, app: ASGIApp, services: Services, start: Callable[[], Awaitable[None]]) -> None:
         self._app = app
@@ -78,7 +78,7 @@ class Gate:
             if request.method not in ("GET", "HEAD", "OPTIONS"):
                 if caller is None:  # before its body is read
                     raise unauthenticated()
-                receive = await self._checked_body(request.headers, receive)
+                receive = await self._checked_body(request, receive)
         except (Refusal, StorageError) as error:
             refusal = error if isinstance(error, Refusal) else database_is_away(error)
             await refusal_response(refusal)(scope, receive, counted)
@@ -129,11 +129,11 @@ class Gate:
         if (is_open or allowed) and not (is_loopback(host) or host in allowed):
             raise Refusal(403, f"This server does not answer to the host {host!r}. See --allow-host.")
 
-    async def _checked_body(self, headers: Headers, receive: Receive) -> Receive:
+    async def _checked_body(self, request: Request, receive: Receive) -> Receive:
+        headers = request.headers
         limit, declared = self._settings.max_body_bytes, headers.get("content-length", "")
-        too_large = Refusal(413, f"The request's body is over the limit of {limit} bytes.")
         if declared.isdecimal() and (len(declared) > 18 or int(declared) > limit):
-            raise too_large
+            raise _too_large(limit)
         body, more = bytearray(), True
         while more:
             message = await receive()
@@ -142,10 +142,10 @@ class Gate:
             body += message.get("body", b"")
             more = message.get("more_body", False)
             if len(body) > limit:
-                raise too_large
+                raise _too_large(limit)
         unread = [bytes(body)]
         if body:
-            _check_json(unread[0], headers, self._settings.max_json_depth)
+            request.scope["rotonda.body"] = _decoded(unread[0], headers, self._settings.max_json_depth)
 
         async def replay() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
@@ -161,7 +161,11 @@ def unauthenticated() -> Refusal:
     )
 
 
-def _check_json(body: bytes, headers: Headers, most: int) -> None:
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"The request's body is over the limit of {limit} bytes.")
+
+
+def _decoded(body: bytes, headers: Headers, most: int) -> Any:
     if "json" not in headers.get("content-type", "").partition(";")[0].lower():
         raise Refusal(415, "Send the body as JSON, with Content-Type: application/json.")
     if body.count(b"[") + body.count(b"{") > most:
@@ -170,6 +174,6 @@ def _check_json(body: bytes, headers: Headers, most: int) -> None:
         if any(depth > most for depth in accumulate(steps)):
             raise Refusal(422, f"The request's JSON is nested more than {most} levels deep.")
     try:
-        msgspec.json.decode(body)  # stricter than the framework: no NaN, and no half of a surrogate pair
+        return msgspec.json.decode(body)  # stricter than the framework: no NaN, no half of a surrogate pair
     except (msgspec.DecodeError, ValueError) as error:
         raise Refusal(422, f"The request's body is not valid JSON: {error}") from None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass
-from datetime import datetime, timezone
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
+from rotonda._clock import iso
 from rotonda._masking import mask
 
 
@@ -80,7 +80,7 @@ def _tamed(value: Any, around: set[int]) -> Any:
 
 
 def timestamp(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc).isoformat()
+    return None if seconds is None else iso(seconds)
 
 
 def contains(value: Any, wanted: Any) -> bool:

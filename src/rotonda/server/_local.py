@@ -21,6 +21,7 @@ from rotonda.server._dispatch import Event
 from rotonda.server._event_log import EventLog, gap
 from rotonda.server._graph_loop import GraphLoop
 from rotonda.server._services import Services, log
+from rotonda.server._tenancy import Tenancy
 from rotonda.server._upkeep import repeat
 
 T = TypeVar("T")
@@ -51,6 +52,13 @@ class _Job:
 
 class LocalDispatcher:
     async def start(self, services: Services) -> None:
+        self._tenancy = Tenancy(services, on_loss=self._stop_runs)
+        await self._tenancy.begin()
+        try:
+            active = await services.read(runs.select, Where().add(ACTIVE), "status DESC, created_at")
+        except BaseException:
+            await self._tenancy.end()
+            raise
         self._services = services
         self._jobs: dict[str, _Job] = {}
         self._ended: OrderedDict[str, tuple[float, EventLog]] = OrderedDict()
@@ -58,13 +66,17 @@ class LocalDispatcher:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._slots = asyncio.Semaphore(services.settings.max_concurrent_runs)
         self._graph_loop = GraphLoop()
-        self._stopping = False
-        for run in await services.read(runs.select, Where().add(ACTIVE), "status DESC, created_at"):
-            await self.submit(run)
+        for run in active:
+            self._enlist(run)
         self._poller = asyncio.create_task(repeat(self._poll, services.settings.poll_seconds))
 
     async def stop(self) -> None:
-        self._stopping = True
+        await self._stop_runs()
+        self._graph_loop.close()
+        await self._tenancy.end()
+
+    async def _stop_runs(self) -> None:
+        self._services.stopping = True
         self._poller.cancel()
         for job in self._jobs.values():
             job.control.request_drain()
@@ -77,14 +89,13 @@ class LocalDispatcher:
                 job.stop()
         for job in self._jobs.values():
             job.task.cancel()
-        self._graph_loop.close()
 
     async def submit(self, run: Run) -> None:
         if run.run_id not in self._ended:  # a retried request may have read it just before it ended
             self._enlist(run)
 
     def _enlist(self, run: Run) -> None:
-        if run.run_id not in self._jobs and not self._stopping:
+        if run.run_id not in self._jobs and not self._services.stopping:
             job = self._jobs[run.run_id] = _Job(run, self._services.settings.stream_buffer_bytes)
             job.cancelled = bool(run.cancel)
             job.task = asyncio.create_task(self._see_through(job))
@@ -111,9 +122,6 @@ class LocalDispatcher:
         elif after is not None:
             yield [gap("expired")]
 
-    async def cron_changed(self, cron_id: str) -> None:
-        """The next poll finds it."""
-
     async def thread_changed(self, thread_id: str) -> None:
         """The next poll finds it."""
 
@@ -124,12 +132,12 @@ class LocalDispatcher:
     async def _see_through(self, job: _Job) -> None:
         try:
             async with AsyncExitStack() as held:
-                if not (job.cancelled or self._stopping):
-                    turn = asyncio.ensure_future(self._take_turn(job.run, held))
-                    job.interrupt = turn.cancel
+                if not (job.cancelled or self._services.stopping):
+                    job.interrupt = job.task.cancel
                     with suppress(asyncio.CancelledError):
-                        await turn
-                if job.cancelled or not self._stopping:
+                        await self._take_turn(job.run, held)
+                    job.interrupt = None
+                if job.cancelled or not self._services.stopping:
                     await self._carry_out(job)
         except GraphDrained:
             log.info("Run %s will go on after the restart.", job.run.run_id)
@@ -150,7 +158,7 @@ class LocalDispatcher:
     async def _carry_out(self, job: _Job) -> None:
         services, job.begun = self._services, not job.cancelled
         outcome = await self._persist(partial(self._attempt, job))
-        if outcome is None and self._stopping and not job.cancelled:
+        if outcome is None and self._services.stopping and not job.cancelled:
             raise GraphDrained
         job.result = await self._persist(
             partial(_execute.settle, services, job.run, outcome, job.events.append)
@@ -159,7 +167,8 @@ class LocalDispatcher:
         await _execute.tidy(services, job.run)
 
     async def _attempt(self, job: _Job) -> _execute.Outcome | None:
-        run = None if job.cancelled else await _execute.begin(self._services, job.run.run_id)
+        begin = partial(_execute.mark_running, run_id=job.run.run_id)
+        run = None if job.cancelled else await self._services.write(begin, synced=False)
         if run is None or job.cancelled:
             return None
         work = _execute.attempt(self._services, run, job.events.append, job.control)
@@ -173,7 +182,7 @@ class LocalDispatcher:
             try:
                 return await work()
             except StorageError as error:
-                if self._stopping:
+                if self._services.stopping:
                     raise
                 log.warning("%s Trying again in %g s.", error, pause)
                 await asyncio.sleep(pause)

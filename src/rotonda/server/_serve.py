@@ -34,7 +34,7 @@ def check_address(services: Services, host: str) -> None:
 
 
 def check_port(host: str, port: int) -> None:
-    """uvicorn binds only after start-up, by when a second server would have taken up the first one's runs."""
+    """uvicorn binds only after start-up, by when runs would have been taken up, only to be cut off."""
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
@@ -48,12 +48,15 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
     """Until SIGTERM or Ctrl-C."""
 
     class DrainingServer(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await app.state.life.start()  # here, so that a refusal to start reaches the caller
+            await super().startup(sockets)
+
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             # Runs drain first: uvicorn would wait for their streams, which wait for them.
             await app.state.life.stop()
             await super().shutdown(sockets)
 
-    check_address(app.state.services, host)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("rotonda.server", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
@@ -68,4 +71,5 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
         timeout_graceful_shutdown=3,
     )
     gc.freeze()  # or every full collection would walk all that was imported
+    gc.set_threshold(20_000)  # above what the runs in flight hold, so that most objects are gone unvisited
     DrainingServer(config).run()

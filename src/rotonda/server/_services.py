@@ -18,6 +18,7 @@ from rotonda.engine._pool import Lanes
 from rotonda.server._data.schema import TABLES
 from rotonda.server._data.threads import all_threads, library_threads
 from rotonda.server._graphs import Graphs
+from rotonda.server._group_commit import GroupCommit
 from rotonda.server._metrics import Metrics
 from rotonda.server._settings import Settings
 from rotonda.server._vault import Vault
@@ -35,6 +36,7 @@ class Services:
     """`db` is a SQLite path, a PostgreSQL URL, or a saver for either."""
 
     dispatcher: Dispatcher  # set by whoever puts the process together
+    stopping = False  # no new work is taken
     transaction_preamble = ""  # a statement
     relays_webhooks = False  # a worker only stores them; a server checks each when it takes and sends it
 
@@ -61,6 +63,7 @@ class Services:
         self.threads = all_threads if self._has_tables else library_threads
         self.learn_secret_keys()
         self._lanes = Lanes(16)  # of its own, so that nodes that block can never use them up
+        self._group_commit = GroupCommit(self.db) if self.db.dialect == "sqlite" else None
 
     def query(self, text: str, values: Sequence[Any]) -> list[_sql.Row]:
         """One statement that reads. Server tables that a read-only database lacks count as empty."""
@@ -88,15 +91,15 @@ class Services:
 
     async def write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
         """Call `work(sql)` in one transaction."""
-        return await self.call(lambda: self.transact(work, synced=synced))
+        if self._group_commit:
+            return await self._group_commit.write(work, synced)
 
-    def transact(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
         def whole(sql: _sql.Run) -> T:
             if self.transaction_preamble:
                 sql(self.transaction_preamble, ())
             return work(sql)
 
-        return self.db.transact(whole, synced=synced)
+        return await self.call(lambda: self.db.transact(whole, synced=synced))
 
     def close(self) -> None:
         for close in self._closers:

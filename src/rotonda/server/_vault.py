@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rotonda.engine._recorder import looks_secret, names_credential
+from rotonda.engine._credentials import looks_secret, names_credential
 from rotonda.errors import DecryptionError
 
 HIDDEN = "<credential>"

@@ -110,6 +110,15 @@ class Delivery(Struct):
     attempts: int = 0
 
 
+class Tenant(Struct):
+    """The server that carries out this database's runs, unless a fleet does."""
+
+    seat: int  # always 1, so that there is one row at most
+    token: str
+    process: str
+    beats: int = 0
+
+
 assistants = Table("@server_assistants", Assistant)
 assistant_versions = Table("@server_assistant_versions", Assistant, key_size=2)
 thread_entries = Table("@server_threads", ThreadEntry)
@@ -118,6 +127,7 @@ answers = Table("@server_answers", Answer, key_size=2)
 crons = Table("@server_crons", Cron)
 keys = Table("@server_keys", Key)
 outbox = Table("@server_outbox", Delivery)
+tenants = Table("@server_tenant", Tenant)
 
 _TIME = "DOUBLE PRECISION"
 _TIMES = f"created_at {_TIME} NOT NULL, updated_at {_TIME} NOT NULL"
@@ -133,6 +143,8 @@ TABLES = Tables(
         f"""CREATE TABLE @server_threads (
             thread_id TEXT NOT NULL PRIMARY KEY, owner TEXT, metadata TEXT NOT NULL, {_TIMES},
             ttl_minutes {_TIME}, ttl_strategy TEXT, expires_at {_TIME})""",
+        "CREATE INDEX rotonda_server_threads_by_age ON @server_threads (created_at)",
+        "CREATE INDEX rotonda_server_library_threads_by_age ON @threads (created_at)",
         "CREATE INDEX rotonda_server_threads_by_owner ON @server_threads (owner, created_at)",
         "CREATE INDEX rotonda_server_threads_by_expiry ON @server_threads (expires_at) WHERE expires_at IS NOT NULL",
         f"""CREATE TABLE @server_runs (
@@ -162,5 +174,8 @@ TABLES = Tables(
             run_id TEXT NOT NULL PRIMARY KEY, due_at {_TIME} NOT NULL, attempts BIGINT NOT NULL,
             request TEXT NOT NULL)""",
         "CREATE INDEX rotonda_server_outbox_by_time ON @server_outbox (due_at)",
+        """CREATE TABLE @server_tenant (
+            seat BIGINT NOT NULL PRIMARY KEY, token TEXT NOT NULL, process TEXT NOT NULL,
+            beats BIGINT NOT NULL)""",
     ],
 )

@@ -15,12 +15,14 @@ from rotonda.server._json import contains
 Record = TypeVar("Record", bound=msgspec.Struct)
 Item = TypeVar("Item")
 
+EVERY_ROW = 2**31
 
-def stored(value: Any) -> Any:
-    if value is None or type(value) is float:
-        return value
+
+def _stored(value: Any) -> Any:
     if isinstance(value, str):
         return to_text(value)
+    if value is None or type(value) is float:
+        return value
     if isinstance(value, dict):
         return json.dumps(value)
     return int(value) if isinstance(value, bool) else value
@@ -38,7 +40,7 @@ class Where:
 
     def add(self, clause: str, *values: Any) -> Where:
         self._clauses.append(clause)
-        self.values += map(stored, values)
+        self.values += map(_stored, values)
         return self
 
     def among(self, column: str, values: Sequence[Any]) -> Where:
@@ -52,6 +54,11 @@ class Where:
             )
         return self
 
+    def copy(self) -> Where:
+        twin = Where()
+        twin._clauses, twin.values = [*self._clauses], [*self.values]
+        return twin
+
     def __str__(self) -> str:
         return " AND ".join(self._clauses) or "1 = 1"
 
@@ -60,22 +67,26 @@ class Table(Generic[Record]):
     """The first `key_size` fields of the struct are the primary key. `metadata` is stored as JSON."""
 
     def __init__(self, source: str, kind: type[Record], key_size: int = 1) -> None:
-        self.source = source
+        self._source = source
         self._kind = kind
         self._fields = kind.__struct_fields__
         self._key = self._fields[:key_size]
         self._columns = ", ".join(self._fields)
-        self._by_key = " AND ".join(f"{name} = ?" for name in self._key)
+        by_key, marks = " AND ".join(f"{name} = ?" for name in self._key), ", ".join("?" * len(self._fields))
+        self._get = f"SELECT {self._columns} FROM {source} WHERE {by_key}"
+        self._insert = (
+            f"INSERT INTO {source} ({self._columns}) VALUES ({marks}) ON CONFLICT DO NOTHING RETURNING 1"
+        )
 
     def get(self, sql: Run, *key: Any) -> Record | None:
-        rows = sql(f"SELECT {self._columns} FROM {self.source} WHERE {self._by_key}", [*map(stored, key)])
+        rows = sql(self._get, [*map(_stored, key)])
         return self._record(rows[0]) if rows else None
 
     def select(
-        self, sql: Run, where: Where, order: str = "", limit: int = 2**31, offset: int = 0
+        self, sql: Run, where: Where, order: str = "", limit: int = EVERY_ROW, offset: int = 0
     ) -> list[Record]:
         order = ", ".join(filter(None, [order, *self._key]))
-        text = f"SELECT {self._columns} FROM {self.source} WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
+        text = f"SELECT {self._columns} FROM {self._source} WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
         return [self._record(row) for row in sql(text, [*where.values, limit, offset])]
 
     def scan(
@@ -100,28 +111,24 @@ class Table(Generic[Record]):
     def count(self, sql: Run, where: Where, metadata: Mapping[str, Any] | None = None) -> int:
         if metadata:
             return sum(1 for _ in self.scan(sql, where, metadata))
-        return int(sql(f"SELECT count(*) FROM {self.source} WHERE {where}", where.values)[0][0])
+        return int(sql(f"SELECT count(*) FROM {self._source} WHERE {where}", where.values)[0][0])
 
     def distinct(self, sql: Run, column: str, where: Where) -> list[str]:
-        rows = sql(f"SELECT DISTINCT {column} FROM {self.source} WHERE {where}", where.values)
+        rows = sql(f"SELECT DISTINCT {column} FROM {self._source} WHERE {where}", where.values)
         return [from_text(value) for (value,) in rows if value is not None]
 
     def insert(self, sql: Run, record: Record) -> bool:
         """False if a row with one of its unique keys exists."""
-        marks = ", ".join("?" * len(self._fields))
-        text = (
-            f"INSERT INTO {self.source} ({self._columns}) VALUES ({marks}) ON CONFLICT DO NOTHING RETURNING 1"
-        )
-        return bool(sql(text, [*map(stored, msgspec.structs.astuple(record))]))
+        return bool(sql(self._insert, [*map(_stored, msgspec.structs.astuple(record))]))
 
-    def update(self, sql: Run, where: Where, **changes: Any) -> list[Record]:
-        """The rows that were changed, as they are now."""
-        sets = ", ".join(f"{name} = ?" for name in changes)
-        text = f"UPDATE {self.source} SET {sets} WHERE {where} RETURNING {self._columns}"
-        return [self._record(row) for row in sql(text, [*map(stored, changes.values()), *where.values])]
+    def update(self, sql: Run, where: Where, *assignments: str, **changes: Any) -> list[Record]:
+        """The rows that were changed, as they are now. `assignments` are in SQL."""
+        sets = ", ".join([*assignments, *[f"{name} = ?" for name in changes]])
+        text = f"UPDATE {self._source} SET {sets} WHERE {where} RETURNING {self._columns}"
+        return [self._record(row) for row in sql(text, [*map(_stored, changes.values()), *where.values])]
 
     def delete(self, sql: Run, where: Where) -> None:
-        sql(f"DELETE FROM {self.source} WHERE {where}", where.values)
+        sql(f"DELETE FROM {self._source} WHERE {where}", where.values)
 
     def _record(self, row: Row) -> Record:
         values = [from_text(value) if type(value) is str and "\x01" in value else value for value in row]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from msgspec import Struct
 from rotonda import _sql
 from rotonda.server._data import schema
 from rotonda.server._data.schema import ACTIVE, ThreadEntry
-from rotonda.server._data.table import Table, Where
+from rotonda.server._data.table import EVERY_ROW, Table, Where
 
 
 class ThreadView(Struct):
@@ -45,9 +46,40 @@ _UNSERVED = f"""
         t.wake_at, NULL AS ttl_minutes, NULL AS ttl_strategy, t.expires_at
     FROM @threads t WHERE t.status IS NOT NULL"""
 _NO_ENTRY = "NOT EXISTS (SELECT 1 FROM @server_threads s WHERE s.thread_id = t.thread_id)"
+_UP_TO = {"created_at desc": "created_at >= ?", "created_at asc": "created_at <= ?"}
 
-all_threads = Table(f"({_SERVED} UNION ALL {_UNSERVED} AND {_NO_ENTRY}) AS threads", ThreadView)
+_served = Table(f"({_SERVED}) AS threads", ThreadView)
+_unserved = Table(f"({_UNSERVED} AND {_NO_ENTRY}) AS threads", ThreadView)
+
+
+class _AllThreads(Table[ThreadView]):
+    def select(
+        self, sql: _sql.Run, where: Where, order: str = "", limit: int = EVERY_ROW, offset: int = 0
+    ) -> list[ThreadView]:
+        """No index spans both kinds of thread. Each kind's own tells how far a page by age can reach."""
+        if (within := _UP_TO.get(order.lower())) and limit < EVERY_ROW:
+            near = where
+            for kind in (_served, _unserved):
+                for last in kind.select(sql, near, order, 1, offset + limit - 1):
+                    near = where.copy().add(within, last.created_at)
+            page = super().select(sql, near, order, limit, offset)
+            if near is where or len(page) == limit:  # else some were deleted in between
+                return page
+        return super().select(sql, where, order, limit, offset)
+
+
+all_threads = _AllThreads(f"({_SERVED} UNION ALL {_UNSERVED} AND {_NO_ENTRY}) AS threads", ThreadView)
 library_threads = Table(f"({_UNSERVED}) AS threads", ThreadView)  # for a database that no server has used
+
+
+def new_entry(
+    thread_id: str, owner: str | None, metadata: dict[str, Any], ttl: Mapping[str, Any] | None
+) -> ThreadEntry:
+    now, ttl = time.time(), ttl or {}
+    minutes, strategy = ttl.get("default_ttl"), ttl.get("strategy", "delete")
+    return ThreadEntry(
+        thread_id, owner, metadata, now, now, minutes, strategy, minutes and now + minutes * 60
+    )
 
 
 def touch(sql: _sql.Run, thread: ThreadView, metadata: dict[str, Any], **changes: Any) -> None:

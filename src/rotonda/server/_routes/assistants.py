@@ -152,12 +152,9 @@ async def delete_assistant(call: Writer, assistant_id: Id, delete_threads: bool 
             await remove(services, thread.thread_id)
     for version in await services.read(assistant_versions.select, this):
         services.vault.forget(_assistants.vault_name(version))
-    scheduled = await services.read(crons.select, this)
     await services.write(
         lambda sql: [table.delete(sql, this) for table in (assistants, assistant_versions, crons)]
     )
-    for cron in scheduled:
-        await services.dispatcher.cron_changed(cron.cron_id)
     return done()
 
 

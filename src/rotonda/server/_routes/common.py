@@ -1,11 +1,13 @@
 """What routes share. A route takes one of `Reader`, `Writer`, ... and so says what it needs of its caller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader
+from pydantic import TypeAdapter, ValidationError
 
 from rotonda.server import _json, _views
 from rotonda.server._accept import find_thread
@@ -20,7 +22,35 @@ from rotonda.server._states import learn_secret_keys
 
 
 def new_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], responses={"4XX": {"model": Problem, "description": "Refused"}})
+    refused = {"model": Problem, "description": "Refused"}
+    return APIRouter(tags=[tag], responses={"4XX": refused}, route_class=_Route)
+
+
+class _Route(APIRoute):
+    """Calls a route that takes only a `Call`, ids and a body directly, which spares a run much of its cost.
+
+    FastAPI's general handler serves the other routes, and words every refusal of a request's shape.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        general = super().get_route_handler()
+        kinds = get_type_hints(self.endpoint, include_extras=True)
+        returns, call = kinds.pop("return", None), kinds.pop("call", None)
+        if returns is not Response or not call or not kinds.keys() <= {"body", *self.param_convertors}:
+            return general
+        needs = call.__metadata__[0].dependency
+        checks = {name: TypeAdapter(kind).validate_python for name, kind in kinds.items()}
+
+        async def direct(request: Request) -> Response:
+            given = {**request.path_params, "body": request.scope.pop("rotonda.body", None)}
+            try:
+                arguments = {name: check(given[name]) for name, check in checks.items()}
+            except ValidationError:
+                return await general(request)
+            reply: Response = await self.endpoint(call=await needs(request), **arguments)
+            return reply
+
+        return direct
 
 
 @dataclass
@@ -70,14 +100,14 @@ class _Needs(APIKeyHeader):
     async def __call__(self, request: Request) -> Call:  # type: ignore[override]
         if (caller := request.scope.get("rotonda.caller")) is None:
             raise unauthenticated()
-        state, reach = request.app.state, reach_of(caller, self._action)
-        if self._changes and state.services.read_only:
+        services, reach = request.app.state.services, reach_of(caller, self._action)
+        if self._changes and services.read_only:
             raise Refusal(403, "This server has opened its database read-only.")
-        if self._changes and state.life.stopping:
+        if self._changes and services.stopping:
             raise stopping()
-        if state.services.read_only:
-            await state.services.call(state.services.learn_secret_keys)
-        return Call(request, state.services, caller, reach)
+        if services.read_only:
+            await services.call(services.learn_secret_keys)
+        return Call(request, services, caller, reach)
 
 
 def done() -> Response:

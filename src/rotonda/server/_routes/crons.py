@@ -8,7 +8,7 @@ from fastapi import Response
 from msgspec.structs import asdict
 from pydantic import AwareDatetime, Field
 
-from rotonda.server import _accept, _assistants, _schedules, _views, _webhooks
+from rotonda.server import _assistants, _schedules, _views, _webhooks
 from rotonda.server._data.schema import Cron, crons
 from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal, not_found
@@ -74,14 +74,9 @@ def _apply(call: Call, cron: Cron, body: CronPatch, request: Json) -> None:
     )
 
 
-async def _changed(call: Call, cron: Cron) -> Response:
-    await call.services.dispatcher.cron_changed(cron.cron_id)
-    return call.reply(_views.cron(cron, call.services.vault))
-
-
 async def _create(call: Call, thread_id: str | None, body: CronCreate) -> Response:
     services, now = call.services, time.time()
-    assistant = await services.call(_accept.assistant_for_run, services, call.reach, body.assistant_id)
+    assistant = await services.read(_assistants.for_run, services, call.reach, body.assistant_id)
     cron = Cron(
         str(uuid.uuid4()),
         assistant.assistant_id,
@@ -99,7 +94,7 @@ async def _create(call: Call, thread_id: str | None, body: CronCreate) -> Respon
     )
     _apply(call, cron, body, {})
     await services.write(lambda sql: crons.insert(sql, cron))
-    return await _changed(call, cron)
+    return call.reply(_views.cron(cron, services.vault))
 
 
 async def _find(call: Call, cron_id: str) -> Cron:
@@ -143,7 +138,7 @@ async def update_cron(call: Writer, cron_id: Id, body: CronPatch) -> Response:
     request = call.services.vault.open(cron_id, cron.request)
     _apply(call, cron, body, request)
     await call.services.write(lambda sql: crons.update(sql, Where(cron_id=cron_id), **asdict(cron)))
-    return await _changed(call, cron)
+    return call.reply(_views.cron(cron, call.services.vault))
 
 
 @router.delete("/runs/crons/{cron_id}", status_code=204)
@@ -151,5 +146,4 @@ async def delete_cron(call: Writer, cron_id: Id) -> Response:
     await _find(call, cron_id)
     await call.services.write(lambda sql: crons.delete(sql, Where(cron_id=cron_id)))
     call.services.vault.forget(cron_id)
-    await call.services.dispatcher.cron_changed(cron_id)
     return done()

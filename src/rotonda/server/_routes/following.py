@@ -154,7 +154,7 @@ def stream(
         async for batch in services.dispatcher.events(run, after, services.settings.heartbeat_seconds):
             told = told or any(event.name == "error" for event in batch)
             yield [event for event in batch if not modes or event.name.split("|")[0].split("/")[0] in wanted]
-        if call.request.app.state.life.stopping:
+        if services.stopping:
             latest = await services.read(runs.get, run.run_id)
             if latest and latest.is_active:
                 raise stopping()

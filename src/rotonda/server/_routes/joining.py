@@ -77,7 +77,7 @@ async def _thread_events(
     if (left := await services.read(runs.get, run_id)) and left.thread_id == thread_id:
         since = left.updated_at
     followed: set[str] = set()
-    while not call.request.app.state.life.stopping:
+    while not services.stopping:
         await call.thread(thread_id)
         due = Where(thread_id=thread_id, owner=call.reach.owner).add("start_at <= ?", time.time())
         found = await services.read(runs.select, due.add(f"({ACTIVE} OR updated_at >= ?)", since), "start_at")
@@ -107,7 +107,7 @@ async def _run_events(
             if "run_modes" in modes or ("lifecycle" in modes and each.name == "metadata")
         )
         yield [event._replace(id=event.id and f"{run.run_id}/{event.id}") for event in wanted]
-    if call.request.app.state.life.stopping:
+    if services.stopping:
         return
     if "state_update" in modes:
         state = _views.state(await _states.state_of(services, await call.thread(run.thread_id)))

@@ -21,9 +21,9 @@ async def health() -> dict[str, bool]:
 @router.get("/ready")
 async def readiness(request: Request) -> dict[str, bool]:
     """The database answers, and the server is not stopping. Needs no key."""
-    if request.app.state.life.stopping:
-        raise stopping()
     services = request.app.state.services
+    if services.stopping:
+        raise stopping()
     await services.call(services.query, "SELECT 1", ())
     return {"ok": True}
 

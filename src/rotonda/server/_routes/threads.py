@@ -98,10 +98,10 @@ async def _reply(call: Call, thread_id: str) -> Response:
 async def _add(call: Call, thread_id: str, body: ThreadPatch) -> ThreadView | None:
     """None if the id is taken."""
     services = call.services
-    entry = _accept.new_entry(services, thread_id, call.reach.identity, body.metadata)
-    if body.ttl:
-        entry.ttl_minutes, entry.ttl_strategy = body.ttl.ttl, body.ttl.strategy
-        entry.expires_at = entry.created_at + body.ttl.ttl * 60
+    ttl = body.ttl and {"default_ttl": body.ttl.ttl, "strategy": body.ttl.strategy}
+    entry = threads.new_entry(
+        thread_id, call.reach.identity, body.metadata, ttl or services.settings.thread_ttl
+    )
     return await services.write(
         lambda sql: (
             None
