@@ -3,8 +3,8 @@ from support.journals import Run
 from support.orders import at, everything, finish, order_graph, start
 
 from rotonda.checkpoint import open_saver
-from rotonda.checkpoint._image import read_image
 from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._upkeep.image import read_image
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 from rotonda.errors import DecryptionError

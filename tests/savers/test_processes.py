@@ -9,8 +9,8 @@ import time
 import pytest
 from support.journals import Run, save, states
 
+from rotonda.checkpoint._holding.process import is_dead, this_process
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._process import is_dead, this_process
 from rotonda.errors import LeaseLostError
 
 pytestmark = [

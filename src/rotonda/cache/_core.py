@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from rotonda._waiting import off_loop
 from rotonda.cache.base import BaseCache, FullKey, Namespace, ValueT
 from rotonda.errors import StorageError
 from rotonda.store._values import Values
@@ -69,9 +70,7 @@ class Cache(BaseCache[ValueT]):
         await self._call(self.clear, namespaces)
 
     async def _call(self, method: Callable[[Any], Result], argument: Any) -> Result:
-        import asyncio
-
-        return await asyncio.to_thread(method, argument) if self._blocks else method(argument)
+        return await off_loop(method, argument) if self._blocks else method(argument)
 
 
 def namespace_text(namespace: Namespace) -> str:

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from rotonda.checkpoint._expiry import Expiry, Ttl
-from rotonda.checkpoint._frames import Frames
-from rotonda.checkpoint._heartbeat import holdings
-from rotonda.checkpoint._journal import Journal
-from rotonda.checkpoint._lease import Lease
+from rotonda.checkpoint._holding.heartbeat import holdings
+from rotonda.checkpoint._holding.journal import Journal
+from rotonda.checkpoint._holding.lease import Lease
+from rotonda.checkpoint._holding.process import is_dead, this_process
+from rotonda.checkpoint._holding.warm import WarmValues
 from rotonda.checkpoint._listing import Listing
-from rotonda.checkpoint._process import is_dead, this_process
-from rotonda.checkpoint._reader import Reader
 from rotonda.checkpoint._records import Saved, Status
-from rotonda.checkpoint._threads import Thread, read_thread
-from rotonda.checkpoint._warm import WarmValues
+from rotonda.checkpoint._rows.frames import Frames
+from rotonda.checkpoint._rows.reader import Reader
+from rotonda.checkpoint._rows.threads import Thread, read_thread
+from rotonda.checkpoint._upkeep.expiry import Expiry, Ttl
 from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import StorageError
@@ -176,7 +176,7 @@ class Ledger:
             holdings.forget(lease.token)
 
     def sweep_if_due(self) -> None:
-        from rotonda.checkpoint._upkeep import sweep
+        from rotonda.checkpoint._upkeep.chores import sweep
 
         self.expiry.sweep_if_due(lambda: sweep(self))
 

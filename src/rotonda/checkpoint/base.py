@@ -12,11 +12,10 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
-from rotonda.checkpoint import _image, _upkeep
-from rotonda.checkpoint._expiry import Ttl
+from rotonda._waiting import off_loop
 from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
 from rotonda.checkpoint._listing import Age, Filters, Listing
-from rotonda.checkpoint._threads import Thread
+from rotonda.checkpoint._rows.threads import Thread
 from rotonda.checkpoint._tuples import (
     Checkpoint,
     CheckpointMetadata,
@@ -25,7 +24,9 @@ from rotonda.checkpoint._tuples import (
     get_tuple,
     list_tuples,
 )
-from rotonda.checkpoint._upkeep import Upkeep, UpkeepReport
+from rotonda.checkpoint._upkeep.chores import Upkeep, UpkeepReport, set_ttl
+from rotonda.checkpoint._upkeep.expiry import Ttl
+from rotonda.checkpoint._upkeep.image import copy_thread
 from rotonda.checkpoint.backend import Backend
 from rotonda.errors import CorruptCheckpointError
 
@@ -38,9 +39,8 @@ __all__ = [
     "UpkeepReport",
 ]
 
-Version = TypeVar(
-    "Version", default=str
-)  # lets `BaseCheckpointSaver[str]` be written; Rotonda has no versions
+# Lets `BaseCheckpointSaver[str]` be written. Rotonda has no versions.
+Version = TypeVar("Version", default=str)
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
@@ -51,11 +51,11 @@ def _awaitable(
     """The async form of a method."""
 
     @wraps(method, assigned=("__doc__",))
-    async def off_loop(saver: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    async def awaitable(saver: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         result: Result = await saver._off_loop(lambda: getattr(saver, method.__name__)(*args, **kwargs))
         return result
 
-    return off_loop
+    return awaitable
 
 
 class LeaseOptions(TypedDict, total=False):
@@ -170,17 +170,17 @@ class BaseCheckpointSaver(Generic[Version]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Make a new thread with the same history, which then goes its own way."""
-        _image.copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
+        copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
 
     def export_thread(self, thread_id: str, *, decrypt: bool = False) -> str:
         """A thread and its history as text, for any saver's `import_thread`. Encrypted data stays so by default."""
-        from rotonda.checkpoint._export import export_thread
+        from rotonda.checkpoint._upkeep.export import export_thread
 
         return export_thread(ledger_of(self), str(thread_id), decrypt)
 
     def import_thread(self, text: str | bytes, *, thread_id: str | None = None) -> str:
         """Make a thread from an export, under its own id or `thread_id`, and return the id. Never overwrites."""
-        from rotonda.checkpoint._export import import_thread
+        from rotonda.checkpoint._upkeep.export import import_thread
 
         return import_thread(ledger_of(self), text, None if thread_id is None else str(thread_id))
 
@@ -214,7 +214,7 @@ class BaseCheckpointSaver(Generic[Version]):
 
     def set_ttl(self, thread_id: str, ttl: float | timedelta | None) -> None:
         """Give a thread a TTL of its own, counted from now. `math.inf` keeps it; None goes back to the saver's."""
-        _upkeep.set_ttl(ledger_of(self), str(thread_id), ttl)
+        set_ttl(ledger_of(self), str(thread_id), ttl)
 
     def expire(self, *, include_unfinished: bool | None = None, dry_run: bool = False) -> UpkeepReport:
         """Delete the threads whose TTL has run out. Waiting and cut-off ones stay unless asked for."""
@@ -313,11 +313,7 @@ class BaseCheckpointSaver(Generic[Version]):
         ]
 
     async def _off_loop(self, function: Callable[..., Result], *args: Any) -> Result:
-        if not ledger_of(self).blocking:
-            return function(*args)
-        import asyncio
-
-        return await asyncio.to_thread(function, *args)
+        return await off_loop(function, *args) if ledger_of(self).blocking else function(*args)
 
 
 class AsyncSetup(BaseCheckpointSaver[str]):

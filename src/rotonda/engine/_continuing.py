@@ -87,7 +87,7 @@ def resume(
     answers = _answers.match(command.resume, [*questions], run.thread_id)
     _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers))
     if command.update is not None or command.goto or run.durability == "exit":
-        from rotonda.checkpoint._tasks import encode_as
+        from rotonda.checkpoint._codec import encode_as
 
         encode_as(command.resume, "The answer")  # else it is refused only after other things have changed
     unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None

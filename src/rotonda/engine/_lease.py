@@ -10,7 +10,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda._context import CURRENT_TASK
-from rotonda.checkpoint._commits import Writing, write
+from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.engine._jobs import Action, Job, Request, blocking, sleep
 from rotonda.errors import ThreadBusyError
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from rotonda.checkpoint._commits import Writing, write
+from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
+from rotonda.constants import START
+from rotonda.engine._credentials import storable_metadata
 from rotonda.engine._deadlines import wake_time
 from rotonda.engine._jobs import Job, blocking
 from rotonda.engine._lease import Hold
@@ -203,46 +204,8 @@ class Recorder:
     def _tracked_target(self, target: Any) -> Any:
         if not isinstance(target, Send):
             return target
-        if target.node == "__start__":
+        if target.node == START:
             return Send(target.node, self._tracked_writes(target.arg))
         if not isinstance(target.arg, dict):
             return target
         return Send(target.node, dict(self._tracked_writes([*target.arg.items()])), timeout=target.timeout)
-
-
-def storable_metadata(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The caller's own plain values, without anything that looks like a credential."""
-    given = {**config.get("configurable", {}), **config.get("metadata", {})}
-    return {
-        key: value
-        for key, value in given.items()
-        if type(value) in (str, int, float, bool) and _is_storable(key) and not looks_secret(value)
-    }
-
-
-_RESERVED = ("source", "step", "parents", "thread_id", "checkpoint_id", "checkpoint_ns")
-_CREDENTIAL = re.compile(
-    r"secret|passw|passphrase|credential|authorization|cookie|apikey|accesskey|privatekey|token(?!s|iz)"
-    r"|(^|_)(key|pwd|pass|auth|jwt|bearer|dsn|pat)($|_)"
-)
-_SECRET_START = re.compile(
-    r"Bearer |Basic (?=\S+[A-Z=])[A-Za-z0-9+/=]{12,}$|sk-\S{16}|eyJ[\w-]+\.eyJ|[\w+]+://[^/\s:]*:[^/\s]+@"
-)
-_SECRET_SETTING = re.compile(r"(password|pwd|secret|token|(api|account|access)[_-]?key)=\S", re.IGNORECASE)
-
-
-@lru_cache(maxsize=1024)
-def _is_storable(key: Any) -> bool:
-    if not isinstance(key, str) or key in _RESERVED or key.startswith(("__", "langgraph_")):
-        return False
-    return not names_credential(key)
-
-
-def names_credential(key: str) -> bool:
-    return bool(_CREDENTIAL.search(re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]", "_", key).lower()))
-
-
-def looks_secret(value: Any) -> bool:
-    return isinstance(value, str) and bool(
-        _SECRET_START.match(value) or ("=" in value and _SECRET_SETTING.search(value))
-    )

@@ -9,8 +9,7 @@ from typing import Any
 from temporalio import activity
 
 from rotonda._langchain import observe
-from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._tasks import encode_as
+from rotonda.checkpoint._codec import encode, encode_as
 from rotonda.engine import _meter, _policies
 from rotonda.engine._async_driver import drive
 from rotonda.engine._jobs import Job, SelfCancelled

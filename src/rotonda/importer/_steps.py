@@ -10,7 +10,7 @@ from rotonda.checkpoint._codec import encode
 from rotonda.checkpoint._ids import interrupt_id, task_id
 from rotonda.checkpoint._records import Step, Target, TaskRecord
 from rotonda.constants import START
-from rotonda.engine._recorder import storable_metadata
+from rotonda.engine._credentials import storable_metadata
 from rotonda.engine._schedule import Schedule, path_of, with_more
 from rotonda.importer._channels import entry_in, is_state, last_nodes, schedule_in, shared, targets_in
 from rotonda.importer._deltas import Deltas

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from rotonda.channels import DeltaChannel
 from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._frames import Frames, task_label
-from rotonda.checkpoint._reader import LINK
 from rotonda.checkpoint._records import Status, Step, ThreadChange
-from rotonda.checkpoint._tasks import encode_pending
-from rotonda.checkpoint._threads import changed_fields
-from rotonda.checkpoint._writer import StepWriter
+from rotonda.checkpoint._rows.frames import Frames, task_label
+from rotonda.checkpoint._rows.reader import LINK
+from rotonda.checkpoint._rows.tasks import encode_pending
+from rotonda.checkpoint._rows.threads import changed_fields
+from rotonda.checkpoint._rows.writer import StepWriter
 from rotonda.checkpoint.backend import CheckpointRow, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.constants import START
 from rotonda.engine._answers import waiting

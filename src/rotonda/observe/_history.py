@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 from rotonda._masking import mask
 from rotonda.checkpoint._ids import task_id
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._reader import Stored
 from rotonda.checkpoint._records import TaskRecord
+from rotonda.checkpoint._rows.reader import Stored
 from rotonda.checkpoint.base import Thread
 from rotonda.engine._attach import lasting
 from rotonda.errors import NotInHistoryError, StorageError

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, Literal
 
 from rotonda._diagnostics import listed
-from rotonda.checkpoint._reader import Stored
 from rotonda.checkpoint._records import Saved, Target, TaskRecord
+from rotonda.checkpoint._rows.reader import Stored
 from rotonda.constants import START
 from rotonda.engine import _loops, _sync_driver
 from rotonda.engine._attach import stand_at

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rotonda._waiting import off_loop
 from rotonda.store._matching import fixed_prefix, listed
 from rotonda.store._ops import Address, Namespace, checked_labels
 from rotonda.store._semantic import Vector, as_embeddings, as_vector, texts_at
@@ -92,7 +93,7 @@ class Store(BaseStore):
         documents = await model.aembed_documents(batch.documents) if batch.documents else []
         queries = await asyncio.gather(*map(model.aembed_query, batch.queries)) if batch.queries else []
         if self._blocks or queries:
-            return await asyncio.to_thread(self._execute, batch, documents, queries)
+            return await off_loop(self._execute, batch, documents, queries)
         return self._execute(batch, documents, queries)
 
     def _prepare(self, ops: Iterable[Op]) -> _Batch:

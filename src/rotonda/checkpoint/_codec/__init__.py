@@ -4,7 +4,7 @@ from rotonda.checkpoint._codec.classes import register_former_name
 from rotonda.checkpoint._codec.exceptions import StoredError
 from rotonda.checkpoint._codec.form import Unloaded
 from rotonda.checkpoint._codec.reader import decode, decode_each
-from rotonda.checkpoint._codec.writer import MAX_BYTES, MAX_DEPTH, encode, fingerprint
+from rotonda.checkpoint._codec.writer import MAX_BYTES, MAX_DEPTH, encode, encode_as, fingerprint, refusal
 
 __all__ = [
     "MAX_BYTES",
@@ -14,6 +14,8 @@ __all__ = [
     "decode",
     "decode_each",
     "encode",
+    "encode_as",
     "fingerprint",
+    "refusal",
     "register_former_name",
 ]

@@ -36,6 +36,20 @@ def encode(value: Any) -> bytes:
         return _CarefulWriter().write(value)
 
 
+def encode_as(value: Any, what: str) -> bytes:
+    """`encode`, whose error says that it is `what` that cannot be stored."""
+    try:
+        return encode(value)
+    except SerializationError as error:
+        raise refusal(error, what) from error
+
+
+def refusal(error: Exception, what: str, key: str | None = None) -> SerializationError:
+    refused = SerializationError(f"{what} cannot be stored. {error}")
+    refused.key = key
+    return refused
+
+
 def fingerprint(value: Any, *, key: bytes = b"", generated_ids: bool = False) -> str:
     """A digest that is the same in every process for equal values of the same types.
 

@@ -6,9 +6,9 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from typing import TypeAlias
 
-from rotonda.checkpoint._frames import Frames, pack, task_label
-from rotonda.checkpoint._image import Image
-from rotonda.checkpoint._reader import LINK, Stored
+from rotonda.checkpoint._rows.frames import Frames, pack, task_label
+from rotonda.checkpoint._rows.reader import LINK, Stored
+from rotonda.checkpoint._upkeep.image import Image
 from rotonda.checkpoint.backend import TaskRow
 
 Address: TypeAlias = tuple[str, str]  # a namespace, and a checkpoint's id

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from rotonda.checkpoint._expiry import FOREVER
-from rotonda.checkpoint._image import Image, NoSuchThreadError, holding, read_image, write_image
 from rotonda.checkpoint._listing import Age, Listing, moment, seconds
-from rotonda.checkpoint._thinning import Address, History
+from rotonda.checkpoint._upkeep.expiry import FOREVER
+from rotonda.checkpoint._upkeep.image import Image, NoSuchThreadError, holding, read_image, write_image
+from rotonda.checkpoint._upkeep.thinning import Address, History
 from rotonda.checkpoint.backend import ThreadRow
 from rotonda.errors import CorruptCheckpointError, DecryptionError, StorageError, ThreadBusyError
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from rotonda.checkpoint._frames import Frames
 from rotonda.checkpoint._ids import digest
-from rotonda.checkpoint._image import CARRIED, Image, create_thread, read_image
 from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._listing import STATUSES
-from rotonda.checkpoint._reader import Stored
-from rotonda.checkpoint._threads import read_thread
+from rotonda.checkpoint._rows.frames import Frames
+from rotonda.checkpoint._rows.reader import Stored
+from rotonda.checkpoint._rows.threads import read_thread
+from rotonda.checkpoint._upkeep.image import CARRIED, Image, create_thread, read_image
 from rotonda.checkpoint.backend import FORMAT, CheckpointRow, PieceRow, TaskRow, ThreadRow
 from rotonda.checkpoint.serde._options import StorageOptions
 from rotonda.errors import DecryptionError, StorageError

@@ -6,17 +6,17 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from rotonda.checkpoint._commits import Writing, write
-from rotonda.checkpoint._frames import task_label
-from rotonda.checkpoint._reader import LINK, Reader
+from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
-from rotonda.checkpoint._tasks import encode_pending
-from rotonda.checkpoint._writer import StepWriter
+from rotonda.checkpoint._rows.frames import task_label
+from rotonda.checkpoint._rows.reader import LINK, Reader
+from rotonda.checkpoint._rows.tasks import encode_pending
+from rotonda.checkpoint._rows.writer import StepWriter
 from rotonda.checkpoint.backend import CheckpointRow, PieceRow, TaskRow
 from rotonda.errors import SerializationError, StorageError
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._lease import Lease
+    from rotonda.checkpoint._holding.lease import Lease
 
 
 class Journal:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import Any, cast
 
 from rotonda.checkpoint._delta import Tracker
-from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._records import Saved, Source, Step, TaskRecord
-from rotonda.checkpoint._references import fill, resolve
-from rotonda.checkpoint._tasks import decode_task
-from rotonda.checkpoint._writer import Place
+from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
+from rotonda.checkpoint._rows.references import fill, resolve
+from rotonda.checkpoint._rows.tasks import decode_task
+from rotonda.checkpoint._rows.writer import Place
 from rotonda.checkpoint.backend import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.errors import CorruptCheckpointError
 from rotonda.types import Send

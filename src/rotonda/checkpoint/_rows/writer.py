@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import encode
+from rotonda.checkpoint._codec import encode, encode_as, refusal
 from rotonda.checkpoint._delta import Tracker
-from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label
 from rotonda.checkpoint._records import Step, TaskRecord, Write
-from rotonda.checkpoint._references import WHOLE, Hole, Referrer
-from rotonda.checkpoint._tasks import encode_as, encode_write, pack_plain, refusal, task_fields
+from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label
+from rotonda.checkpoint._rows.references import WHOLE, Hole, Referrer
+from rotonda.checkpoint._rows.tasks import encode_write, pack_plain, task_fields
 from rotonda.checkpoint.backend import CheckpointRow, PieceRow, Span
 from rotonda.constants import START
 from rotonda.errors import SerializationError

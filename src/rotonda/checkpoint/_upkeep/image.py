@@ -10,10 +10,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rotonda.checkpoint._frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._ledger import Lease, Ledger
-from rotonda.checkpoint._reader import LINK
-from rotonda.checkpoint._threads import INTERRUPTS_LABEL
+from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
+from rotonda.checkpoint._rows.reader import LINK
+from rotonda.checkpoint._rows.threads import INTERRUPTS_LABEL
 from rotonda.checkpoint.backend import CheckpointRow, Commit, PieceRow, Span, TaskRow, ThreadRow
 from rotonda.errors import ThreadBusyError
 

@@ -5,25 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._frames import Frames, pack
+from rotonda.checkpoint._codec import encode, encode_as, refusal
 from rotonda.checkpoint._records import TaskRecord
+from rotonda.checkpoint._rows.frames import Frames, pack
 from rotonda.constants import START
 from rotonda.errors import SerializationError
 from rotonda.types import Send
-
-
-def refusal(error: Exception, what: str, key: str | None = None) -> SerializationError:
-    refused = SerializationError(f"{what} cannot be stored. {error}")
-    refused.key = key
-    return refused
-
-
-def encode_as(value: Any, what: str) -> bytes:
-    try:
-        return encode(value)
-    except SerializationError as error:
-        raise refusal(error, what) from error
 
 
 def encode_write(node: str, key: str, value: Any) -> bytes:

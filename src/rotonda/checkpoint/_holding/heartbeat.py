@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._lease import Lease
+    from rotonda.checkpoint._holding.lease import Lease
 
 
 class Holdings:

@@ -1,0 +1,1 @@
+"""Work on whole threads: copying, exporting, pruning, expiry and encrypting anew."""
