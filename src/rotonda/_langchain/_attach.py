@@ -43,8 +43,7 @@ def callbacks_for(task: Task) -> Any:
     ]
     live = next((observer for observer in task.run.observers if isinstance(observer, LiveStreams)), None)
     own += live.taps(task) if live else [UsageTap(task)]
-    timeout = (task.send and task.send.timeout) or task.node.timeout
-    if timeout and timeout.idle_timeout and timeout.refresh_on == "auto":
+    if (timeout := task.timeout) and timeout.idle_timeout and timeout.refresh_on == "auto":
         own.append(_SignsOfLife(task))
     if (traced := task.callbacks) is None:
         return kind(own, own.copy(), UUID(task.id), tags=[FIRST_STEP])

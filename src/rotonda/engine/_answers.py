@@ -77,11 +77,7 @@ def _without_an_answer(task: Task, question: Question) -> Any:
 
 def is_refused_answer(task: Task | None, error: BaseException) -> bool:
     """Whether `error` says that an answer did not fit. That is for the caller, not for retries or handlers."""
-    while task:
-        if (task.trunk or task).refused_answer is error:
-            return True
-        task = task.caller
-    return False
+    return task is not None and any(holder.refused_answer is error for holder in _around(task))
 
 
 def _adapter(schema: Any) -> Any:
@@ -97,7 +93,7 @@ def _cached_adapter(schema: Any) -> Any:
 
 
 def _around(task: Task) -> list[Task]:
-    """The task, and those that it runs inside of, from the inside out."""
+    """The task, and those of its thread that it runs inside of, from the inside out."""
     around = [task.trunk or task]
     while caller := around[-1].caller:
         around.append(caller.trunk or caller)

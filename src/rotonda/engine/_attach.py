@@ -10,6 +10,7 @@ from rotonda.checkpoint._ids import digest
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine._complaints import complain
 from rotonda.engine._jobs import Job
+from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine._schedule import Schedule, rejoined, with_more
 from rotonda.engine._state import Values
 from rotonda.engine._versions import upgrade
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from rotonda.engine._lease import Hold
     from rotonda.engine._plan import Plan, Program
     from rotonda.engine._recorder import Recorder
-    from rotonda.engine._run import Run
     from rotonda.engine._task import Task
 
 _CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits", "span")
@@ -125,6 +125,9 @@ def _stored_shape(graph: Program, hold: Hold) -> Job[str]:
 
 
 def stand_at(run: Run, saved: Saved | None) -> None:
+    """Make `saved` the run's checkpoint, or an empty state. The recursion limit counts from there."""
+    limit = run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+    run.last_step = (saved.step.number if saved else run.number) + 2 + limit
     if saved is None:
         run.values = run.plan.keys.restore({})
         return

@@ -25,6 +25,14 @@ if TYPE_CHECKING:
 RETURN = "__return__"  # the key of a child's one write
 
 
+class _Result(Future[Any]):
+    def result(self, timeout: float | None = None) -> Any:
+        """The base class takes an exception that is falsy, such as an empty list of problems, for none."""
+        if (error := self.exception(timeout)) is not None:
+            raise error
+        return super().result()
+
+
 class Children:
     def __init__(self, parent: Task) -> None:
         self._limit = parent.run.config.get("max_concurrency")
@@ -42,7 +50,7 @@ class Children:
             running = loop.create_task(self._drive_on_loop(child))
             self._on_loop.append((running, child))
             return running
-        future: Future[Any] = Future()
+        future = _Result()
         self._in_threads.append(future)
         self._lanes.submit(lambda: self._drive_in_thread(child, future))
         return future
@@ -114,7 +122,7 @@ def _outcome(child: Task) -> Job[Any]:
             yield from child.run.record([child])
         if not child.paused:
             child.run.announce([child])
-    if child.failure:
+    if child.failure is not None:
         raise child.failure
     if child.paused:
         raise GraphInterrupt(child.pauses)

@@ -18,7 +18,7 @@ from rotonda.engine._jobs import Job
 from rotonda.engine._loops import diverted
 from rotonda.engine._perform import perform
 from rotonda.engine._recorder import Recorder
-from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
+from rotonda.engine._run import Run
 from rotonda.engine._schedule import Schedule, advance, consume, path_of, slots, with_more
 from rotonda.engine._snapshots import Place
 from rotonda.engine._task import Task
@@ -42,7 +42,6 @@ def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) ->
                 "Take a config from get_state_history(), or leave checkpoint_id out to use the latest."
             )
         stand_at(run, saved)
-        run.last_step = run.number + 2 + DEFAULT_RECURSION_LIMIT
         if saved:
             recorder.parents = run.parents = saved.step.parents
             recorder.marks.update((name, mark) for name, mark in saved.step.marks.items() if name == "caller")
@@ -123,8 +122,10 @@ class _Editor:
             )
             check_given(run, task.writes, "The update")
             yield from perform(task)
-            if task.failure or task.paused:
-                raise task.failure or GraphInterrupt(task.pauses)
+            if task.failure is not None:
+                raise task.failure
+            if task.paused:
+                raise GraphInterrupt(task.pauses)
             tasks.append(task)
 
         # A sibling that finished is not lost: it either runs again, on the new state, or is kept.
@@ -135,9 +136,8 @@ class _Editor:
 
     def _commit(self, given: list[Task], finished: list[Task], consumes: bool = True) -> None:
         run = self._run
-        run.number = max(
-            run.number, -1
-        )  # -1 is for input, so a thread that starts with an update starts at 0
+        # -1 is for input, so a thread that starts with an update starts at 0.
+        run.number = max(run.number, -1)
         values = (
             run.plan.keys.apply(run.values, finished, is_step=False) if finished and given else run.values
         )

@@ -86,7 +86,7 @@ def added(amounts: Amounts, more: Amounts, sign: int = 1) -> dict[str, float]:
 
 
 def enclosing(task: Any) -> Iterator[Task]:
-    """The task and those that it runs inside of, also where a node runs a graph on another thread."""
+    """Those who pay for a task. Unlike answers, costs also reach a node that runs a graph on another thread."""
     while task:
         task = task.trunk or task
         yield task

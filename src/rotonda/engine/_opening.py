@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rotonda._diagnostics import listed, warn
-from rotonda.checkpoint._records import Saved, ThreadChange
 from rotonda.constants import START
-from rotonda.engine import _answers, _continuing
+from rotonda.engine import _answers, _continuing, _same_call
 from rotonda.engine._attach import attach, stand_at
 from rotonda.engine._guards import inspect_input
 from rotonda.engine._jobs import Job
-from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, GOTO, Run
-from rotonda.engine._schedule import Schedule, consume, path_of, slots
-from rotonda.errors import EmptyInputError, SerializationError
+from rotonda.engine._run import GOTO, Run
+from rotonda.engine._schedule import Schedule, consume, slots
+from rotonda.errors import EmptyInputError
 from rotonda.types import Command, Send
 
 if TYPE_CHECKING:
     from rotonda.engine._recorder import Recorder
     from rotonda.engine._task import Task
-
-_KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
 
 
 def begin(run: Run, input: Any) -> Job[None]:
@@ -39,7 +34,7 @@ def begin(run: Run, input: Any) -> Job[None]:
                 "Cannot use Command(resume=...) without checkpointer: nothing remembers the pause. "
                 "Compile the graph with checkpointer=InMemorySaver() or a SqliteSaver, and give a thread_id."
             )
-        _stand_at(run, None)
+        stand_at(run, None)
         _take_input(run, input)
         return
     recorder = yield from attach(run)
@@ -59,31 +54,12 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         return
     run.replay = _named_checkpoints(run.configurable)
     named = run.replay.get("")
-    digest_input = partial(_fingerprint, run, recorder, input, [*run.replay.values()])
-    fingerprint, key = digest_input(), run.idempotency_key
-    latest = (thread and thread.input_digest) or ""
-    if fingerprint is None and named and thread and named != thread.head:
-        fingerprint = ""  # a replay is no part of the call before it
-    elif fingerprint is None and latest.startswith(_KEYED):
-        key = latest.removeprefix(_KEYED)  # whoever continues a run, its result is that key's
-    recorder.opening = ThreadChange(
-        "running",
-        graph=run.graph.name,
-        version=recorder.marks.get("version"),
-        input_digest=fingerprint,
-        metadata=recorder.metadata or None,
-        idempotency_key=key,
-    )
-    recorder.digest_input = digest_input
-    is_latest = fingerprint in ([latest] if latest.startswith(_KEYED) else latest.split())
-
-    if run.idempotency_key is not None and thread:
-        look_up = partial(recorder.hold.lease.head_of_run, run.idempotency_key)
-        earlier = None if is_latest else (yield from recorder.hold.call(look_up))
-        if earlier or (is_latest and thread.status in ("done", "interrupted")):
-            _repeat_result(run, (yield from recorder.load(earlier)), is_latest)
+    is_latest = _same_call.identify(run, recorder, input, thread)
+    if (key := run.idempotency_key) is not None and thread:
+        has_ended = yield from _same_call.repeat_if_ended(run, recorder, thread, key, is_latest)
+        if has_ended:
             return
-    if thread and is_latest and (thread.status == "running" or run.idempotency_key is not None):
+    if thread and is_latest and (thread.status == "running" or key is not None):
         input = command = named = None  # the same call again, after its run was cut off
         run.replay = {}
 
@@ -96,10 +72,10 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     if command and command.resume is not None:
         if named and saved and thread and named != thread.head:
             saved = yield from _continuing.where_the_pause_is(run, recorder, saved)
-        _stand_at(run, saved)
+        stand_at(run, saved)
         _continuing.resume(run, recorder, saved, command, thread)
         return
-    _stand_at(run, saved)
+    stand_at(run, saved)
     if named and saved:
         made_for_it = saved.step.source in ("update", "fork")
         moment = (made_for_it and saved.step.parent_id) or named
@@ -109,7 +85,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
             recorder.marks.pop("origin", None)
         if thread and thread.status == "running" and run.schedule.next and not named:
             warn(
-                f"Thread {run.thread_id!r} was cut off before {listed(_unfinished(run))} finished. This input "
+                f"Thread {run.thread_id!r} was cut off before {listed(run.unfinished)} finished. This input "
                 "differs from that run's, so it starts from START and those tasks are dropped. "
                 "To finish a run that was cut off, pass None or the same input."
             )
@@ -140,10 +116,10 @@ def _begin_subgraph(run: Run, recorder: Recorder, input: Any, command: Command[A
         if rewind and saved.step.marks.get("rewind") != rewind:
             saved = yield from recorder.load(before=rewind[0])
         if command is None and input is not None:
-            _stand_at(run, saved)
+            stand_at(run, saved)
             _take_input(run, input)
             return
-    _stand_at(run, saved)
+    stand_at(run, saved)
     if command and command.resume is not None:
         _continuing.resume(run, recorder, saved, command, None)
     elif saved is None:
@@ -158,11 +134,6 @@ def _was_tried(task: Task) -> bool:
     """A graph without checkpoints does not know, so the task around it is asked."""
     run = task.run
     return task.retrying or bool(not run.saver and run.parent and _was_tried(run.parent))
-
-
-def _stand_at(run: Run, saved: Saved | None) -> None:
-    stand_at(run, saved)
-    run.last_step = run.number + 2 + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
 
 
 def _take_input(run: Run, input: Any) -> None:
@@ -197,55 +168,8 @@ def _take_input(run: Run, input: Any) -> None:
         run.stop_at_breakpoint()
 
 
-def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
-    """A retry of a call that already ended gets that call's result, and changes nothing."""
-    _stand_at(run, saved)
-    run.shown = run.values
-    if saved and saved.closed:
-        records = saved.tasks.values()
-        run.pauses = [pause for record in records if "|" not in record.slot for pause in record.pauses]
-    elif saved and run.schedule.next:
-        finished = [run.records.get(slot) for slot, _, _ in slots(run.plan, run.schedule.next)]
-        in_order = sorted((r for r in finished if r and r.done), key=lambda record: path_of(record.slot))
-        run.shown = run.plan.keys.apply(run.values, in_order, trial=True) if in_order else run.values
-        run.pauses = [*_answers.waiting(run.records.values()).values()]
-        was_asking = any(record.pauses for record in run.records.values())
-        if not (is_latest or was_asking or saved.step.marks.get("breakpoint")):
-            warn(
-                f"The run of idempotency key {run.idempotency_key!r} stopped before {listed(_unfinished(run))} "
-                f"finished, and thread {run.thread_id!r} has since taken other input. The result is the state "
-                "that it got to. To run it again, give a new key."
-            )
-    for observer in run.observers:
-        observer.resumed(run)
-
-
 def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
     named = dict(configurable.get("checkpoint_map") or {})
     if checkpoint := configurable.get("checkpoint_id"):
         named[configurable.get("checkpoint_ns") or ""] = str(checkpoint)
     return named
-
-
-def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str | None:
-    """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
-    if run.idempotency_key is not None:
-        return _KEYED + run.idempotency_key
-    if input is None:
-        return None
-    if isinstance(input, dict):  # other keys are dropped, and need not be storable
-        keys = run.plan.keys
-        if run.plan.entry == START and not run.plan.state.bare:
-            input = {
-                key: value
-                for key, value in input.items()
-                if key in keys.writable and key not in keys.untracked
-            }
-    with suppress(SerializationError):  # the checkpoint will name the key
-        return recorder.hold.ledger.storage.fingerprint([input, *named])
-    return ""
-
-
-def _unfinished(run: Run) -> list[str]:
-    done = {slot for slot, record in run.records.items() if record.done}
-    return [*dict.fromkeys(name for slot, name, _ in slots(run.plan, run.schedule.next) if slot not in done)]

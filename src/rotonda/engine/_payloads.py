@@ -93,7 +93,7 @@ def checkpoint(run: Run) -> dict[str, Any]:
 
 def _scheduled_task(run: Run, task_id: str, name: str, record: TaskRecord | None) -> dict[str, Any]:
     task: dict[str, Any] = {"id": task_id, "name": name}
-    if record and record.error:
+    if record and record.error is not None:
         task["error"] = repr(record.error)
     else:
         if record and record.done and record.writes:

@@ -113,7 +113,7 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
             _in_place.check_router(task, router, state, before)
         targets = routed(run.plan, node, router, choice)
         goto = _with_routed(task, goto, targets) if goto else targets
-    task.goto = goto
+    task.commanded, task.goto = task.goto, goto
     if last_word:
         task.reduced = values
 
@@ -149,6 +149,8 @@ def _recover(task: Task, error: BaseException) -> Job[bool]:
         cause, error = error.__cause__, NodeCancelledError(task.name)
         error.__cause__ = cause
     task.failure = error
+    if task.commanded is not None:  # its routers will be asked again, and a `Send` would count twice
+        task.goto = task.commanded
     if isinstance(error, ParentCommand):
         _address(task, error)
     if not isinstance(error, Exception) or isinstance(error, GraphBubbleUp) or is_refused_answer(task, error):

@@ -65,8 +65,8 @@ def sync_timeout_error(node: str) -> ValueError:
 
 
 def timed(task: Task) -> Action:
-    """The node's action, under the timeout of its `Send` or else its own."""
-    policy: Any = (task.send and task.send.timeout) or task.node.timeout
+    """The node's action, under the task's timeout."""
+    policy: Any = task.timeout
     call = task.node.action.async_
     began = task.last_progress = time.monotonic()
 
@@ -129,5 +129,5 @@ def look_up(task: Task) -> Job[None]:
 def remember(task: Task) -> Job[None]:
     cache, policy = task.run.cache, task.node.cache
     if policy and task.cache_key and not task.cached:
-        _, goto = task.node.parse(task.result, task.node)  # without what the routers added
+        goto = task.goto if task.commanded is None else task.commanded
         yield Action(cache.set, cache.aset), {task.cache_key: ((task.writes, goto), policy.ttl)}, None

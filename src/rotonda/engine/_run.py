@@ -14,11 +14,9 @@ from rotonda.checkpoint._records import Source, Step, TaskRecord
 from rotonda.constants import START
 from rotonda.engine import _loops
 from rotonda.engine._jobs import Abandoned, Job
-from rotonda.engine._schedule import Schedule
+from rotonda.engine._schedule import Schedule, slots
 from rotonda.engine._state import Values, View
-from rotonda.errors import (
-    UnknownNodeError,
-)
+from rotonda.errors import UnknownNodeError
 from rotonda.runtime import RunControl
 from rotonda.types import Durability, Interrupt
 
@@ -124,6 +122,13 @@ class Run:
         shared = ("thread_id", "checkpoint_ns", "checkpoint_id", "run_id", "assistant_id", "graph_id")
         ids = {key: value for key in shared if (value := self.configurable.get(key))}
         return {**ids, **self.config.get("metadata", _NOTHING)}
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The nodes of the current step that have a task still to do."""
+        done = {slot for slot, record in self.records.items() if record.done}
+        scheduled = slots(self.plan, self.schedule.next)
+        return [*dict.fromkeys(name for slot, name, _ in scheduled if slot not in done)]
 
     def move_to(
         self,

@@ -112,11 +112,11 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
         with suppress(Exception):  # writes that clash are shown as their tasks' errors
             values = plan.keys.apply(values, in_order, trial=True)
     tasks = tuple(_task(place, saved, slot, name, is_latest, subgraphs) for slot, name, _ in scheduled)
-    waiting = [(slot, name) for slot, name, _ in scheduled if not (slot in finished and finished[slot].done)]
+    waiting = tuple(name for slot, name, _ in scheduled if slot not in finished)
     return StateSnapshot(
         plan.state.plain(values),
         # A step whose tasks all finished, and which was not committed, is still to come.
-        tuple(name for _, name in waiting) or tuple(name for _, name, _ in scheduled),
+        waiting or tuple(name for _, name, _ in scheduled),
         _payloads.address(place.thread_id, place.namespace, step, step.id),
         dict(_payloads.metadata(step)),
         _clock.iso(step.created),
@@ -142,5 +142,5 @@ def _task(place: Place, saved: Saved, slot: str, name: str, is_latest: bool, sub
         writes = [write for write in record.writes or () if write[0] in view.keys]
         result = _payloads.by_key(writes).get(*view.keys) if view.bare else _payloads.by_key(writes)
     pauses = record.pauses if saved.closed or (record.done and not is_latest) else record.waiting
-    error = record.error and repr(record.error)
+    error = None if record.error is None else repr(record.error)
     return PregelTask(task_id, name, path_of(slot), error, tuple(pauses), inner, result)

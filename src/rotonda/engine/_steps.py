@@ -41,7 +41,7 @@ def execute(run: Run, opening: Job[None]) -> Job[None]:
             alone = len(tasks) == 1
             if len(todo) == 1 and (not (run.live or run.graph.step_timeout) or todo[0].name == START):
                 yield from perform(todo[0], alone)
-                if todo[0].failure:
+                if todo[0].failure is not None:  # an exception may be falsy
                     raise todo[0].failure
             elif todo:
                 yield from run_together(run, todo, alone)

@@ -84,7 +84,7 @@ class Streamer(Observer):
     def task_ended(self, task: Task) -> None:
         if task.name == START or self._hidden:
             return
-        if not task.parent and (task.paused or (task.failure and not task.node.handler)):
+        if not task.parent and (task.paused or (task.failure is not None and not task.node.handler)):
             self._release()  # the step has failed, and what paused beside the failure is stored
         if task.paused:
             self._question(self._when_stored, task)

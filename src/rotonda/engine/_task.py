@@ -14,11 +14,12 @@ from rotonda._context import CURRENT_TASK, TASK_KEY
 from rotonda._optional import langchain_config_var
 from rotonda.checkpoint._ids import interrupt_id, task_id
 from rotonda.checkpoint._records import UNNAMED, Step, Target, TaskRecord, Write
+from rotonda.constants import START
 from rotonda.engine._answers import answer_to
 from rotonda.engine._schedule import path_of
 from rotonda.errors import GraphBubbleUp, NodeError
 from rotonda.runtime import ExecutionInfo, Runtime
-from rotonda.types import Interrupt, Send
+from rotonda.types import Interrupt, Send, TimeoutPolicy
 from rotonda.types._control import Question
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Task:
         self.writes: Sequence[Write] | None = None
         self.pushed: Sequence[Write] = ()
         self.goto: Sequence[Target] = ()
+        self.commanded: Sequence[Target] | None = None  # `goto` as it was, once its routers have added to it
         self.done = self.paused = False
         self.failure: BaseException | None = None  # what stopped it in this run
         self.signal: BaseException | None = None  # a pause that was raised in it, and has not come out
@@ -123,7 +125,7 @@ class Task:
     @property
     def triggers(self) -> tuple[str, ...]:
         if self.slot == self.run.plan.entry:
-            return ("__start__",)
+            return (START,)
         if self.send or self.handling:
             return ("__pregel_push",)
         return (f"branch:to:{self.name}", *sorted(join.name for join in self.node.awaits))
@@ -132,6 +134,11 @@ class Task:
     def caller(self) -> Task | None:
         """The task that this one runs inside of, in its own graph or the one around it."""
         return self.parent or self.run.parent
+
+    @property
+    def timeout(self) -> TimeoutPolicy | None:
+        """That of its `Send`, or else its node's."""
+        return (self.send and self.send.timeout) or self.node.timeout
 
     @property
     def calls_graphs(self) -> bool:
@@ -259,8 +266,7 @@ class Task:
         """Count an event as a sign of life, here and in the tasks around, unless only heartbeats count."""
         task: Task | None = self
         while task:
-            timeout = (task.send and task.send.timeout) or task.node.timeout
-            if timeout and timeout.refresh_on == "auto":
+            if (timeout := task.timeout) and timeout.refresh_on == "auto":
                 task.heartbeat()
             task = task.caller
 
@@ -292,7 +298,8 @@ class Task:
         if self._calls:  # stored, so that a resume finds the subgraphs of the latest attempt
             self.notes = {**(self.notes or {}), "first_call": self._calls}
         self.writes, self.goto, self.pushed = None, (), ()
-        self.signal = None
+        self.signal = self.commanded = None
+        self.cached = False
         self.reduced = self.sent_up = self.children = self._counts = self._config = None
 
     def hand_to(self, handler: NodePlan, error: BaseException) -> None:
@@ -341,7 +348,7 @@ class Task:
 
     def restore(self, record: TaskRecord) -> None:
         handler = self.node.handler
-        if handler and record.node in (handler.name, UNNAMED) and record.error:
+        if handler and record.node in (handler.name, UNNAMED) and record.error is not None:
             self.hand_to(handler, record.error)
         self.writes, self.goto, self.error = record.writes, record.goto, record.error
         self.done = self.cached = record.done

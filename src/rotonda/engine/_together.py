@@ -46,8 +46,7 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
             running.difference_update(ended)
             if running and deadline and time.monotonic() >= deadline:
                 raise _timed_out(run, [task.name for task in tasks if task in running])
-            failures = (t.failure for t in ended if t.failure and not isinstance(t.failure, GraphDrained))
-            if failure is None and (failure := next(failures, None)):
+            if failure is None and (failure := _first_failure(ended, but=GraphDrained)) is not None:
                 queued.clear()
                 crew.stop()
             if finished := (queued or running) and [task for task in ended if task.done]:
@@ -65,8 +64,15 @@ def run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
     finally:
         if run.outbox:
             run.outbox.wake = None
-    if failure := failure or next((task.failure for task in tasks if task.failure), None):
+    if failure is not None or (failure := _first_failure(tasks)) is not None:
         raise failure
+
+
+def _first_failure(tasks: Sequence[Task], but: type | tuple[()] = ()) -> BaseException | None:
+    for task in tasks:
+        if task.failure is not None and not isinstance(task.failure, but):
+            return task.failure
+    return None
 
 
 def _crew(run: Run, width: int | None) -> ThreadCrew | TaskCrew:

@@ -100,17 +100,20 @@ def _renamed(plan: Plan, saved: Saved, names: Mapping[str, str]) -> Saved:
     for join, arrived in step.joins.items():
         sources, _, end = join.rpartition(":")
         joins[f"{sources}:{name(end)}"] = [*map(name, arrived)]
+    marks = {
+        **step.marks,
+        "task_ids": {slot(old): task for old, task in _task_ids(plan, saved).items()},
+        "known_as": known_as,
+    }
+    if visits := marks.get("visits"):
+        marks["visits"] = {name(node): count for node, count in visits.items()}
     step = replace(
         step,
         next=with_more([], [*map(target, step.next)]),
         joins=joins,
         deferred=[*map(name, step.deferred)],
         ran=[*map(record, step.ran)],
-        marks={
-            **step.marks,
-            "task_ids": {slot(old): task for old, task in _task_ids(plan, saved).items()},
-            "known_as": known_as,
-        },
+        marks=marks,
     )
     return saved._replace(step=step, tasks={slot(old): record(task) for old, task in saved.tasks.items()})
 
@@ -151,7 +154,7 @@ def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: t
 
 def _task_ids(plan: Plan, saved: Saved) -> dict[str, str]:
     scheduled = [slot for slot, _, _ in slots(plan, saved.step.next)]
-    handlers = [f"{slot}|error" for slot, record in saved.tasks.items() if record.error]
+    handlers = [f"{slot}|error" for slot, record in saved.tasks.items() if record.error is not None]
     return {slot: saved.step.task_id(slot) for slot in (*scheduled, *saved.tasks, *handlers)}
 
 

@@ -296,21 +296,31 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     def wake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
         """Continue each thread whose deadline or timer is due. Returns its result, or exception, by thread id."""
-        return _sync_driver.drive(_upkeep().wake_due(self, config, False, options))  # type: ignore[no-any-return]
+        from rotonda.graph._upkeep import wake_due
+
+        return _sync_driver.drive(wake_due(self, config, False, options))
 
     async def awake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
-        return await _drive_async(_upkeep().wake_due(self, config, True, options))  # type: ignore[no-any-return]
+        from rotonda.graph._upkeep import wake_due
+
+        return await _drive_async(wake_due(self, config, True, options))
 
     def recover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
         """Continue each run that was killed, cancelled or drained. Returns what `wake_due` does."""
-        return _sync_driver.drive(_upkeep().recover(self, config, False, options))  # type: ignore[no-any-return]
+        from rotonda.graph._upkeep import recover
+
+        return _sync_driver.drive(recover(self, config, False, options))
 
     async def arecover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
-        return await _drive_async(_upkeep().recover(self, config, True, options))  # type: ignore[no-any-return]
+        from rotonda.graph._upkeep import recover
+
+        return await _drive_async(recover(self, config, True, options))
 
     def check_threads(self, checkpointer: Checkpointer = None) -> list[ThreadProblem]:
         """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing."""
-        return list(_upkeep().check_threads(self, checkpointer or self.checkpointer))
+        from rotonda.graph._upkeep import check_threads
+
+        return list(check_threads(self, checkpointer or self.checkpointer))
 
     @property
     def version(self) -> str | None:
@@ -440,12 +450,6 @@ class CompiledStateGraph(CompiledGraph[StateT, ContextT, InputT, OutputT]):
         super().__init__(plan, **settings)
         self.builder = builder
         self.channels = dict(builder.channels)
-
-
-def _upkeep() -> Any:
-    from rotonda.graph import _upkeep  # it imports the savers
-
-    return _upkeep
 
 
 async def _drive_async(job: Job[T]) -> T:

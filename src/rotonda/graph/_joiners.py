@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rotonda.graph.message import _as_messages, _is_removal, add_messages
+from rotonda.graph._messages import as_messages, is_removal
+from rotonda.graph.message import add_messages
 
 
 def joiner_of(reducer: Any) -> Callable[[Any, list[Any]], list[Any]] | None:
@@ -30,5 +31,5 @@ def _dicts(value: Any, writes: list[Any]) -> list[Any]:
 def _messages(value: Any, writes: list[Any]) -> list[Any]:
     if type(value) is not list or any(write is None for write in writes):
         return writes
-    messages = [message for write in writes for message in _as_messages(write)]
-    return writes if any(map(_is_removal, messages)) else [messages]
+    messages = [message for write in writes for message in as_messages(write)]
+    return writes if any(map(is_removal, messages)) else [messages]

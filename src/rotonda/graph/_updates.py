@@ -13,8 +13,9 @@ from rotonda.checkpoint._records import Target, Write
 from rotonda.constants import ROOT, START
 from rotonda.engine._schedule import checked
 from rotonda.errors import InvalidUpdateError, ParentCommand
-from rotonda.graph._message_ids import keeps_messages, with_ids
+from rotonda.graph._messages import with_ids
 from rotonda.graph._schema import has_keys
+from rotonda.graph.message import add_messages
 from rotonda.types import Command, Send
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class UpdateReader:
     ) -> None:
         self._keys = keys.writable
         self._key_set = frozenset(keys.writable)
-        self._conversations = {key for key, reducer in keys.reducers.items() if keeps_messages(reducer)}
+        self._conversations = {key for key, reducer in keys.reducers.items() if _keeps_messages(reducer)}
         self._input_keys = input_keys
         self._input_key_set = frozenset(input_keys)
         self._defaults = defaults
@@ -122,6 +123,10 @@ class UpdateReader:
         elif isinstance(update, list) and update and isinstance(update[0], Send):
             remedy = "To fan out, return Command(goto=[Send(...), ...]), or return the Sends from a router."
         return f"Expected dict, got {shown} from node {node!r}. {remedy}"
+
+
+def _keeps_messages(reducer: Any) -> bool:
+    return getattr(reducer, "func", reducer) is add_messages
 
 
 def _is_pair(item: Any) -> bool:

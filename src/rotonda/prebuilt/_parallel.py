@@ -70,7 +70,7 @@ def side_by_side(
     width = config.get("max_concurrency")
     yield Action(partial(_in_threads, start, width), partial(_on_loop, start, width)), todo, None
 
-    errors = [call.error for call in todo if call.error]
+    errors = [call.error for call in todo if call.error is not None]
     if not errors:
         return [call.result for call in calls]
     finished = [call for call in todo if call.done]
