@@ -3,6 +3,7 @@
 import dis
 import inspect
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import rotonda
 from rotonda.graph._calls import Options
+from rotonda.remote import _options as remote_options
 
 # `docs/differences.md` lists these.
 NOT_OFFERED = {
@@ -25,6 +27,7 @@ REFUSED = (
     "aput_writes",
     "stream_events",
 )  # on savers and graphs; they only raise
+ONLY_RAISE_REMOTELY = ("bulk_update_state", "abulk_update_state", "astream_events")  # in LangGraph
 OTHER_DEFAULTS = {"RedisCache": "prefix"}
 OTHER_PARAMETERS = {
     ("CompiledStateGraph", "schema_to_mapper"),  # only compile() calls the constructor
@@ -37,7 +40,7 @@ def shared_names():
     """Both libraries' object for each name, under the first module that has it."""
     found = {}
     for module in pkgutil.walk_packages(rotonda.__path__, "rotonda."):
-        if "._" in module.name or module.name.endswith(".remote"):  # a client, with tests of its own
+        if "._" in module.name:
             continue
         try:
             theirs = import_module(module.name.replace("rotonda", "langgraph"))
@@ -59,9 +62,9 @@ def parameters(function):
     except (TypeError, ValueError):  # a type alias, or built in
         return {}
     found = {name: given for name, given in signature.parameters.items() if name not in ("self", "cls")}
-    if "Unpack[Options]" in str(signature):
-        only = inspect.Parameter.KEYWORD_ONLY
-        found |= {name: inspect.Parameter(name, only, default=...) for name in Options.__annotations__}
+    if unpacked := re.search(r"Unpack\[(\w*Options)\]", str(signature)):
+        only, options = inspect.Parameter.KEYWORD_ONLY, getattr(remote_options, unpacked[1], Options)
+        found |= {name: inspect.Parameter(name, only, default=...) for name in options.__annotations__}
     return found
 
 
@@ -109,6 +112,7 @@ def _is_langchains(method):
 
 def test_the_comparison_covers_the_api():
     assert len(SHARED) > 90
+    assert "RemoteGraph" in SHARED
     assert {"StateGraph", "CompiledStateGraph", "Command", "ToolNode", "SqliteSaver", "task"} <= SHARED.keys()
 
 
@@ -121,6 +125,8 @@ def test_it_is_used_in_the_same_way(name):
     for member in dir(theirs) if is_class else ():
         if member[0] == "_" or (member in REFUSED and name.endswith(("Saver", "Graph"))):
             continue
+        if name == "RemoteGraph" and (member in ONLY_RAISE_REMOTELY or member not in vars(theirs)):
+            continue  # what it inherits is LangChain's Runnable, which ours is not
         if member not in offered:
             is_sql = member.endswith(("_SQL", "MIGRATIONS"))
             problems += [] if is_sql or member in NOT_OFFERED else [f"{name} lacks .{member}"]

@@ -48,3 +48,11 @@ def test_as_a_node_it_relays_questions_and_repeats_no_remote_work(served, thread
     assert graph.invoke(Command(resume="again"), config)["__interrupt__"][0].value == "Are you sure?"
     assert graph.invoke(Command(resume="yes"), config)["log"] == ["ask", "pay"]
     assert len(served.http.get(f"/threads/{thread}/runs").json()) == 3
+
+
+def test_a_mistyped_option_is_refused_before_anything_runs(served, thread):
+    remote, config = RemoteGraph("expense", url=served.url), {"configurable": {"thread_id": thread}}
+    for call in (remote.invoke, lambda *given, **options: list(remote.stream(*given, **options))):
+        with pytest.raises(TypeError, match=r"'interupt_before'.*interrupt_before"):
+            call({"amount": 9}, config, interupt_before=["ask"])
+    assert served.http.get(f"/threads/{thread}").status_code == 404

@@ -7,9 +7,8 @@ from support.serving import PROJECT, Served, rotonda, until
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.server import Caller
-from rotonda.server._data.schema import TABLES
 from rotonda.server._keys import create_key
-from rotonda.server._services import database_of
+from rotonda.server._storage import database_of
 
 ROLES = {"owner": "runner", "other": "runner", "viewer": "viewer", "approver": "approver"}
 PUBLIC = ("/ok", "/ready")
@@ -20,8 +19,6 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     with SqliteSaver(folder / "runs.db") as saver:
         database = database_of(saver)
-        saver.setup()
-        database.ensure(TABLES)
         keys = {name: {"X-Api-Key": create_key(database, Caller(name, role))} for name, role in ROLES.items()}
     with Served(folder) as server:
         server.keys = keys

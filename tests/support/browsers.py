@@ -11,9 +11,8 @@ from support.serving import Served
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.server import Caller
-from rotonda.server._data.schema import TABLES
 from rotonda.server._keys import create_key
-from rotonda.server._services import database_of
+from rotonda.server._storage import database_of
 
 ROOT = Path(__file__).parents[2]
 GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large")
@@ -48,9 +47,7 @@ class Command(Served):
 
 def studio_server(folder):
     with SqliteSaver(folder / "runs.db") as saver:
-        saver.setup()
         database = database_of(saver)
-        database.ensure(TABLES)
         keys = {name: create_key(database, Caller(name, role)) for name, role in ROLES.items()}
     server = Command(
         folder, "serve", "--db", "runs.db", *(f"{name}=support.studio_graphs:{name}" for name in GRAPHS)

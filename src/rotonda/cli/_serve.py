@@ -91,7 +91,8 @@ def serve(
     with explained():
         if reload:
             return _restart_on_change(Path(config or "langgraph.json").resolve().parent)
-        from rotonda.server import Settings, _project, _serve, create_app
+        from rotonda.server import Settings, _app, _project, _serve
+        from rotonda.server._services import Services
 
     with explained(_project.ProjectError):
         project = _project.load_project(targets, config)
@@ -104,9 +105,10 @@ def serve(
         )
         dispatcher = _fleet_dispatcher(temporal, task_queue, db, settings) if temporal else None
         _serve.check_port(host, port)
-        app = create_app(project.graphs, db=db, settings=chosen, dispatcher=dispatcher)
-        _serve.check_address(app.state.services, host)
-    click.echo(f"Serving {', '.join(project.graphs)}. {app.state.services.db.name} keeps the runs.", err=True)
+        services = Services(project.graphs, db, chosen)
+        _serve.check_address(services, host)
+        app = _app.app_for(services, dispatcher)
+    click.echo(f"Serving {', '.join(project.graphs)}. {services.db.name} keeps the runs.", err=True)
     with explained(), suppress(KeyboardInterrupt):
         _serve.serve(app, host, port, access_log=access_log)
     return None
@@ -142,15 +144,12 @@ def keys() -> None:
 
 @contextmanager
 def _database(db: str) -> Iterator[Database]:
-    with explained(ValueError):
-        from rotonda.server._data.schema import TABLES
-        from rotonda.server._services import database_of, open_saver
+    with explained(ValueError, TypeError):
+        from rotonda.checkpoint import open_saver
+        from rotonda.server._storage import database_of
 
         with open_saver(db) as saver:
-            saver.setup()
-            database = database_of(saver)
-            database.ensure(TABLES)
-            yield database
+            yield database_of(saver)
 
 
 @keys.command()

@@ -19,7 +19,7 @@ from rotonda.server._access import Reach
 from rotonda.server._data.schema import Run, assistants, runs
 from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal
-from rotonda.server._routes.following import result_of
+from rotonda.server._results import result_of
 from rotonda.server._routes.runs import RunCreate
 from rotonda.server._services import Services
 from rotonda.types import Command
@@ -42,7 +42,11 @@ class Fleet:
     async def __aenter__(self) -> Self:
         services = await asyncio.to_thread(Services, {}, self._db, Settings(**_project.from_environment()))
         services.dispatcher = self._dispatcher
-        await self._dispatcher.start(services)
+        try:
+            await self._dispatcher.start(services)
+        except BaseException:
+            services.close()
+            raise
         self._opened = services
         return self
 

@@ -50,8 +50,7 @@ async def work(
     dispatcher = services.dispatcher = TemporalDispatcher(address, task_queue, lazy=False)
     try:
         await dispatcher.start(services)
-        defaults = [_assistants.default_assistant(graph_id) for graph_id in services.graphs.ids]
-        await services.write(lambda sql: [_assistants.add(sql, assistant) for assistant in defaults])
+        await _assistants.add_defaults(services)
         await _serve(services, dispatcher.temporal, node_queue, stop)
     except (RuntimeError, OSError) as error:
         raise WorkerError(
@@ -131,6 +130,8 @@ async def _mark_cancelled(services: Services, run_id: str) -> None:
 
 async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float | None:
     await _callers.nudge(services, temporal, thread_id)  # an edit or a deletion may have ended it
+    if (first := await services.read(next_in_line, thread_id)) and first.status == "pending":
+        await temporal.nudge(RUN, first.run_id)  # the one before it may have been rolled back
     thread = await services.call(services.ledger.backend.thread, thread_id)
     if thread is None or thread.wake_at is None:
         return None
@@ -138,7 +139,7 @@ async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float
         return early
     if thread.graph not in services.graphs:  # another worker may have it
         return None if early < -3600 else ever_more_slowly(-early)
-    if await services.read(next_in_line, thread_id):
+    if first:
         return UNLESS_NUDGED
     await _schedules.wake_thread(services, thread_id, thread.wake_at)
     return None

@@ -12,13 +12,22 @@ from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import httpx
-from typing_extensions import Self
+from typing_extensions import Self, Unpack
 
 from rotonda._context import Config
 from rotonda.constants import INTERRUPT
 from rotonda.graph._config import for_run, merge
 from rotonda.graph._drawing import Graph
 from rotonda.remote import _wire
+from rotonda.remote._options import (
+    DrawingOptions,
+    HistoryOptions,
+    HttpOptions,
+    RunOptions,
+    StateOptions,
+    StreamOptions,
+    check_run_options,
+)
 from rotonda.types import Command, GraphOutput, StateSnapshot, interrupt
 
 T = TypeVar("T")
@@ -31,8 +40,8 @@ _PAGE = 100
 class RemoteGraph:
     """The graph or assistant `assistant_id` of the server at `url`, or behind a `langgraph_sdk` client.
 
-    Every call takes `headers` and `params`. Other keywords of a run, such as `context`, `durability` or
-    `multitask_strategy`, go to the server as they are.
+    Every call takes `headers` and `params`. The protocol's other fields of a run, such as `context`,
+    `durability` or `multitask_strategy`, go to the server as they are.
     """
 
     def __init__(
@@ -60,14 +69,16 @@ class RemoteGraph:
         key = api_key or os.environ.get("ROTONDA_API_KEY") or os.environ.get("LANGGRAPH_API_KEY")
         self._url, self._headers = url, {**({"X-Api-Key": key} if key else {}), **(headers or {})}
 
-    def invoke(self, input: Any, config: Config | None = None, **options: Any) -> Any:
+    def invoke(self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]) -> Any:
         """As a node, it asks the remote graph's questions as its own, and passes the answers on."""
         return self._drive(self._invoke(input, config, **options))
 
-    async def ainvoke(self, input: Any, config: Config | None = None, **options: Any) -> Any:
+    async def ainvoke(self, input: Any, config: Config | None = None, **options: Unpack[RunOptions]) -> Any:
         return await self._adrive(self._invoke(input, config, **options))
 
-    def stream(self, input: Any, config: Config | None = None, **options: Any) -> Iterator[Any]:
+    def stream(
+        self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
+    ) -> Iterator[Any]:
         request, reader = self._stream(input, config, **options)
         with self._http.stream(**request) as reply:
             if not reply.is_success:
@@ -75,7 +86,9 @@ class RemoteGraph:
             for chunk in _wire.checked(reply).iter_bytes():
                 yield from reader.feed(chunk)
 
-    async def astream(self, input: Any, config: Config | None = None, **options: Any) -> AsyncIterator[Any]:
+    async def astream(
+        self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
+    ) -> AsyncIterator[Any]:
         request, reader = self._stream(input, config, **options)
         async with self._async_http() as http, http.stream(**request) as reply:
             if not reply.is_success:
@@ -84,31 +97,35 @@ class RemoteGraph:
                 for part in reader.feed(chunk):
                     yield part
 
-    def get_state(self, config: Config, **options: Any) -> StateSnapshot:
+    def get_state(self, config: Config, **options: Unpack[StateOptions]) -> StateSnapshot:
         return self._drive(self._state(config, **options))
 
-    async def aget_state(self, config: Config, **options: Any) -> StateSnapshot:
+    async def aget_state(self, config: Config, **options: Unpack[StateOptions]) -> StateSnapshot:
         return await self._adrive(self._state(config, **options))
 
-    def get_state_history(self, config: Config, **options: Any) -> Iterator[StateSnapshot]:
+    def get_state_history(self, config: Config, **options: Unpack[HistoryOptions]) -> Iterator[StateSnapshot]:
         yield from self._drive(self._history(config, **options))
 
-    async def aget_state_history(self, config: Config, **options: Any) -> AsyncIterator[StateSnapshot]:
+    async def aget_state_history(
+        self, config: Config, **options: Unpack[HistoryOptions]
+    ) -> AsyncIterator[StateSnapshot]:
         for snapshot in await self._adrive(self._history(config, **options)):
             yield snapshot
 
-    def update_state(self, config: Config, values: Any, as_node: str | None = None, **options: Any) -> Config:
+    def update_state(
+        self, config: Config, values: Any, as_node: str | None = None, **options: Unpack[HttpOptions]
+    ) -> Config:
         return self._drive(self._update(config, values, as_node, **options))
 
     async def aupdate_state(
-        self, config: Config, values: Any, as_node: str | None = None, **options: Any
+        self, config: Config, values: Any, as_node: str | None = None, **options: Unpack[HttpOptions]
     ) -> Config:
         return await self._adrive(self._update(config, values, as_node, **options))
 
-    def get_graph(self, config: Config | None = None, **options: Any) -> Graph:
+    def get_graph(self, config: Config | None = None, **options: Unpack[DrawingOptions]) -> Graph:
         return self._drive(self._drawing(**options))
 
-    async def aget_graph(self, config: Config | None = None, **options: Any) -> Graph:
+    async def aget_graph(self, config: Config | None = None, **options: Unpack[DrawingOptions]) -> Graph:
         return await self._adrive(self._drawing(**options))
 
     def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
@@ -125,6 +142,7 @@ class RemoteGraph:
     def _invoke(
         self, input: Any, config: Config | None, *, version: str = "v1", **options: Any
     ) -> Exchange[Any]:
+        check_run_options(options)
         _, task = for_run(None, config)
         # A node starts again after each answer. These keys make its earlier calls return what they did then.
         call = task and f"{task.id}{task.scope}.{task.count('remote')}.{task.attempts}"
@@ -154,6 +172,7 @@ class RemoteGraph:
         version: str = "v1",
         **options: Any,
     ) -> tuple[Request, _wire.PartReader]:
+        check_run_options(options)
         one_mode = not isinstance(stream_mode, list | tuple)
         modes = [stream_mode or "updates"] if one_mode else stream_mode
         options.update(stream_mode=["messages-tuple" if mode == "messages" else mode for mode in modes])

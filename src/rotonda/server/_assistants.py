@@ -41,6 +41,12 @@ def add(sql: _sql.Run, assistant: Assistant) -> bool:
     return assistants.insert(sql, assistant) and assistant_versions.insert(sql, assistant)
 
 
+async def add_defaults(services: Services) -> None:
+    """One for each graph, unless it is there."""
+    defaults = [default_assistant(graph_id) for graph_id in services.graphs.ids]
+    await services.write(lambda sql: [add(sql, assistant) for assistant in defaults])
+
+
 def vault_name(assistant: Assistant) -> str:
     return f"assistant {assistant.assistant_id} {assistant.version}"
 

@@ -14,9 +14,9 @@ from rotonda import _sql
 from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
 from rotonda.server import _json, _webhooks
-from rotonda.server._data import threads
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
+from rotonda.server._removal import erase_thread
 from rotonda.server._services import Services, log
 from rotonda.server._stream_modes import Translator
 from rotonda.server._vault import require_credentials
@@ -146,17 +146,17 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
     unchanged.add("coalesce(cancel, '') = ?", run.cancel or "")
 
     def store(sql: _sql.Run) -> bool:
-        if not runs.update(sql, unchanged, status=status, updated_at=now, outcome=run.outcome):
+        if not runs.change(sql, unchanged, status=status, updated_at=now, outcome=run.outcome):
             return False
         claims = Where(thread_id=run.thread_id, run_id=run.run_id)
         if status != "interrupted":  # a run that failed may have taken its answer
-            answers.update(sql, claims, settled_at=now)
+            answers.change(sql, claims, settled_at=now)
         else:
             answers.delete(sql, claims)
         if run.cancel == "rollback":
             runs.delete(sql, Where(run_id=run.run_id))
         if run.temporary:  # so that the sweeper removes it, if `tidy` does not get to
-            thread_entries.update(
+            thread_entries.change(
                 sql, Where(thread_id=run.thread_id), expires_at=now + 60, ttl_strategy="delete"
             )
         if delivery:
@@ -182,9 +182,3 @@ async def tidy(services: Services, run: Run) -> None:
             vault.forget(held_for_thread)
     if run.temporary:
         await erase_thread(services, run.thread_id)
-
-
-async def erase_thread(services: Services, thread_id: str) -> None:
-    await services.call(services.saver.delete_thread, thread_id)
-    await services.write(lambda sql: threads.forget(sql, thread_id), synced=False)
-    services.vault.forget(f"thread {thread_id}")

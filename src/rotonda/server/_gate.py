@@ -6,25 +6,22 @@ import inspect
 import ipaddress
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rotonda.errors import StorageError
+from rotonda.server import _body
 from rotonda.server._access import Caller
 from rotonda.server._keys import Keyring
-from rotonda.server._problems import Refusal
-from rotonda.server._services import Services, log
+from rotonda.server._problems import Refusal, reply_to, unauthenticated
+from rotonda.server._services import Services
 
 _PUBLIC = ("/ok", "/ready", "/openapi.json")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 @lru_cache(maxsize=64)
@@ -35,21 +32,16 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def refusal_response(refusal: Refusal) -> JSONResponse:
-    retry = {"Retry-After": "1"}
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: retry, 503: retry}.get(refusal.status)
-    return JSONResponse(refusal.body, refusal.status, headers)
-
-
-def database_is_away(error: StorageError) -> Refusal:
-    log.error("A request failed.", exc_info=error)
-    return Refusal(
-        503, f"The database could not be used ({type(error).__name__}). The server's log says why."
-    )
+@lru_cache(maxsize=64)
+def _host_in(header: str) -> str:
+    try:
+        return urlsplit(f"//{header}").hostname or ""
+    except ValueError:
+        return ""
 
 
 class Gate:
-    """Leaves the caller, or None, in `scope["rotonda.caller"]`, and the body's value in `"rotonda.body"`."""
+    """Leaves the caller, or None, in `scope["rotonda.caller"]`. Each route says what it needs of them."""
 
     def __init__(self, app: ASGIApp, services: Services, start: Callable[[], Awaitable[None]]) -> None:
         self._app = app
@@ -78,10 +70,9 @@ class Gate:
             if request.method not in ("GET", "HEAD", "OPTIONS"):
                 if caller is None:  # before its body is read
                     raise unauthenticated()
-                receive = await self._checked_body(request, receive)
+                receive = await _body.read(request, receive, self._settings)
         except (Refusal, StorageError) as error:
-            refusal = error if isinstance(error, Refusal) else database_is_away(error)
-            await refusal_response(refusal)(scope, receive, counted)
+            await reply_to(error)(scope, receive, counted)
         else:
             await self._app(scope, receive, counted)
 
@@ -121,59 +112,6 @@ class Gate:
 
     def _check_host(self, header: str, is_open: bool) -> None:
         """Stops DNS rebinding. A page cannot have a key, so with keys the list is optional."""
-        allowed = self._settings.allowed_hosts
-        try:
-            host = urlsplit(f"//{header}").hostname or ""
-        except ValueError:
-            host = ""
+        allowed, host = self._settings.allowed_hosts, _host_in(header)
         if (is_open or allowed) and not (is_loopback(host) or host in allowed):
             raise Refusal(403, f"This server does not answer to the host {host!r}. See --allow-host.")
-
-    async def _checked_body(self, request: Request, receive: Receive) -> Receive:
-        headers = request.headers
-        limit, declared = self._settings.max_body_bytes, headers.get("content-length", "")
-        if declared.isdecimal() and (len(declared) > 18 or int(declared) > limit):
-            raise _too_large(limit)
-        body, more = bytearray(), True
-        while more:
-            message = await receive()
-            if message["type"] != "http.request":
-                raise Refusal(400, "The request was cut off.")
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-            if len(body) > limit:
-                raise _too_large(limit)
-        unread = [bytes(body)]
-        if body:
-            request.scope["rotonda.body"] = _decoded(unread[0], headers, self._settings.max_json_depth)
-
-        async def replay() -> Message:
-            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
-
-        return replay
-
-
-def unauthenticated() -> Refusal:
-    return Refusal(
-        401,
-        "Send a valid key, as X-Api-Key or as a bearer token. "
-        "The server's operator makes one with `rotonda keys create`.",
-    )
-
-
-def _too_large(limit: int) -> Refusal:
-    return Refusal(413, f"The request's body is over the limit of {limit} bytes.")
-
-
-def _decoded(body: bytes, headers: Headers, most: int) -> Any:
-    if "json" not in headers.get("content-type", "").partition(";")[0].lower():
-        raise Refusal(415, "Send the body as JSON, with Content-Type: application/json.")
-    if body.count(b"[") + body.count(b"{") > most:
-        outside_text = b"".join(body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-        steps = (1 if bracket in b"[{" else -1 for bracket in outside_text.translate(None, _NOT_BRACKETS))
-        if any(depth > most for depth in accumulate(steps)):
-            raise Refusal(422, f"The request's JSON is nested more than {most} levels deep.")
-    try:
-        return msgspec.json.decode(body)  # stricter than the framework: no NaN, no half of a surrogate pair
-    except (msgspec.DecodeError, ValueError) as error:
-        raise Refusal(422, f"The request's body is not valid JSON: {error}") from None

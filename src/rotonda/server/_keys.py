@@ -32,7 +32,7 @@ def create_key(db: Database, caller: Caller) -> str:
 
 def revoke_key(db: Database, key_id: str) -> bool:
     """The row stays, so that revoking the last key does not open the server."""
-    return bool(db.transact(lambda sql: keys.update(sql, Where(key_id=key_id), revoked_at=time.time())))
+    return db.transact(lambda sql: keys.change(sql, Where(key_id=key_id), revoked_at=time.time()))
 
 
 class Keyring:

@@ -51,6 +51,7 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await app.state.life.start()  # here, so that a refusal to start reaches the caller
             await super().startup(sockets)
+            gc.freeze()  # or every full collection would walk all that was imported
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             # Runs drain first: uvicorn would wait for their streams, which wait for them.
@@ -70,6 +71,4 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
         timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that none is closed under them
         timeout_graceful_shutdown=3,
     )
-    gc.freeze()  # or every full collection would walk all that was imported
-    gc.set_threshold(20_000)  # above what the runs in flight hold, so that most objects are gone unvisited
     DrainingServer(config).run()

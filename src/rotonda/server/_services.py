@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import _sql
-from rotonda.checkpoint._backends.sql import SqlBackend
+from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.engine._async_driver import in_lanes
@@ -21,6 +20,7 @@ from rotonda.server._graphs import Graphs
 from rotonda.server._group_commit import GroupCommit
 from rotonda.server._metrics import Metrics
 from rotonda.server._settings import Settings
+from rotonda.server._storage import database_of, store_beside
 from rotonda.server._vault import Vault
 
 if TYPE_CHECKING:
@@ -45,20 +45,24 @@ class Services:
     ) -> None:
         self.settings = settings
         self.vault = Vault(settings.encryption_keys)
-        self.saver = db if isinstance(db, BaseCheckpointSaver) else open_saver(db, self.vault.serde)
+        self.saver = db if isinstance(db, BaseCheckpointSaver) else open_saver(db, serde=self.vault.serde)
         self.ledger = ledger_of(self.saver)
         self.db = database_of(self.saver)
         self.read_only = self.db.read_only
         self._closers = [] if self.saver is db else [self.saver.close]
         if store is None and not self.read_only:
-            store = self._open_store()
+            store = store_beside(
+                self.saver,
+                self.db,
+                index=settings.store_index,
+                ttl=settings.store_ttl,
+                serde=self.vault.serde,
+            )
             self._closers.append(store.close)
         self.store = store
         self.graphs = Graphs(graphs, self.saver, store)
         self._seen_shapes: set[str] = set()
-        self._learning = threading.Lock()
         self.metrics = Metrics()
-        self.saver.setup()
         self._has_tables = self.db.ensure(TABLES)
         self.threads = all_threads if self._has_tables else library_threads
         self.learn_secret_keys()
@@ -76,10 +80,9 @@ class Services:
         for (digest,) in self.db.query("SELECT digest FROM @shapes", ()):
             if digest not in self._seen_shapes:
                 shape = self.saver.graph_shape(digest) or {}
-                with self._learning:
-                    if shape.get("name") not in self.graphs:
-                        self.graphs.secret_keys |= frozenset(shape.get("secret", ()))
-                    self._seen_shapes.add(digest)
+                if shape.get("name") not in self.graphs:
+                    self.graphs.add_secret_keys(shape.get("secret", ()))
+                self._seen_shapes.add(digest)
 
     async def call(self, work: Callable[..., T], *arguments: Any) -> T:
         """Something that blocks."""
@@ -104,44 +107,3 @@ class Services:
     def close(self) -> None:
         for close in self._closers:
             close()
-
-    def _open_store(self) -> Any:
-        options: dict[str, Any] = {
-            "index": self.settings.store_index,
-            "ttl": self.settings.store_ttl,
-            "serde": self.vault.serde,
-        }
-        database: Any = self.db
-        if database.dialect == "postgres":
-            from rotonda.store.postgres import PostgresStore
-
-            return PostgresStore(getattr(self.saver, "conn"), schema=database.schema, **options)  # noqa: B009
-        from rotonda.store.sqlite import SqliteStore
-
-        return SqliteStore(database.path or ":memory:", **options)
-
-
-def open_saver(db: str | os.PathLike[str], serde: Any = None) -> BaseCheckpointSaver[Any]:
-    location = os.fspath(db)
-    if location.startswith(("postgres://", "postgresql://")):
-        from rotonda.checkpoint.postgres import PostgresSaver
-
-        return PostgresSaver(location, serde=serde)
-    if "://" in location:
-        scheme = location.partition(":")[0]
-        raise ValueError(
-            f"The server's database is a SQLite path or a postgresql:// URL, not a {scheme}:// one."
-        )
-    from rotonda.checkpoint.sqlite import SqliteSaver
-
-    return SqliteSaver(location, serde=serde)
-
-
-def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:
-    backend = ledger_of(saver).backend
-    if not isinstance(backend, SqlBackend):
-        raise TypeError(
-            f"The server keeps its tables beside the checkpoints, which a {type(saver).__name__} cannot do. "
-            "Use SQLite (':memory:' will do for a test) or PostgreSQL."
-        )
-    return backend.database

@@ -59,7 +59,7 @@ class Tenancy:
 
     async def _beat(self) -> None:
         def count(sql: _sql.Run) -> bool:
-            return bool(tenants.update(sql, self._own, "beats = beats + 1"))
+            return tenants.change(sql, self._own, "beats = beats + 1")
 
         while True:
             await asyncio.sleep(_BEAT_SECONDS)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from rotonda.server._data.schema import ACTIVE, runs, thread_entries
 from rotonda.server._data.table import Where
-from rotonda.server._execute import erase_thread
+from rotonda.server._removal import prune_thread
 from rotonda.server._services import Services, log
 
 RESULT_SECONDS = 24 * 3600  # how long the result and idempotency key of a run without a thread are kept
@@ -25,14 +25,6 @@ async def repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
         except Exception:
             log.exception("Periodic work failed, and will be tried again.")
         await asyncio.sleep(seconds)
-
-
-async def prune_thread(services: Services, thread_id: str, strategy: str | None) -> None:
-    if strategy != "keep_latest":
-        await erase_thread(services, thread_id)
-        return
-    await services.call(lambda: services.saver.prune([thread_id], strategy="keep_latest"))
-    await services.write(lambda sql: thread_entries.update(sql, Where(thread_id=thread_id), expires_at=None))
 
 
 async def expire_threads(services: Services) -> None:

@@ -92,7 +92,7 @@ class Courier:
         services, this = self._services, Where(run_id=delivery.run_id)
         unclaimed = Where(run_id=delivery.run_id, attempts=delivery.attempts)
         claim = {"attempts": delivery.attempts + 1, "due_at": time.time() + _TIMEOUT_SECONDS * 1.5}
-        if not await services.write(lambda sql: outbox.update(sql, unclaimed, **claim), synced=False):
+        if not await services.write(lambda sql: outbox.change(sql, unclaimed, **claim), synced=False):
             return
         try:
             await asyncio.wait_for(self._post(delivery), _TIMEOUT_SECONDS)
@@ -103,7 +103,7 @@ class Courier:
             log.warning("The webhook of run %s %s: %r", delivery.run_id, outcome, error)
         services.metrics.webhooks.labels(outcome).inc()
         if pauses:
-            await services.write(lambda sql: outbox.update(sql, this, due_at=time.time() + pauses[0]))
+            await services.write(lambda sql: outbox.change(sql, this, due_at=time.time() + pauses[0]))
         else:
             await services.write(lambda sql: outbox.delete(sql, this))
 

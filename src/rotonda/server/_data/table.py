@@ -24,7 +24,7 @@ def _stored(value: Any) -> Any:
     if value is None or type(value) is float:
         return value
     if isinstance(value, dict):
-        return json.dumps(value)
+        return json.dumps(value) if value else "{}"
     return int(value) if isinstance(value, bool) else value
 
 
@@ -123,18 +123,27 @@ class Table(Generic[Record]):
 
     def update(self, sql: Run, where: Where, *assignments: str, **changes: Any) -> list[Record]:
         """The rows that were changed, as they are now. `assignments` are in SQL."""
-        sets = ", ".join([*assignments, *[f"{name} = ?" for name in changes]])
-        text = f"UPDATE {self._source} SET {sets} WHERE {where} RETURNING {self._columns}"
-        return [self._record(row) for row in sql(text, [*map(_stored, changes.values()), *where.values])]
+        return [self._record(row) for row in self._update(sql, where, assignments, changes, self._columns)]
+
+    def change(self, sql: Run, where: Where, *assignments: str, **changes: Any) -> bool:
+        """An `update` that reads nothing back, which a run's input makes costly. False if no row matched."""
+        return bool(self._update(sql, where, assignments, changes, "1"))
 
     def delete(self, sql: Run, where: Where) -> None:
         sql(f"DELETE FROM {self._source} WHERE {where}", where.values)
+
+    def _update(
+        self, sql: Run, where: Where, assignments: Sequence[str], changes: Mapping[str, Any], returning: str
+    ) -> list[Row]:
+        sets = ", ".join([*assignments, *[f"{name} = ?" for name in changes]])
+        text = f"UPDATE {self._source} SET {sets} WHERE {where} RETURNING {returning}"
+        return sql(text, [*map(_stored, changes.values()), *where.values])
 
     def _record(self, row: Row) -> Record:
         values = [from_text(value) if type(value) is str and "\x01" in value else value for value in row]
         if "metadata" in self._fields:
             at = self._fields.index("metadata")
-            values[at] = json.loads(values[at] or "{}")
+            values[at] = {} if values[at] in (None, "", "{}") else json.loads(values[at])
         return self._kind(*values)
 
 

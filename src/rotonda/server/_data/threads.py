@@ -92,7 +92,7 @@ def touch(sql: _sql.Run, thread: ThreadView, metadata: dict[str, Any], **changes
     merged = {**entry.metadata, **metadata}
     if merged != entry.metadata or entry.ttl_minutes:
         expires_at = entry.ttl_minutes and now + entry.ttl_minutes * 60
-        schema.thread_entries.update(sql, this, metadata=merged, expires_at=expires_at)
+        schema.thread_entries.change(sql, this, metadata=merged, expires_at=expires_at)
 
 
 def forget(sql: _sql.Run, thread_id: str) -> None:

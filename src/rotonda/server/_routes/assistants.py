@@ -16,9 +16,9 @@ from rotonda.server._data.schema import Assistant, assistant_versions, assistant
 from rotonda.server._data.table import Where
 from rotonda.server._graphs import Graph
 from rotonda.server._problems import Refusal, not_found
+from rotonda.server._removal import remove_thread
 from rotonda.server._routes.bodies import Body, Config, Id, IfExists, Json, Page
 from rotonda.server._routes.common import Call, Reader, Writer, done, new_router
-from rotonda.server._routes.threads import remove
 from rotonda.server._services import log
 
 router = new_router("assistants")
@@ -149,7 +149,7 @@ async def delete_assistant(call: Writer, assistant_id: Id, delete_threads: bool 
     if delete_threads:
         used, own = {"assistant_id": assistant.assistant_id}, Where(owner=call.reach.owner)
         for thread in await services.read(lambda sql: [*services.threads.scan(sql, own, used)]):
-            await remove(services, thread.thread_id)
+            await remove_thread(services, thread.thread_id)
     for version in await services.read(assistant_versions.select, this):
         services.vault.forget(_assistants.vault_name(version))
     await services.write(

@@ -14,8 +14,7 @@ from rotonda.server._accept import find_thread
 from rotonda.server._access import Action, Caller, Reach, reach_of
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.threads import ThreadView
-from rotonda.server._gate import unauthenticated
-from rotonda.server._problems import Refusal, not_found, stopping
+from rotonda.server._problems import Refusal, not_found, stopping, unauthenticated
 from rotonda.server._routes.bodies import Page, Problem
 from rotonda.server._services import Services
 from rotonda.server._states import learn_secret_keys

@@ -10,14 +10,13 @@ from urllib.parse import quote
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from rotonda.constants import INTERRUPT
-from rotonda.server import _accept, _json, _states, _views
+from rotonda.server import _accept, _json, _views
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.table import Where
 from rotonda.server._dispatch import Event
 from rotonda.server._problems import Refusal, stopping
+from rotonda.server._results import result_of
 from rotonda.server._routes.common import Call
-from rotonda.server._services import Services
 
 _STALE_ANSWER = b'{"__error__":{"error":"UnknownInterruptError"'
 _ALWAYS_SENT = ("metadata", "error", "gap")
@@ -95,25 +94,6 @@ async def result(call: Call, run: Run, cancel_on_disconnect: bool = False) -> Re
             waiting.cancel()
 
     return LongReply(chunks(), "application/json", found, _canceller(call, run, cancel_on_disconnect))
-
-
-async def result_of(services: Services, run: Run) -> bytes:
-    if run.is_active and not services.read_only:
-        if at_hand := await services.dispatcher.wait(run):
-            return at_hand
-        if (latest := await services.read(runs.get, run.run_id)) and latest.is_active:
-            raise stopping()
-        run = latest or run
-    if stored := _views.stored_result(run, services.vault):
-        return stored
-    if (thread := await services.read(services.threads.get, run.thread_id)) is None:
-        return b"{}"
-    head = await services.call(services.ledger.backend.head_of_run, run.thread_id, run.run_id)
-    state = await _states.state_of(services, thread)
-    if head and head != state.config["configurable"].get("checkpoint_id"):
-        state = await _states.state_of(services, thread, {"checkpoint_id": head})
-    values = {**state.values, INTERRUPT: state.interrupts} if state.interrupts else state.values
-    return _json.encode(values, services.graphs.secret_keys)
 
 
 def frames(events: Iterable[Event]) -> bytes:

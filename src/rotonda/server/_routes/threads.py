@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Response
 from pydantic import AwareDatetime, Field
 
-from rotonda.server import _accept, _json, _states, _upkeep
+from rotonda.server import _json, _states
 from rotonda.server._data import threads
 from rotonda.server._data.schema import thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
-from rotonda.server._execute import erase_thread
 from rotonda.server._problems import Refusal
+from rotonda.server._removal import erase_thread, prune_thread, remove_thread
 from rotonda.server._routes.bodies import MAX_PAGE, Body, Id, IfExists, Json, Minutes, Page
 from rotonda.server._routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._routes.state import Superstep, edit
@@ -185,11 +185,11 @@ async def prune_threads(call: Writer, body: ThreadPrune) -> Response:
     found = await call.services.read(call.services.threads.select, where)
     for thread in found:
         if body.strategy == "delete":
-            await remove(call.services, thread.thread_id)
+            await remove_thread(call.services, thread.thread_id)
         elif thread.status == "busy":
             raise Refusal(409, f"Thread {thread.thread_id!r} has a run. Prune it when that has ended.")
         else:
-            await _upkeep.prune_thread(call.services, thread.thread_id, body.strategy)
+            await prune_thread(call.services, thread.thread_id, body.strategy)
     return call.reply({"pruned_count": len(found)})
 
 
@@ -222,12 +222,5 @@ async def copy_thread(call: Writer, thread_id: Id) -> Response:
 async def delete_thread(call: Writer, thread_id: Id) -> Response:
     """Cancel the thread's runs, and remove it with them, its checkpoints and its crons."""
     await call.thread(thread_id)
-    await remove(call.services, thread_id)
+    await remove_thread(call.services, thread_id)
     return done()
-
-
-async def remove(services: Services, thread_id: str) -> None:
-    for run in await _accept.cancel(services, Where(thread_id=thread_id), "interrupt"):
-        await services.dispatcher.wait(run)
-    await erase_thread(services, thread_id)
-    await services.dispatcher.thread_changed(thread_id)

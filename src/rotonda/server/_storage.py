@@ -1,0 +1,34 @@
+"""The database under a saver, in which the server also keeps its own tables and the store."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rotonda import _sql
+from rotonda.checkpoint._backends.sql import SqlBackend
+from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint.base import BaseCheckpointSaver
+from rotonda.server._data.schema import TABLES
+
+
+def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:
+    """With the server's tables made, unless it is read-only."""
+    backend = ledger_of(saver).backend
+    if not isinstance(backend, SqlBackend):
+        raise TypeError(
+            f"The server keeps its tables beside the checkpoints, which a {type(saver).__name__} cannot do. "
+            "Use SQLite (':memory:' will do for a test) or PostgreSQL."
+        )
+    saver.setup()
+    backend.database.ensure(TABLES)
+    return backend.database
+
+
+def store_beside(saver: Any, database: Any, **options: Any) -> Any:
+    if database.dialect == "postgres":
+        from rotonda.store.postgres import PostgresStore
+
+        return PostgresStore(saver.conn, schema=database.schema, **options)
+    from rotonda.store.sqlite import SqliteStore
+
+    return SqliteStore(database.path or ":memory:", **options)
