@@ -3,11 +3,17 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 import pytest
-from support.graphs import THREAD, asks, chain, logs, pending, side_by_side
+from support.graphs import THREAD, asks, chain, logs, one_node, pending, side_by_side
 
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.errors import DeadlinePassedError, LateAnswerError, UnknownInterruptError, UnknownNodeError
+from rotonda.errors import (
+    DeadlinePassedError,
+    LateAnswerError,
+    UnknownInterruptError,
+    UnknownNodeError,
+)
 from rotonda.func import entrypoint, task
+from rotonda.graph import START
 from rotonda.types import Command, interrupt, sleep
 
 DAY = timedelta(days=1)
@@ -137,3 +143,71 @@ def test_the_history_keeps_who_answered(saver):
 def test_a_wrong_deadline_fails_when_it_is_set_and_not_days_later(saver, options, error, phrase):
     with pytest.raises(error, match=phrase):
         chain(ask=asks("pay", **options)).compile(saver).invoke({}, THREAD)
+
+
+def test_an_edit_does_not_move_a_deadline(saver, wait_hours):
+    graph = one_node(asks("ok", deadline=DAY, default="expired")).compile(saver)
+    graph.invoke({}, THREAD)
+    for value in (1, 2):
+        graph.update_state(THREAD, {"value": value})
+    wait_hours(25)
+    with pytest.raises(LateAnswerError):
+        graph.invoke(Command(resume="yes"), THREAD)
+    assert graph.wake_due() == {"t-1": {"value": 2, "log": ["ok=expired"]}}
+
+
+def test_an_edit_restarts_a_subgraph_whose_deadline_then_wakes_it_to_ask_again(saver, wait_hours):
+    graph = one_node(one_node(asks("ok", deadline=DAY, default="expired")).compile()).compile(saver)
+    graph.invoke({}, THREAD)
+    graph.update_state(THREAD, {"value": 1})
+    wait_hours(25)
+    assert "__interrupt__" in graph.wake_due()["t-1"]
+
+
+def test_the_deadline_of_a_skipped_question_does_not_carry_a_thread_past_a_breakpoint(saver, wait_hours):
+    builder = chain(approve=asks("ok", deadline=DAY, default="no"), pay=logs("paid"))
+    graph = builder.compile(saver, interrupt_before=["pay"])
+    graph.invoke({}, THREAD)
+    graph.update_state(THREAD, None, as_node="approve")
+    wait_hours(25)
+    assert graph.wake_due() == {}
+
+
+def test_the_earliest_deadline_wakes_the_thread(saver, wait_hours):
+    builder = side_by_side(
+        a=asks("a", deadline=3 * DAY, default="no"), b=asks("b", deadline=DAY, default="no")
+    )
+    graph = builder.compile(saver)
+    graph.invoke({}, THREAD)
+    wait_hours(25)
+    assert graph.wake_due()["t-1"]["log"] == ["b=no"]
+    assert list(pending(graph)) == ["a"]
+
+
+def test_an_escalation_does_not_arrive_at_a_join(saver, wait_hours):
+    builder = side_by_side(other=logs("other")).add_edge(START, "ask")
+    builder.add_node("ask", asks("pay", deadline=DAY, escalate_to="director"), destinations=["director"])
+    builder.add_node("pay", logs("paid")).add_node("director", logs("director"))
+    graph = builder.add_edge(["ask", "other"], "pay").compile(saver)
+    graph.invoke({}, THREAD)
+    wait_hours(25)
+    assert graph.wake_due() == {"t-1": {"log": ["other", "director"]}}
+
+
+def test_an_answer_given_at_a_breakpoint_does_not_cut_a_sleep_short(saver):
+    graph = one_node(lambda _: sleep(DAY)).compile(saver, interrupt_before=["work"])
+    graph.invoke({}, THREAD)
+    [timer] = graph.invoke(Command(resume="go"), THREAD)["__interrupt__"]
+    assert timer.is_timer
+
+
+def test_a_thread_that_moved_on_since_it_was_found_due_is_left_alone(saver, wait_hours, monkeypatch):
+    builder = chain(ask=asks("pay", deadline=DAY, default="no"), pay=logs("paid"))
+    graph = builder.compile(saver, interrupt_before=["pay"])
+    graph.invoke({}, THREAD)
+    wait_hours(25)
+    found = list(saver.threads())
+    graph.wake_due()
+    monkeypatch.setattr(saver, "threads", lambda **query: found)
+    assert graph.wake_due() == {}
+    assert graph.get_state(THREAD).next == ("pay",)

@@ -3,10 +3,11 @@ from typing import Annotated
 
 import pytest
 from pydantic import BaseModel
-from support.graphs import THREAD, asks, chain, logs, pending, side_by_side
+from support.graphs import THREAD, State, asks, chain, fails, logs, pending, side_by_side
 from typing_extensions import TypedDict
 
 from rotonda.errors import GraphVersionError, UnknownInterruptError, UnknownNodeError
+from rotonda.graph import END, START, StateGraph
 from rotonda.types import Command, Migration
 
 
@@ -134,3 +135,50 @@ def test_one_call_lists_the_threads_that_a_new_graph_cannot_continue(saver):
 def test_versions_must_be_ordered(options):
     with pytest.raises(ValueError, match="version"):
         chain(ask=asks("pay")).compile(**options)
+
+
+def test_a_migration_that_the_thread_has_had_is_not_run_again(saver):
+    def build(version):
+        migrations = {to: lambda state, to=to: {"log": [*state["log"], to]} for to in range(1, version + 1)}
+        return chain(ask=asks("ok")).compile(saver, version=version, migrations=migrations)
+
+    build(2).invoke({}, THREAD)
+    assert build(3).get_state(THREAD).values == {"log": [3]}
+
+
+def test_an_input_that_was_not_applied_yet_is_migrated_too(saver):
+    def build(state, route, **options):
+        builder = StateGraph(state).add_node("work", logs("work"))
+        return builder.set_conditional_entry_point(route).compile(saver, **options)
+
+    with pytest.raises(ConnectionError):
+        build(State, fails(ConnectionError())).invoke({"value": 5}, THREAD)
+    graph = build(Cents, lambda _: "work", version=1, migrations={1: to_cents})
+    assert graph.invoke(None, THREAD) == {"cents": 500, "log": ["work"]}
+
+
+def on_its_way_to(name, how, saver, **options):
+    """A graph that pauses while node `name` is due, though not yet next."""
+    builder = side_by_side(ask=asks("ok"), lead=lambda _: Command(goto=name if how == "goto" else ()))
+    builder.add_node(name, logs("arrived"), defer=how == "defer")
+    return (builder.add_edge(START, name) if how == "defer" else builder).compile(saver, **options)
+
+
+@pytest.mark.parametrize("how", ["goto", "defer"])
+def test_a_node_that_is_due_later_is_missed_when_removed_and_found_when_renamed(saver, how):
+    on_its_way_to("old", how, saver).invoke({}, THREAD)
+    with pytest.raises(UnknownNodeError, match="'old'"):
+        on_its_way_to("new", how, saver).invoke(Command(resume="y"), THREAD)
+    graph = on_its_way_to("new", how, saver, version=1, migrations={1: Migration(nodes={"old": "new"})})
+    assert graph.invoke(Command(resume="y"), THREAD) == {"log": ["ok=y", "arrived"]}
+
+
+def test_a_renamed_node_keeps_its_count_of_visits(saver):
+    def build(name, **options):
+        builder = StateGraph(State).add_node(name, asks("ok"), max_visits=2, on_max_visits=END)
+        return builder.add_edge(START, name).add_edge(name, name).compile(saver, **options)
+
+    for given in ({}, Command(resume=1)):
+        build("old").invoke(given, THREAD)
+    graph = build("new", version=1, migrations={1: Migration(nodes={"old": "new"})})
+    assert graph.invoke(Command(resume=2), THREAD) == {"log": ["ok=1", "ok=2"]}

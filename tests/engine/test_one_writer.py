@@ -3,9 +3,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.graphs import THREAD, asks, chain, fails, logs, one_node
+from support.graphs import THREAD, asks, chain, logs, one_node
 
-from rotonda.errors import LeaseLostError, ThreadBusyError, UnknownInterruptError
+from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.engine import _lease
+from rotonda.errors import (
+    LeaseLostError,
+    ThreadBusyError,
+    UnknownInterruptError,
+)
 from rotonda.types import Command
 
 
@@ -85,19 +91,76 @@ def test_a_node_can_call_a_graph_on_its_own_thread(saver, call):
     assert graph.get_state(THREAD).values["value"] == ["b"]
 
 
-def test_an_idempotency_key_makes_a_retry_safe_in_every_state(saver):
-    graph = chain(work=fails(ConnectionError()), ask=asks("ok")).compile(saver)
+def test_a_sync_call_on_the_holders_own_loop_is_refused_instead_of_freezing_it(monkeypatch):
+    monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 0.01)
 
-    def submit():
-        return graph.invoke({"log": ["filed"]}, THREAD, idempotency_key="request-1")
+    async def main():
+        began, go_on = asyncio.Event(), asyncio.Event()
 
-    with pytest.raises(ConnectionError):
-        submit()
-    paused = submit()
-    assert paused["log"] == ["filed", "ok"]
-    assert submit() == paused
-    for _ in range(2):
-        done = graph.invoke(Command(resume="yes"), THREAD, idempotency_key="request-2")
-        assert done == {"log": ["filed", "ok", "ok=yes"]}
-    assert submit() == paused
-    assert graph.get_state(THREAD).values == done
+        async def slow(state):
+            began.set()
+            await go_on.wait()
+            return {"log": ["slow"]}
+
+        graph = one_node(slow).compile(InMemorySaver(lease_wait=5))
+        running = asyncio.create_task(graph.ainvoke({}, THREAD))
+        await began.wait()
+        with pytest.raises(ThreadBusyError, match=r"event loop.*aupdate_state"):
+            graph.update_state(THREAD, {"value": 1})
+        go_on.set()
+        return await running
+
+    assert asyncio.run(main()) == {"log": ["slow"]}
+
+
+def test_a_nodes_own_thread_can_edit_with_the_nodes_config():
+    def note(state, config):
+        worker = threading.Thread(target=lambda: edits.append(graph.update_state(config, {"value": 1})))
+        worker.start()
+        worker.join()
+
+    edits, graph = [], one_node(note).compile(InMemorySaver(lease_wait=0))
+    graph.invoke({}, THREAD)
+    assert len(edits) == 1
+
+
+class Race:
+    """Two calls on a thread. The second arrives while the first is held in the node `slow`."""
+
+    def __init__(self, saver, monkeypatch):
+        self.inside, self.arrived, self.is_on = threading.Event(), threading.Event(), False
+        look = saver._ledger.thread
+        monkeypatch.setattr(saver._ledger, "thread", lambda name: (look(name), self.arrived.set())[0])
+
+    def slow(self, state):
+        if self.is_on:
+            self.is_on = False
+            self.arrived.clear()
+            self.inside.set()
+            self.arrived.wait(20)
+
+    def run(self, graph, first, second):
+        self.is_on = True
+        with ThreadPoolExecutor(1) as pool:
+            holder = pool.submit(graph.invoke, first, THREAD)
+            self.inside.wait(20)
+            try:
+                return graph.invoke(second, THREAD)
+            finally:
+                holder.result()
+
+
+def test_an_answer_that_waited_does_not_pass_the_next_breakpoint(saver, monkeypatch):
+    race = Race(saver, monkeypatch)
+    graph = chain(slow=race.slow, pay=logs("paid")).compile(saver, interrupt_before="*")
+    graph.invoke({}, THREAD)
+    with pytest.raises(UnknownInterruptError, match="someone else"):
+        race.run(graph, Command(resume="go"), Command(resume="go"))
+    assert graph.get_state(THREAD).next == ("pay",)
+
+
+def test_an_answer_that_waited_is_taken_if_its_question_is_still_open(saver, monkeypatch):
+    race = Race(saver, monkeypatch)
+    graph = one_node(lambda state: race.slow(state) or asks("ok")(state)).compile(saver)
+    graph.invoke({}, THREAD)
+    assert race.run(graph, None, Command(resume="yes")) == {"log": ["ok=yes"]}

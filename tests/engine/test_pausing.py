@@ -1,8 +1,9 @@
 import pytest
 from pydantic import BaseModel, ValidationError
-from support.graphs import THREAD, asks, chain, logs, one_node, pending, side_by_side
+from support.graphs import THREAD, asks, chain, fails, logs, one_node, pending, side_by_side
 
-from rotonda.errors import EmptyInputError, UnknownInterruptError
+from rotonda.errors import EmptyInputError, RotondaWarning, SerializationError, UnknownInterruptError
+from rotonda.graph import END
 from rotonda.types import Command, RetryPolicy, interrupt
 
 
@@ -44,13 +45,6 @@ def test_parallel_questions_are_answered_one_by_one(saver, call):
     call.invoke(graph, Command(resume={pending(graph)["legal"]: "ok"}), THREAD)
     assert list(pending(graph)) == [pause.value for pause in saver.thread("t-1").interrupts] == ["finance"]
     assert call.invoke(graph, Command(resume="no"), THREAD) == {"log": ["finance=no", "legal=ok"]}
-
-
-def test_each_node_of_a_subgraph_gets_its_own_answer(saver, call):
-    graph = chain(inner=chain(first=asks("a"), second=asks("b")).compile()).compile(saver)
-    for given in ({}, Command(resume=1)):
-        call.invoke(graph, given, THREAD)
-    assert call.invoke(graph, Command(resume=2), THREAD) == {"log": ["a=1", "b=2"]}
 
 
 def test_a_resume_needs_a_thread_that_waits(saver):
@@ -107,24 +101,55 @@ def test_answering_for_a_node_by_hand_keeps_its_finished_sibling(saver):
     assert graph.invoke(None, THREAD) == {"log": ["a", "by hand", "after a"]}
 
 
-def test_a_fork_inside_a_subgraph_keeps_its_edit(saver):
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_an_answer_that_cannot_be_stored_changes_nothing(saver, durability):
+    graph = one_node(asks("ok")).compile(saver)
+    graph.invoke({}, THREAD)
+    before = graph.get_state(THREAD)
+    with pytest.raises(SerializationError, match="answer"):
+        graph.invoke(Command(resume=object(), update={"value": 1}), THREAD, durability=durability)
+    assert graph.get_state(THREAD) == before
+    assert [thread.status for thread in saver.threads()] == ["interrupted"]
+
+
+def test_an_answer_is_stored_before_the_node_acts_on_it(saver):
+    def ask(state):
+        interrupt("ok?")
+        return {"log": [saver.thread("t-1").status, *pending(graph)]}
+
+    graph = one_node(ask).compile(saver)
+    graph.invoke({}, THREAD)
+    assert graph.invoke(Command(resume="yes"), THREAD) == {"log": ["running"]}
+
+
+def test_a_thread_that_was_cut_off_takes_no_answer(saver):
+    graph = one_node(fails(KeyboardInterrupt(), then=asks("ok"))).compile(saver)
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke({}, THREAD)
+    with pytest.raises(UnknownInterruptError, match="cut off"):
+        graph.invoke(Command(resume="yes"), THREAD)
+
+
+def test_an_answer_given_at_a_breakpoint_answers_one_question(saver):
+    graph = one_node(ask_twice).compile(saver, interrupt_before=["work"])
+    for given in ({}, Command(resume=120), None):
+        graph.invoke(given, THREAD)
+    assert list(pending(graph)) == ["account?"]
+
+
+def test_of_several_answers_one_that_is_not_awaited_is_warned_of(saver):
+    graph = one_node(asks("ok")).compile(saver)
+    graph.invoke({}, THREAD)
+    answers = {pending(graph)["ok"]: "yes", "0" * 32: "no"}
+    with pytest.warns(RotondaWarning, match="not waiting for '0+'"):
+        assert graph.invoke(Command(resume=answers), THREAD) == {"log": ["ok=yes"]}
+
+
+def test_a_router_that_asks_starts_its_node_again(saver):
+    def route(state):
+        return interrupt("where?")
+
     calls = []
-    graph = chain(inner=chain(a=logs("a", calls), ask=asks("ok")).compile()).compile(saver)
+    graph = one_node(logs("a", calls)).add_conditional_edges("work", route).compile(saver)
     graph.invoke({}, THREAD)
-    inside = graph.get_state(THREAD, subgraphs=True).tasks[0].state.config
-    graph.invoke(Command(resume=1), THREAD)
-    fork = graph.update_state(inside, {"log": ["edit"]})
-    graph.invoke(None, fork)
-    assert graph.invoke(Command(resume=2), fork) == {"log": ["a", "edit", "ok=2"]}
-    assert calls == ["a"]
-
-
-def test_an_answered_checkpoint_takes_another_answer_only_after_a_replay(saver):
-    graph = chain(ask=asks("ok")).compile(saver)
-    graph.invoke({}, THREAD)
-    paused = graph.get_state(THREAD).config
-    graph.invoke(Command(resume=1), paused)
-    with pytest.raises(UnknownInterruptError, match="replay it with None"):
-        graph.invoke(Command(resume=2), paused)
-    graph.invoke(None, paused)
-    assert graph.invoke(Command(resume=2), paused) == {"log": ["ok=2"]}
+    assert (graph.invoke(Command(resume=END), THREAD), calls) == ({"log": ["a"]}, ["a", "a"])

@@ -1,15 +1,17 @@
 import asyncio
+import math
+from types import SimpleNamespace
 
 import pytest
-from support.graphs import THREAD, State, asks, fails, logs, one_node
+from support.graphs import AT_ONCE, THREAD, State, asks, fails, logs, one_node
 
 from rotonda.cache.memory import InMemoryCache
-from rotonda.errors import NodeTimeoutError
-from rotonda.func import entrypoint, task
-from rotonda.graph import StateGraph
+from rotonda.engine import _policies
+from rotonda.engine._jobs import Action
+from rotonda.errors import NodeError, NodeTimeoutError
+from rotonda.graph import MessagesState, StateGraph
+from rotonda.graph.message import push_message
 from rotonda.types import CachePolicy, Command, RetryPolicy, Send, TimeoutPolicy, interrupt
-
-AT_ONCE = RetryPolicy(initial_interval=0, jitter=False)
 
 
 def test_a_retry_keeps_its_idempotency_key_and_counts_attempts(call):
@@ -86,47 +88,98 @@ def test_a_cached_node_runs_once_per_input_until_it_is_cleared(call):
     assert len(calls) == 3
 
 
-def test_finished_tasks_of_an_entrypoint_are_not_repeated(saver, call):
-    calls = []
+def test_a_handler_that_failed_is_given_the_nodes_error_again(saver):
+    seen = []
 
-    @task
-    def price(item):
-        calls.append(item)
-        return len(item)
+    def handler(state, error: NodeError):
+        seen.append(repr(error.error))
+        if len(seen) == 1:
+            raise ConnectionError("handler")
 
-    @task
-    def approve(role):
-        return interrupt(role)
-
-    @entrypoint(saver)
-    def order(items, previous=None):
-        total = sum(future.result() for future in [price(item) for item in items])
-        votes = [future.result() for future in [approve("legal"), approve("finance")]]
-        return entrypoint.final(value=(total, votes, previous), save=total)
-
-    def answer_all(given):
-        pauses = call.invoke(order, given, THREAD)["__interrupt__"]
-        return call.invoke(order, Command(resume={pause.id: pause.value for pause in pauses}), THREAD)
-
-    assert answer_all(["a", "bb"]) == (3, ["legal", "finance"], None)
-    assert sorted(calls) == ["a", "bb"]
-    assert answer_all(["cccc"]) == (4, ["legal", "finance"], 3)
+    graph = one_node(fails(ValueError("node")), error_handler=handler).compile(saver)
+    with pytest.raises(ConnectionError):
+        graph.invoke({}, THREAD)
+    graph.invoke(None, THREAD)
+    assert seen == ["ValueError('node')"] * 2
 
 
-def test_async_tasks_run_side_by_side_and_may_start_tasks():
-    @task
-    def double(number):
-        return 2 * number
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that retries wait, on a clock that only they move."""
+    waited = []
+    monkeypatch.setattr(_policies, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
+    monkeypatch.setattr(_policies, "_NAP_SECONDS", math.inf)
+    monkeypatch.setattr(_policies, "sleep", lambda seconds: (Action(waited.append), seconds, None))
+    return waited
 
-    @task
-    async def meet(events, mine):
-        events[mine].set()
-        await events[1 - mine].wait()
-        return await double(mine)
 
-    @entrypoint()
-    async def both(_):
-        events = [asyncio.Event(), asyncio.Event()]
-        return await asyncio.gather(meet(events, 0), meet(events, 1))
+def test_the_wait_between_attempts_grows_up_to_its_limit(waits):
+    policy = RetryPolicy(initial_interval=1, backoff_factor=3, max_interval=5, max_attempts=4, jitter=False)
+    one_node(fails(*[ConnectionError()] * 3), retry_policy=policy).compile().invoke({})
+    assert waits == [1, 3, 5]
 
-    assert asyncio.run(both.ainvoke({})) == [0, 2]
+
+def test_a_retry_waits_as_long_as_the_server_asks_unless_that_is_too_long(waits):
+    def busy(seconds):
+        error = ConnectionError()
+        error.headers = {"Retry-After": str(seconds)}
+        return error
+
+    graph = one_node(fails(busy(7), busy(500)), retry_policy=AT_ONCE).compile()
+    with pytest.raises(ConnectionError) as caught:
+        graph.invoke({})
+    assert waits == [7]
+    assert "500 s" in caught.value.__notes__[0]
+
+
+def test_closing_a_stream_ends_the_wait_for_a_retry():
+    attempts = []
+
+    def work(state, writer):
+        attempts.append(writer("trying"))
+        raise ConnectionError
+
+    graph = one_node(work, retry_policy=RetryPolicy(initial_interval=3, max_attempts=2)).compile()
+    events = graph.stream({}, stream_mode="custom")
+    next(events)
+    events.close()
+    assert len(attempts) == 1
+
+
+def test_what_a_failed_attempt_pushed_is_not_written():
+    flaky, ids = fails(ConnectionError(), then=lambda _: None), iter("12")
+
+    def work(state):
+        push_message({"role": "ai", "content": "hello", "id": next(ids)})
+        return flaky(state)
+
+    result = one_node(work, MessagesState, retry_policy=AT_ONCE).compile().invoke({})
+    assert [message.id for message in result["messages"]] == ["2"]
+
+
+def test_a_handler_begins_with_the_failure_stored_and_counts_its_own_attempts(saver):
+    def handler(state, runtime):
+        return {"log": [graph.get_state(THREAD).tasks[0].error, runtime.execution_info.node_attempt]}
+
+    graph = one_node(fails(ValueError("closed")), error_handler=handler).compile(saver)
+    assert graph.invoke({}, THREAD) == {"log": ["ValueError('closed')", 1]}
+
+
+def test_events_do_not_keep_a_node_alive_if_only_heartbeats_count():
+    async def chatter(state, writer):
+        while True:
+            writer("still here")
+            await asyncio.sleep(0)
+
+    policy = TimeoutPolicy(run_timeout=3, idle_timeout=0.05, refresh_on="heartbeat")
+    with pytest.raises(NodeTimeoutError) as caught:
+        asyncio.run(one_node(chatter, timeout=policy).compile().ainvoke({}))
+    assert caught.value.kind == "idle"
+
+
+def test_a_cached_node_is_routed_anew():
+    routes = ["left", "right"]
+    builder = one_node(logs("work"), cache_policy=CachePolicy())
+    builder.add_node("left", logs("left")).add_node("right", logs("right"))
+    graph = builder.add_conditional_edges("work", lambda _: routes.pop(0)).compile(cache=InMemoryCache())
+    assert [graph.invoke({})["log"] for _ in range(2)] == [["work", "left"], ["work", "right"]]

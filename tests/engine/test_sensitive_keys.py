@@ -3,15 +3,21 @@ from collections import namedtuple
 from dataclasses import dataclass
 from typing import Annotated
 
+import pytest
 from langchain_core.tracers.context import collect_runs
-from support.graphs import THREAD, chain
+from support.graphs import THREAD, chain, logs, one_node
 from typing_extensions import TypedDict
 
 from rotonda._masking import MASK, mask
 from rotonda.channels import UntrackedValue
 from rotonda.checkpoint._codec import Unloaded
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.types import Command, Secret, Send, interrupt
+from rotonda.types import (
+    Command,
+    Secret,
+    Send,
+    interrupt,
+)
 
 
 class Payment(TypedDict, total=False):
@@ -68,3 +74,33 @@ def test_untracked_keys_and_credentials_never_reach_the_file(tmp_path):
         )
         assert graph.get_state(THREAD).metadata["max_tokens"] == 5
         assert not any(b"hidden" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "host=db user=app password=hunter2",
+        "https://api.example.com/v1?api_key=abc123",
+        "Server=db;Pwd=hunter2;",
+        "Basic YXBwOmh1bnRlcjI=",
+        "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln",
+    ],
+)
+def test_a_credential_under_an_innocent_name_is_not_stored(saver, value):
+    graph = one_node(logs("a")).compile(saver)
+    graph.invoke({}, {"configurable": {"thread_id": "t-1", "backend": value, "plan": "Basic subscription"}})
+    assert graph.get_state(THREAD).metadata.keys() - {"source", "step", "parents"} == {"plan"}
+
+
+def test_a_subgraph_hides_the_secrets_of_the_graph_around_it():
+    class Inner(TypedDict):
+        iban: str
+
+    def everything(run):
+        return [run.inputs, run.outputs, *map(everything, run.child_runs)]
+
+    graph = chain(Payment, pay=chain(Inner, check=lambda _: None).compile()).compile()
+    with collect_runs() as traces:
+        graph.invoke({"iban": "ES-7777"})
+    shown = repr([*map(everything, traces.traced_runs)])
+    assert (MASK in shown, "ES-7777" in shown) == (True, False)

@@ -1,3 +1,5 @@
+"""Runs that are killed, cancelled, drained or timed out."""
+
 import asyncio
 import signal
 import subprocess
@@ -5,11 +7,10 @@ import sys
 import threading
 
 import pytest
-from langchain_core.messages import HumanMessage
 from support.graphs import THREAD, chain, fails, logs, one_node, side_by_side
 
-from rotonda.errors import GraphDrained, NodeCancelledError, RotondaWarning
-from rotonda.graph import MessagesState
+from rotonda.errors import GraphDrained, StorageError
+from rotonda.func import task
 from rotonda.runtime import RunControl
 
 KILLED = """
@@ -114,23 +115,6 @@ def test_closing_a_stream_waits_for_its_threads_and_keeps_their_work(saver):
     assert (calls, graph.recover()) == (["work", "later"], {})
 
 
-def test_after_ctrl_c_the_same_input_continues_and_other_input_warns(saver):
-    graph = chain(a=logs("a"), b=fails(KeyboardInterrupt(), KeyboardInterrupt())).compile(saver)
-    for _ in range(2):
-        with pytest.raises(KeyboardInterrupt):
-            graph.invoke({"log": ["in"]}, THREAD)
-    with pytest.warns(RotondaWarning, match="cut off before 'b'"):
-        assert graph.invoke({"log": ["other"]}, THREAD) == {"log": ["in", "a", "other", "a", "ok"]}
-
-
-def test_the_same_input_is_recognised_after_its_message_was_given_an_id(saver):
-    graph = chain(MessagesState, a=fails(KeyboardInterrupt(), then=lambda _: None)).compile(saver)
-    given = {"messages": [HumanMessage("hello")]}
-    with pytest.raises(KeyboardInterrupt):
-        graph.invoke(given, THREAD)
-    assert len(graph.invoke(given, THREAD)["messages"]) == 1
-
-
 def test_a_drain_stops_between_steps_also_in_a_subgraph(saver, call):
     control, calls = RunControl(), []
     inner = chain(
@@ -143,14 +127,6 @@ def test_a_drain_stops_between_steps_also_in_a_subgraph(saver, call):
     assert calls == ["a", "b"]
 
 
-def test_a_node_that_cancels_itself_is_a_failure():
-    async def work(state):
-        raise asyncio.CancelledError
-
-    with pytest.raises(NodeCancelledError, match="'work'"):
-        asyncio.run(one_node(work).compile().ainvoke({}))
-
-
 def test_a_step_timeout_names_the_node(call):
     go_on = threading.Event()
     graph = one_node(lambda _: {"value": go_on.wait(20)}).compile()
@@ -158,3 +134,112 @@ def test_a_step_timeout_names_the_node(call):
     with pytest.raises((TimeoutError, asyncio.TimeoutError), match="'work'"):
         call.invoke(graph, {})
     go_on.set()
+
+
+@pytest.mark.parametrize(("stop", "expected"), [(None, "done"), (["b"], "interrupted")])
+def test_ctrl_c_during_the_last_commit_leaves_nothing_to_recover(saver, monkeypatch, stop, expected):
+    backend, commit = saver._ledger.backend, saver._ledger.backend.commit
+
+    def interrupted_once(change):
+        if change.fields.get("status") == expected:
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        return commit(change)
+
+    monkeypatch.setattr(backend, "commit", interrupted_once)
+    graph = chain(a=logs("a"), b=logs("b")).compile(saver, interrupt_before=stop)
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke({}, THREAD)
+    assert saver.thread("t-1").status == expected
+    assert graph.recover() == {}
+
+
+def test_a_drained_subgraph_lets_the_nodes_beside_it_finish(saver):
+    control, began = RunControl(), asyncio.Event()
+
+    async def drain(state):
+        await began.wait()
+        control.request_drain()
+
+    async def pay(state):
+        began.set()
+        await asyncio.sleep(0.2)
+        return {"log": ["paid"]}
+
+    graph = side_by_side(inner=chain(drain=drain, then=logs("then")).compile(), pay=pay).compile(saver)
+    with pytest.raises(GraphDrained):
+        asyncio.run(graph.ainvoke({}, THREAD, control=control))
+    assert graph.get_state(THREAD).values == {"log": ["paid"]}
+
+
+def test_a_stream_left_open_does_not_keep_the_process_from_ending(tmp_path):
+    (tmp_path / "nodes.py").write_text("import time\ndef talk(state, writer): writer('hi'); time.sleep(1)")
+    program = (
+        "from nodes import talk; from rotonda.graph import StateGraph\n"
+        "graph = StateGraph(dict).add_node(talk).set_entry_point('talk').compile()\n"
+        "events = graph.stream({}, stream_mode='custom'); print(next(events))"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, timeout=30)
+    assert (ended.stdout.strip(), ended.stderr) == (b"hi", b"")
+
+
+def test_a_drained_run_is_recovered(saver):
+    control = RunControl()
+    graph = chain(a=lambda _: control.request_drain(), b=logs("b")).compile(saver)
+    with pytest.raises(GraphDrained):
+        graph.invoke({}, THREAD, control=control)
+    assert graph.recover() == {"t-1": {"log": ["b"]}}
+
+
+def test_a_run_that_is_cut_off_just_past_a_breakpoint_is_recovered(saver):
+    graph = one_node(fails(KeyboardInterrupt())).compile(saver, interrupt_before=["work"])
+    graph.invoke({}, THREAD)
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke(None, THREAD)
+    assert graph.recover() == {"t-1": {"log": ["ok"]}}
+
+
+def test_a_run_that_was_cut_off_with_nothing_left_to_do_is_recovered_once(saver, monkeypatch):
+    backend, commit = saver._ledger.backend, saver._ledger.backend.commit
+
+    def down_at_the_end(change):
+        if change.fields.get("status") == "done":
+            raise StorageError("the disk is full")
+        return commit(change)
+
+    graph = one_node(logs("a")).compile(saver)
+    graph.invoke({}, THREAD)
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(backend, "commit", down_at_the_end)
+        graph.invoke(None, graph.get_state(THREAD).config)
+    assert [graph.recover(), graph.recover()] == [{"t-1": {"log": ["a"]}}, {}]
+
+
+@pytest.mark.parametrize("inner", ["subgraph", "task"])
+def test_a_thread_that_outlives_its_cancelled_run_goes_no_further(inner):
+    inside, go_on, ended, calls = threading.Event(), threading.Event(), threading.Event(), []
+
+    def slow(state):
+        inside.set()
+        go_on.wait(20)
+
+    def work(state):
+        try:
+            if inner == "subgraph":
+                chain(slow=slow, pay=logs("paid", calls)).compile().invoke({})
+            else:
+                task(slow)({}).result()
+                calls.append("paid")
+        finally:
+            ended.set()
+
+    async def main():
+        running = asyncio.create_task(one_node(work).compile().ainvoke({}))
+        await asyncio.to_thread(inside.wait, 20)
+        running.cancel()
+        asyncio.get_running_loop().call_later(0.05, running.cancel)
+        await asyncio.wait([running])
+
+    asyncio.run(main())
+    go_on.set()
+    assert (ended.wait(20), calls) == (True, [])

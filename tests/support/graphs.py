@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typing_extensions import TypedDict
 
 from rotonda.graph import START, StateGraph
-from rotonda.types import interrupt
+from rotonda.types import RetryPolicy, interrupt
 
 THREAD = {"configurable": {"thread_id": "t-1"}}
+AT_ONCE = RetryPolicy(initial_interval=0, jitter=False)
 
 
 class State(TypedDict, total=False):
