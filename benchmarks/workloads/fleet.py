@@ -10,18 +10,20 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any
 from uuid import uuid4
 
 from harness import Library, Row, expect, workload
 
-SLOTS, WAIT_SECONDS, STEPS = 4, 2, 50
+SLOTS, WAIT_SECONDS, STEPS, SENDS = 4, 4, 50, 500
 GRAPHS = f"""
-import asyncio, os, pathlib
+import asyncio, operator, os, pathlib
+from typing import Annotated
 from typing_extensions import TypedDict
 from rotonda.checkpoint import _ledger
 from rotonda.graph import END, StateGraph
+from rotonda.types import Send
 
 _ledger.is_dead = lambda holder: False  # as if every worker had a host of its own
 
@@ -29,6 +31,10 @@ class State(TypedDict, total=False):
     count: int
     steps: int
     text: str
+
+class Sum(TypedDict):
+    count: Annotated[int, operator.add]
+    steps: int
 
 async def add(state):
     return {{"count": state["count"] + 1, "text": os.urandom(500).hex()}}
@@ -48,6 +54,8 @@ def single(node):
 
 waiting, hanging = single(wait), single(hang_once)
 counting = single(add).add_conditional_edges("a", lambda state: END if state["count"] == state["steps"] else "a")
+scattering = StateGraph(Sum).add_node("a", lambda part: {{"count": 1}}, queue="gpu")
+scattering.set_conditional_entry_point(lambda state: [Send("a", part) for part in range(state["steps"])])
 """
 
 
@@ -58,7 +66,7 @@ def on_a_fleet(lib: Library, rows: int, measure: Callable[[Any, Any], Awaitable[
     from support.fleets import cluster
 
     (lib.folder / "graphs.py").write_text(GRAPHS)
-    graphs = {name: f"./graphs.py:{name}" for name in ("waiting", "hanging", "counting")}
+    graphs = {name: f"./graphs.py:{name}" for name in ("waiting", "hanging", "counting", "scattering")}
     (config := lib.folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
 
     async def main(made: Any) -> list[float]:
@@ -80,6 +88,20 @@ async def seconds(job: Awaitable[object]) -> float:
     return time.perf_counter() - began
 
 
+async def seconds_between_runs(client: Any, slots: int, rounds: int) -> float:
+    """With a run always waiting for each slot, from the end of a first round that warms the workers up."""
+    ends: list[float] = []
+    submitted = asyncio.Semaphore(2 * slots)
+
+    async def one() -> None:
+        async with submitted:
+            await run(client, "waiting")
+            ends.append(time.perf_counter())
+
+    await asyncio.gather(*(one() for _ in range(slots * (rounds + 1))))
+    return (mean(ends[-slots:]) - mean(ends[:slots])) / (slots * rounds)
+
+
 @workload(
     Row(f"fleet: time per run that waits {WAIT_SECONDS} s, on 1 worker of {SLOTS} slots", "ms"),
     Row("fleet: the same on 4 workers", "ms"),
@@ -91,10 +113,7 @@ def fleet_workers(lib: Library) -> list[float]:
         for workers in (1, 4):
             for worker in [made.worker("--slots", str(SLOTS)) for _ in range(workers - len(made.workers))]:
                 worker.ready()
-            for rounds in (1, 5 * lib.scale):  # the first warms up
-                count = workers * SLOTS * rounds
-                took = await seconds(asyncio.gather(*(run(client, "waiting") for _ in range(count))))
-            figures.append(took / count)
+            figures.append(await seconds_between_runs(client, workers * SLOTS, 3 * lib.scale))
         hanging, first = asyncio.create_task(run(client, "hanging")), lib.folder / "first.pid"
         while not (first.exists() and first.read_text()):
             await asyncio.sleep(0.01)
@@ -125,6 +144,20 @@ def fleet_runs(lib: Library) -> list[float]:
         return [median(long[1:]), plain, median(short), *costs]
 
     return on_a_fleet(lib, 6, measure)
+
+
+@workload(
+    Row(f"fleet: time per Send to a queue, in a fan-out of {SENDS:,}", "ms"),
+    Row(f"fleet: the same in a fan-out of {SENDS * 10:,}", "ms"),
+)
+def fleet_fan_out(lib: Library) -> list[float]:
+    async def measure(made: Any, client: Any) -> list[float]:
+        for worker in (made.worker(), made.worker("--queue", "gpu", "--slots", str(SLOTS))):
+            worker.ready()
+        widths = 10, SENDS * lib.scale, SENDS * 10 * lib.scale  # the first warms up
+        return [await seconds(run(client, "scattering", width)) / width for width in widths][1:]
+
+    return on_a_fleet(lib, 2, measure)
 
 
 def database_counters(url: str) -> list[float]:

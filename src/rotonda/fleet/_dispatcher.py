@@ -50,6 +50,8 @@ class TemporalDispatcher:
         if run.status == "pending":  # and no worker begins it now
             await _execute.settle(self._services, run, None, lambda name, data: None)
             await _execute.tidy(self._services, run)
+            if run.cancel == "rollback":  # its row is gone, so its workflow cannot make way for the next
+                await self.thread_changed(run.thread_id)
         await self._tell(self.temporal.nudge, RUN, run.run_id)
 
     async def wait(self, run: Run) -> bytes | None:

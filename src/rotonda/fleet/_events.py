@@ -60,6 +60,7 @@ class Relay:
         await self._task
 
     async def _carry(self) -> None:
+        await self._gather()  # so that a quick run's events take one commit
         async for batch in self._log.read(FROM_THE_START, 3600):
             # Readers find a gap by the numbers.
             if events := [event for event in batch if event.id]:
@@ -68,7 +69,10 @@ class Relay:
                 except StorageError as error:
                     log.warning("Events of %s were dropped: %s", self._source, error)
             if sum(len(event.data) for event in batch) < 2**15:
-                await asyncio.wait([self._closing], timeout=_GATHER_SECONDS)
+                await self._gather()
+
+    async def _gather(self) -> None:
+        await asyncio.wait([self._closing], timeout=_GATHER_SECONDS)
 
     def _store(self, events: list[Event]) -> None:
         services, source, last = self._services, self._source, _position(events[-1].id or "") or 0
