@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -142,6 +143,24 @@ def test_read_only_creates_neither_a_file_nor_tables(path):
     before = path.read_bytes()
     assert list(SqliteSaver(path, read_only=True).list(None)) == []
     assert path.read_bytes() == before
+
+
+def test_a_column_that_a_later_release_adds_does_not_stop_this_one(path):
+    with SqliteSaver(path) as saver:
+        saver.setup()
+        for table in ("threads", "checkpoints", "values", "tasks", "runs", "shapes"):
+            saver.conn.execute(f"ALTER TABLE rotonda_{table} ADD COLUMN later TEXT")
+        run = Run(saver)
+        run.journal.note(run.add({"text": "x" * 500}).id, [task("a")])
+        run.end("interrupted", idempotency_key="k")
+        ledger_of(saver).remember_shape("digest", b"{}")
+        assert states(saver) == [{"text": "x" * 500}]
+
+
+def test_a_blob_of_an_unknown_kind_is_refused_as_newer():
+    frames, body = ledger_of(SqliteSaver(":memory:")).frames("t"), b"payload\x02"
+    with pytest.raises(StorageError, match=r"'t'.*newer format"):
+        frames.open(body + zlib.crc32(body).to_bytes(4, "little"), b"")
 
 
 def test_a_newer_format_is_refused(path):

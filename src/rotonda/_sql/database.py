@@ -114,7 +114,7 @@ class Database(ABC):
             return version  # another process was quicker
         for sql in tables.definitions:
             run(self._definition(sql), ())
-        run("INSERT INTO @formats VALUES (?, ?)", (tables.part, tables.version))
+        run("INSERT INTO @formats (part, version) VALUES (?, ?)", (tables.part, tables.version))
         return tables.version
 
     @staticmethod

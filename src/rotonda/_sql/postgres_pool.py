@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, TypeAlias
 
 import psycopg
@@ -62,20 +62,22 @@ class Pool:
         self._conninfo = conninfo
         self._size = size
         self._idle: list[Connection] = []
-        self._free = threading.Semaphore(size)
+        self._free = _tickets(size)
         self._pid = os.getpid()
         weakref.finalize(self, _close_all, self._idle, self._pid).atexit = False
 
     def take(self) -> Connection:
         if self._pid != os.getpid():  # the parent's sockets are not ours to use or to close
-            self._idle, self._free, self._pid = [], threading.Semaphore(self._size), os.getpid()
-        self._free.acquire()
+            self._idle, self._free, self._pid = [], _tickets(self._size), os.getpid()
+        self._free.get()
         try:
-            with suppress(IndexError):
+            try:
                 return self._idle.pop()
+            except IndexError:
+                pass
             return self._connect()
         except BaseException:
-            self._free.release()
+            self._free.put(None)
             raise
 
     def give_back(self, connection: Connection) -> None:
@@ -85,7 +87,7 @@ class Pool:
             else:
                 self.close()  # what ended this connection has probably ended the others
         finally:
-            self._free.release()
+            self._free.put(None)
 
     def close(self) -> None:
         _close_all(self._idle, self._pid)
@@ -130,6 +132,14 @@ class BorrowedPool(Pool):
         self._theirs.putconn(connection)
         if not alive:
             self._theirs.check()
+
+
+def _tickets(count: int) -> SimpleQueue[None]:
+    """A semaphore that costs less than the standard one, and that a finalizer may use at any point."""
+    tickets: SimpleQueue[None] = SimpleQueue()
+    for _ in range(count):
+        tickets.put(None)
+    return tickets
 
 
 def _made_idle(connection: Connection) -> bool:

@@ -17,6 +17,7 @@ from rotonda._sql.sqlite_files import connect, explain, file_of, is_busy, works_
 from rotonda.errors import StorageError
 
 BUSY_SECONDS = 60.0
+_WAL_BYTES = 32 << 20  # what the WAL shrinks to, after one large write or a long read has made it grow
 
 _files: weakref.WeakSet[SqliteDatabase] = weakref.WeakSet()
 _in_memory: weakref.WeakValueDictionary[int, SqliteDatabase] = weakref.WeakValueDictionary()
@@ -207,6 +208,7 @@ class SqliteDatabase(Database):
         if self.path and not self.read_only:
             self._may_skip_sync = self._enter_wal(cursor)
             self._patiently(cursor, "PRAGMA synchronous = FULL")
+            self._patiently(cursor, f"PRAGMA journal_size_limit = {_WAL_BYTES}")
             self._synced = True
         self._cursor = cursor
         return cursor

@@ -48,7 +48,7 @@ class SqliteCache(Cache[ValueT]):
         now = time.time()
         rows = [(namespace_text(e.namespace), to_text(e.key), now + e.seconds, e.blob) for e in entries]
         statements: list[Statement] = [
-            ("INSERT OR REPLACE INTO @cache VALUES (?, ?, ?, ?)", rows),
+            ("INSERT OR REPLACE INTO @cache (namespace, key, expires_at, value) VALUES (?, ?, ?, ?)", rows),
             ("DELETE FROM @cache WHERE expires_at <= ?", [(now,)]),
         ]
         self._ready().write(statements, synced=False)  # what a power cut loses is computed again

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 _COLUMNS = "namespace, key, created_at, updated_at, value, lifetime"
 _ONE = "namespace = ? AND key = ?"
 _NEWEST_FIRST = "ORDER BY updated_at DESC, namespace, key"
-_PUT = """INSERT INTO @store AS item VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+_PUT = """INSERT INTO @store AS item (namespace, key, created_at, updated_at, lifetime, expires_at, marks, value)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (namespace, key) DO UPDATE SET
     created_at = CASE WHEN item.expires_at <= ? THEN excluded.created_at ELSE item.created_at END,
     updated_at = excluded.updated_at, lifetime = excluded.lifetime, expires_at = excluded.expires_at,
@@ -210,7 +211,10 @@ class SqlStore(Store):
                 (_PUT, puts),
                 (f"DELETE FROM @store WHERE {_ONE}", deletes),
                 (_DROP_VECTORS, names),
-                ("INSERT INTO @store_vectors VALUES (?, ?, ?, ?)", vectors),
+                (
+                    "INSERT INTO @store_vectors (namespace, key, place, embedding) VALUES (?, ?, ?, ?)",
+                    vectors,
+                ),
             ]
         )
 

@@ -97,12 +97,12 @@ class MemoryBackend(Backend):
                 elif rows[place := bisect_left(rows, checkpoint.id, key=_id)].id != checkpoint.id:
                     rows.insert(place, checkpoint)
             for task in commit.tasks:
-                thread.tasks.setdefault(task.namespace, {}).setdefault(task.checkpoint_id, {})[task.slot] = (
-                    task
-                )
+                slots = thread.tasks.setdefault(task.namespace, {}).setdefault(task.checkpoint_id, {})
+                slots[task.slot] = task
             for namespace, checkpoint_id in commit.cleared:
                 thread.tasks.get(namespace, {}).pop(checkpoint_id, None)
-            thread.runs.update(commit.runs)
+            for key, head in commit.runs:
+                thread.runs[key] = head
             for name, value in commit.fields.items():
                 setattr(thread.row, name, value)
             return True

@@ -25,6 +25,7 @@ from rotonda.checkpoint.backend import (
 if TYPE_CHECKING:
     from rotonda._sql.sqlite import SqliteDatabase
 
+# Tables that hold blobs keep their rowid: without one, SQLite reads whole rows to compare their keys.
 TABLES = Tables(
     "checkpoints",
     FORMAT,
@@ -51,7 +52,7 @@ TABLES = Tables(
         """CREATE TABLE @tasks (
             thread_id TEXT NOT NULL, namespace TEXT NOT NULL, checkpoint_id TEXT NOT NULL, slot TEXT NOT NULL,
             body BYTEA NOT NULL,
-            PRIMARY KEY (thread_id, namespace, checkpoint_id, slot)) WITHOUT ROWID""",
+            PRIMARY KEY (thread_id, namespace, checkpoint_id, slot))""",
         """CREATE TABLE @runs (
             thread_id TEXT NOT NULL, idempotency_key TEXT NOT NULL, head TEXT NOT NULL,
             PRIMARY KEY (thread_id, idempotency_key)) WITHOUT ROWID""",
@@ -70,14 +71,17 @@ _ACQUIRE = """
     ON CONFLICT (thread_id) DO UPDATE
     SET token = excluded.token, holder = excluded.holder, owner = excluded.owner, held_until = excluded.held_until
     WHERE old.holder IS NULL OR old.held_until <= {now} OR old.token = ? OR old.owner = excluded.owner"""
-_ADD_CHECKPOINT = "INSERT INTO @checkpoints VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-_ADD_PIECE = "INSERT INTO @values VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_ADD_CHECKPOINT = """
+    INSERT INTO @checkpoints (thread_id, namespace, id, parent_id, source, spans, body)
+    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+_ADD_PIECE = """
+    INSERT INTO @values (thread_id, chain, id, previous, body) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
 _PUT_TASK = """
-    INSERT INTO @tasks VALUES (?, ?, ?, ?, ?)
+    INSERT INTO @tasks (thread_id, namespace, checkpoint_id, slot, body) VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (thread_id, namespace, checkpoint_id, slot) DO UPDATE SET body = excluded.body"""
 _CLEAR_TASKS = "DELETE FROM @tasks WHERE thread_id = ? AND namespace = ? AND checkpoint_id = ?"
 _PUT_RUN = """
-    INSERT INTO @runs VALUES (?, ?, ?)
+    INSERT INTO @runs (thread_id, idempotency_key, head) VALUES (?, ?, ?)
     ON CONFLICT (thread_id, idempotency_key) DO UPDATE SET head = excluded.head"""
 _CHECKPOINTS = (
     "SELECT id, parent_id, source, spans, body FROM @checkpoints WHERE thread_id = ? AND namespace = ?"
@@ -273,7 +277,7 @@ class SqlBackend(Backend):
 
     def add_shape(self, digest: str, shape: bytes) -> None:
         self.setup()
-        sql = "INSERT INTO @shapes VALUES (?, ?) ON CONFLICT DO NOTHING"
+        sql = "INSERT INTO @shapes (digest, body) VALUES (?, ?) ON CONFLICT DO NOTHING"
         self.database.write([(sql, [(to_text(digest), shape)])], synced=False)  # the next step syncs it
 
     def shape(self, digest: str) -> bytes | None:

@@ -66,6 +66,10 @@ class Frames:
             raise self.damaged("a row does not match its checksum")
         if not frame[-5]:
             return frame[:-5]
+        if frame[-5:-4] != _SEALED:
+            raise StorageError(
+                f"Thread {self.thread_id!r} has data in a newer format. Upgrade Rotonda to read it."
+            )
         if self._unseal is None:
             raise DecryptionError(
                 f"Thread {self.thread_id!r} is encrypted. Give the saver its key: serde=EncryptedSerializer(...)."

@@ -66,7 +66,7 @@ class StepWriter:
                 self._trackers[key] = tracker or Tracker()
             raise
         before, self._places = self._places, places
-        changed = [key for key in moved if places[key] != before.get(key)]
+        changed = [*moved]
         if before.keys() != places.keys():
             for key in before.keys() - places.keys():
                 del self._trackers[key]
@@ -81,20 +81,20 @@ class StepWriter:
         for key, value in values.items():
             if (tracker := trackers.get(key)) is None:
                 tracker = trackers[key] = Tracker()
+            old = before.get(key)
             # A small value needs no way back: a new tracker gives the same bytes for it.
-            undo = tracker.copy() if type(before.get(key)) is tuple else None
+            undo = tracker.copy() if type(old) is tuple else None
             try:
                 change = tracker.update(value)
             except SerializationError as error:
                 raise refusal(error, f"The value of state key {key!r}", key) from error
-            if change is None:
+            if change is None or (change[0] and change[1] == old):
                 places[key] = before[key]
                 continue
             moved[key] = undo
             is_whole, piece = change
             if not is_whole:
-                base = before[key]
-                span = self._add_piece(base, None, pieces) if isinstance(base, bytes) else base
+                span = self._add_piece(old, None, pieces) if isinstance(old, bytes) else old
                 places[key] = self._add_piece(piece, span, pieces)
             elif len(piece) <= _INLINE:
                 places[key] = piece
@@ -115,16 +115,17 @@ class StepWriter:
 
     def _row(self, step: Step, places: dict[str, Place], pieces: list[PieceRow]) -> CheckpointRow:
         inline: Mapping[str, Any] = places
-        spans: dict[str | int, Span] = {key: at for key, at in places.items() if isinstance(at, tuple)}
+        spans: dict[str | int, Span] = {}
         referrer = None
-        if spans:
+        if tuple in map(type, places.values()):
+            spans = {key: at for key, at in places.items() if isinstance(at, tuple)}
             inline = {key: None if key in spans else at for key, at in places.items()}
             referrer = Referrer(step.values, spans, step.ran)
         ran = [self._task(task, step.values, referrer, spans) for task in step.ran]
         new_input: dict[str, tuple[bytes, Span]] = {}
         scheduled: list[Any] = []
         for target in step.next:
-            if not isinstance(target, Send):
+            if isinstance(target, str):
                 scheduled.append(target)
             elif target.node == START and _are_writes(target.arg):
                 scheduled.append((START, self._store_input(target.arg, spans, pieces, new_input)))
