@@ -51,6 +51,7 @@ def draw(results: Results, file: Path) -> None:
     axes.set_yticks(range(len(shown)), [line.label.replace("`", "") for line in shown])
     times = axes.secondary_yaxis("right")
     times.set_yticks(range(len(shown)), [line.figure("rotonda") for line in shown], color=ROTONDA)
+    times.set_ylabel("Rotonda's time", color=ROTONDA)
     axes.grid(color=INK, alpha=0.25, linewidth=0.6)
     for each in (axes, times):
         each.spines[:].set_visible(False)

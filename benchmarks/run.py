@@ -14,7 +14,8 @@ import report
 from harness import TITLES, WORKLOADS, Workload, cpu_time
 from turns import Entry, FailedError, take_turns
 
-ON_REQUEST = ("fleet", "studio")  # topics that need Temporal or a browser
+ON_REQUEST = ("fleet", "studio")  # they need Temporal or a browser
+TOPICS = ("engine", "savers", "chats", "agents", "threads", "server", *ON_REQUEST)
 
 
 def compare(workload: Workload, options: argparse.Namespace) -> dict[str, Any]:
@@ -80,8 +81,8 @@ def load(file: Path | None) -> report.Results:
 
 
 def main() -> None:
-    for module in sorted((Path(__file__).parent / "workloads").glob("*.py")):
-        importlib.import_module(f"workloads.{module.stem}")
+    for topic in TOPICS:
+        importlib.import_module(f"workloads.{topic}")
     for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_", "DBOS_"))]:
         del os.environ[name]  # nothing is traced or sent anywhere
     options, failures = parse_options(), []

@@ -56,7 +56,9 @@ def application(graph: Any, persister: Any = None, **state: Any) -> Any:
     builder = (
         ApplicationBuilder().with_graph(graph).with_entrypoint(graph.actions[0].name).with_state(**state)
     )
-    return builder.with_state_persister(persister) if persister else builder
+    if persister:
+        builder.with_state_persister(persister).with_identifiers(partition_key="benchmark")
+    return builder
 
 
 def finish(builder: Any) -> State:

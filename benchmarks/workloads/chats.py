@@ -53,7 +53,7 @@ def langchain_chat(lib: Library, saver: Any) -> Job:
 
 @workload(
     Row("a turn of a {size}-turn chat of plain dicts, SQLite", "ms", per_item=True),
-    Row("that chat on disk", "MB"),
+    Row("that chat of dicts on disk", "MB"),
     size=TURNS,
     beside=DURABLE_PEERS,
 )
@@ -65,7 +65,7 @@ def plain_chat(lib: Library) -> Setup:
 
 @workload(
     Row("a turn of a {size}-turn chat of LangChain messages, SQLite", "ms", 8, per_item=True),
-    Row("that chat on disk", "MB", 100),
+    Row("that chat of messages on disk", "MB", 100),
     size=TURNS,
 )
 def sqlite_chat(lib: Library) -> Setup:

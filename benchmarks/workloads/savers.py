@@ -109,7 +109,7 @@ def all_at_once(lib: Library, opened: AbstractAsyncContextManager[Callable[[str]
 
 @workload(
     Row(f"{{size}} concurrent async runs of {SHORT_RUN} steps, one SQLite file", "ms"),
-    Row("their commits", "commits"),
+    Row("commits of those concurrent runs", "commits"),
     size=Size(1000, "runs"),
     beside=DURABLE_PEERS,
 )
