@@ -44,12 +44,13 @@ def _ask(
     question: dict[str, Any], schema: dict[str, Any], understand: Callable[[Any], T], **timing: Any
 ) -> T:
     """Pause until an answer makes sense. One that does not brings the question back, with its problem."""
+    asked = question
     while True:
-        answer = interrupt(question, response_schema=schema, **timing)
+        answer = interrupt(asked, response_schema=schema, **timing)
         try:
             return understand(answer)
         except BadValue as problem:
-            question = {**question, "problem": str(problem)}
+            asked = {"problem": str(problem), **question}
 
 
 def _verdict(answer: Any) -> Verdict:

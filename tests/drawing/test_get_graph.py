@@ -69,11 +69,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::rotonda.errors.RotondaWarning")
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_shape(shape):
+def test_each_common_shape_is_drawn_as_langgraph_draws_it(shape):
     assert_same(lambda library: build(library, **SHAPES[shape]))
 
 
-def test_literal_hints():
+def test_literal_hints_give_the_targets_of_routers_and_commands():
     def make(library):
         def route(state) -> Literal["b", "__end__"]: ...
 
@@ -87,7 +87,7 @@ def test_literal_hints():
 
 @pytest.mark.parametrize("xray", [False, True, 1, 2])
 @pytest.mark.parametrize("shape", ["leaves", "a loop", "a join", "labels"])
-def test_nested_subgraphs(shape, xray):
+def test_xray_opens_nested_subgraphs_to_its_depth(shape, xray):
     def make(library):
         inner = build(library, **SHAPES[shape])
         middle = build(library, "mk", ["mk"], options={"m": {"action": inner}})
@@ -107,7 +107,7 @@ routers = st.dictionaries(st.sampled_from("abcdef"), st.lists(st.sampled_from("a
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(pairs, max_size=8), routers)
-def test_generated_graphs(edges, routers):
+def test_generated_graphs_are_drawn_as_langgraph_draws_them(edges, routers):
     # Where a router repeats a plain edge inside a loop, LangGraph shows either one.
     edges = [(source, target) for source, target in edges if target not in routers.get(source, ())]
     maps = [(source, {f"to {t}": t for t in [*targets, END]}) for source, targets in routers.items()]

@@ -10,8 +10,8 @@ from expense_approval.ledger import Ledger
 from expense_approval.reading import read_report
 from expense_approval.reviewers import RuleReviewer
 
-from rotonda import _clock
 from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.testing import Clock
 from rotonda.types import Command
 
 
@@ -73,20 +73,26 @@ def test_a_report_that_is_returned_a_fifth_time_is_rejected(submit, expenses):
     assert "nothing will be paid" in expenses("trail", "R-1")
 
 
-def test_after_72_hours_the_head_of_finance_decides(submit, expenses, monkeypatch):
+@pytest.fixture
+def clock():
+    with Clock() as clock:
+        yield clock
+
+
+def test_after_72_hours_the_head_of_finance_decides(submit, expenses, clock):
     submit("R-1,6000,INV-1,Flights")
-    monkeypatch.setattr(_clock, "offset", 71.9 * 3600)
+    clock.advance(hours=71.9)
     assert "No decision is overdue" in expenses("escalate")
-    monkeypatch.setattr(_clock, "offset", 72.1 * 3600)
+    clock.advance(hours=0.2)
     assert "(escalated to the head of finance, over 5000)" in expenses("escalate")
     assert "No decision is overdue" in expenses("escalate")
     assert "approved by F-1" in expenses("decide", "R-1", "approve", "--by", "F-1")
     assert "no decision in time" in expenses("trail", "R-1")
 
 
-def test_a_late_decision_is_refused(submit, expenses, monkeypatch):
+def test_a_late_decision_is_refused(submit, expenses, clock):
     submit("R-1,6000,INV-1,Flights")
-    monkeypatch.setattr(_clock, "offset", 73 * 3600)
+    clock.advance(hours=73)
     assert "this answer was not used" in expenses("decide", "R-1", "approve", code=1)
     assert "escalated to the head of finance" in expenses("waiting")
 
