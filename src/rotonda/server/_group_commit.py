@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from rotonda import _sql
 from rotonda.engine._async_driver import in_lanes
 from rotonda.engine._pool import Lanes
+from rotonda.errors import StorageError
 
 T = TypeVar("T")
+_Outcome = tuple[Any, Exception | None]
 
 _LARGEST = 256  # writes in one commit, during which readers wait
 
@@ -30,7 +32,7 @@ class GroupCommit:
         self._committing: asyncio.Task[None] | None = None
 
     def write(self, work: Callable[[_sql.Run], T], synced: bool) -> asyncio.Future[T]:
-        """`work` is undone by itself if it raises. Cancelling the future does not stop it."""
+        """`work` may be called twice, and is undone by itself if it raises. A cancel does not stop it."""
         loop = asyncio.get_running_loop()
         self._waiting.append(write := _Write(work, synced, loop.create_future()))
         if self._committing is None or self._committing.done():
@@ -43,12 +45,8 @@ class GroupCommit:
             await self._commit(group)
 
     async def _commit(self, group: list[_Write]) -> None:
-        def commit() -> list[tuple[Any, Exception | None]]:
-            synced = any(write.synced for write in group)
-            return self._db.transact(lambda sql: [_apart(sql, write) for write in group], synced=synced)
-
         try:
-            outcomes = await in_lanes(self._lane, commit)
+            outcomes = await in_lanes(self._lane, lambda: self._transact(group))
         except Exception as error:
             outcomes = [(None, error)] * len(group)
         for write, (result, failure) in zip(group, outcomes, strict=True):
@@ -59,11 +57,21 @@ class GroupCommit:
             else:
                 write.ended.set_result(result)
 
+    def _transact(self, group: list[_Write]) -> list[_Outcome]:
+        """Few writes raise, so savepoints are set only on a second try."""
+        synced = any(write.synced for write in group)
+        try:
+            return self._db.transact(lambda sql: [(write.work(sql), None) for write in group], synced=synced)
+        except Exception as error:
+            if len(group) == 1 or type(error) is StorageError:
+                raise
+        return self._db.transact(lambda sql: [_apart(sql, write) for write in group], synced=synced)
 
-def _apart(sql: _sql.Run, write: _Write) -> tuple[Any, Exception | None]:
+
+def _apart(sql: _sql.Run, write: _Write) -> _Outcome:
     sql("SAVEPOINT apart", ())
     try:
-        outcome = write.work(sql), None
+        outcome: _Outcome = write.work(sql), None
     except sqlite3.Error:  # such as a full disk, which ends the whole transaction
         raise
     except Exception as error:
