@@ -3,7 +3,7 @@ from typing import Annotated
 
 import pytest
 from pydantic import BaseModel
-from support.graphs import THREAD, State, asks, chain, fails, logs, pending, side_by_side
+from support.graphs import THREAD, State, asks, chain, logs, pending, side_by_side
 from typing_extensions import TypedDict
 
 from rotonda.errors import GraphVersionError, UnknownInterruptError, UnknownNodeError
@@ -147,13 +147,8 @@ def test_a_migration_that_the_thread_has_had_is_not_run_again(saver):
 
 
 def test_an_input_that_was_not_applied_yet_is_migrated_too(saver):
-    def build(state, route, **options):
-        builder = StateGraph(state).add_node("work", logs("work"))
-        return builder.set_conditional_entry_point(route).compile(saver, **options)
-
-    with pytest.raises(ConnectionError):
-        build(State, fails(ConnectionError())).invoke({"value": 5}, THREAD)
-    graph = build(Cents, lambda _: "work", version=1, migrations={1: to_cents})
+    chain(work=logs("work")).compile(saver).update_state(THREAD, {"value": 5}, as_node="__input__")
+    graph = chain(Cents, work=logs("work")).compile(saver, version=1, migrations={1: to_cents})
     assert graph.invoke(None, THREAD) == {"cents": 500, "log": ["work"]}
 
 

@@ -14,7 +14,7 @@ from rotonda.func import task
 from rotonda.runtime import RunControl
 
 KILLED = """
-import operator, os, signal, sys
+import operator, os, signal, sys, time
 from typing import Annotated, TypedDict
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.graph import START, StateGraph
@@ -33,6 +33,7 @@ def slow(state, runtime):
     while sys.argv[2] == "kill":
         if "quick" in graph.get_state(config).values["log"]:
             os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(0.005)
     return {"log": ["slow"]}
 
 builder = StateGraph(State).add_node("first", node("first")).add_node("quick", node("quick")).add_node(slow)

@@ -120,8 +120,6 @@ async def _off_loop(action: Action, argument: Any, context: Context | None, lane
 
     (lanes.submit if lanes else in_thread)(work)
     result, error = await ended
-    if isinstance(error, StopIteration):  # the driver would take it for the job's end
-        raise RuntimeError("function raised StopIteration") from error
     if error is not None:
         raise error
     return result

@@ -40,8 +40,9 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             job = _attempt(task, alone and not node.retry and not node.handler)
             if node.cache:
                 yield from _policies.look_up(task)
-            for observer in task.run.attempt_observers:
-                job = observer.around_attempt(task, job)
+            if observers := task.run.attempt_observers:
+                for observer in observers:
+                    job = observer.around_attempt(task, job)
             yield from job
             if node.cache:
                 yield from _policies.remember(task)

@@ -10,7 +10,7 @@ from functools import reduce
 from importlib.util import find_spec
 from operator import or_
 from types import UnionType
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 import typing_extensions
@@ -18,6 +18,9 @@ from typing_extensions import NotRequired, Required, is_typeddict
 
 from rotonda._optional import is_model_class, require
 from rotonda.graph._schema import has_keys, resolve_hints
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 Side = Literal["Input", "Output"]
 
@@ -71,15 +74,13 @@ def json_schema(kind: Any) -> dict[str, Any]:
     return {**top, **schema} if schema["$defs"] else top
 
 
-def input_model(kind: Any, name: str) -> Any:
+def input_model(kind: Any, name: str) -> type[BaseModel]:
     if is_model_class(kind):
-        return kind
-    pydantic = _pydantic()
-    root = (_for_pydantic(kind), ...)
-    return pydantic.create_model(name, __base__=_lenient(pydantic.RootModel), root=root)
+        return cast("type[BaseModel]", kind)
+    return _created(name, _pydantic().RootModel, root=(_for_pydantic(kind), ...))
 
 
-def output_model(graph: Any) -> Any:
+def output_model(graph: Any) -> type[BaseModel]:
     """Unlike the input's, it has a field for each key, since a run returns a dict whatever its schema."""
     kind, name = declared(graph, "Output"), graph.name + "Output"
     if graph.plan.output.bare or is_model_class(kind):
@@ -88,25 +89,25 @@ def output_model(graph: Any) -> Any:
     return _model(name, {key: hints[key] for key in graph.plan.output.keys})
 
 
-def config_model(context: Any, include: Sequence[str], name: str) -> Any:
+def config_model(context: Any, include: Sequence[str], name: str) -> type[BaseModel]:
     fields = {} if context is None else {"configurable": context}
     return _model(name, fields | {key: hint for key, hint in _CONFIG_KEYS.items() if key in include})
 
 
-def _model(name: str, hints: dict[str, Any]) -> Any:
-    pydantic = _pydantic()
+def _model(name: str, hints: dict[str, Any]) -> type[BaseModel]:
     fields = {key: (_for_pydantic(hint), None) for key, hint in hints.items() if not key.startswith("_")}
-    return pydantic.create_model(name, __base__=_lenient(pydantic.BaseModel), **fields)
+    return _created(name, _pydantic().BaseModel, **fields)
 
 
 def _pydantic() -> Any:
     return require("pydantic", "langchain", "A model of a graph's input or output")
 
 
-def _lenient(base: Any) -> Any:
-    """`base`, for fields that may hold objects which pydantic does not know."""
+def _created(name: str, base: Any, /, **fields: Any) -> type[BaseModel]:
+    """A model whose fields may hold objects which pydantic does not know."""
     settings = {"arbitrary_types_allowed": True, "protected_namespaces": ()}
-    return type(base.__name__, (base,), {"model_config": settings})
+    lenient = type(base.__name__, (base,), {"model_config": settings})
+    return cast("type[BaseModel]", _pydantic().create_model(name, __base__=lenient, **fields))
 
 
 def _as_record(kind: Any) -> Any:

@@ -31,12 +31,6 @@ def _borrowed(name: str) -> Callable[..., Any]:
     return method
 
 
-def _schemas() -> Any:
-    from rotonda.graph import _json_schema
-
-    return _json_schema
-
-
 class RunnableGraph:
     plan: Plan
     name: str
@@ -95,11 +89,15 @@ class RunnableGraph:
 
     @property
     def InputType(self) -> Any:
-        return _schemas().declared(self, "Input")
+        from rotonda.graph._json_schema import declared
+
+        return declared(self, "Input")
 
     @property
     def OutputType(self) -> Any:
-        return _schemas().declared(self, "Output")
+        from rotonda.graph._json_schema import declared
+
+        return declared(self, "Output")
 
     @property
     def input_schema(self) -> type[BaseModel]:
@@ -111,19 +109,29 @@ class RunnableGraph:
 
     def get_input_schema(self, config: Config | None = None) -> type[BaseModel]:
         """A pydantic model of the input."""
-        return _schemas().input_model(self.InputType, self.name + "Input")  # type: ignore[no-any-return]
+        from rotonda.graph._json_schema import input_model
+
+        return input_model(self.InputType, self.name + "Input")
 
     def get_output_schema(self, config: Config | None = None) -> type[BaseModel]:
-        return _schemas().output_model(self)  # type: ignore[no-any-return]
+        from rotonda.graph._json_schema import output_model
+
+        return output_model(self)
 
     def get_input_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
-        return _schemas().of_graph(self, "Input")  # type: ignore[no-any-return]
+        from rotonda.graph._json_schema import of_graph
+
+        return of_graph(self, "Input")
 
     def get_output_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
-        return _schemas().of_graph(self, "Output")  # type: ignore[no-any-return]
+        from rotonda.graph._json_schema import of_graph
+
+        return of_graph(self, "Output")
 
     def get_context_jsonschema(self) -> dict[str, Any] | None:
-        return None if self.context_schema is None else _schemas().json_schema(self.context_schema)
+        from rotonda.graph._json_schema import json_schema
+
+        return None if self.context_schema is None else json_schema(self.context_schema)
 
     @property
     def config_specs(self) -> list[Any]:
@@ -131,7 +139,9 @@ class RunnableGraph:
 
     def config_schema(self, *, include: Sequence[str] | None = None) -> type[BaseModel]:
         """A model of the config, with the context schema as `configurable` and the keys in `include`."""
-        return _schemas().config_model(self.context_schema, include or (), self.name + "Config")  # type: ignore[no-any-return]
+        from rotonda.graph._json_schema import config_model
+
+        return config_model(self.context_schema, include or (), self.name + "Config")
 
     def get_config_jsonschema(self, *, include: Sequence[str] | None = None) -> dict[str, Any]:
         return self.config_schema(include=include).model_json_schema()
