@@ -9,7 +9,9 @@ import pytest
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import LeaseLostError, StorageError
+from rotonda.func import entrypoint, task
 from rotonda.graph import StateGraph
+from rotonda.types import Command, interrupt
 
 
 class State(TypedDict):
@@ -75,6 +77,20 @@ def test_on_a_full_disk_a_run_is_stored_exactly_if_it_returned(saver):
     assert failed >= {"c", "d"}
     assert {thread.thread_id for thread in saver.threads(status="running", held=False)} == failed
     assert {thread.thread_id for thread in saver.threads(status="done")} == results.keys() - failed
+
+
+def test_tasks_of_one_run_that_end_together_are_all_stored(saver):
+    @task
+    async def double(number):
+        return 2 * number
+
+    @entrypoint(checkpointer=saver)
+    async def total(count):
+        return [sum(await asyncio.gather(*map(double, range(count)))), interrupt("Enough?")]
+
+    asyncio.run(total.ainvoke(50, at("t")))
+    assert sum(key != "__interrupt__" for _, key, _ in saver.get_tuple(at("t")).pending_writes) == 50
+    assert asyncio.run(total.ainvoke(Command(resume=True), at("t"))) == [2450, True]
 
 
 def test_the_state_of_a_finished_run_is_freed_without_the_collector(saver):

@@ -14,21 +14,21 @@ from rotonda.engine._async_driver import Uncancellable
 from rotonda.engine._pool import in_thread
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Journal
+    from rotonda.engine._lease import Hold
 
 _LARGEST = 256  # writes in one commit, during which readers and other processes wait
 
 Entry = tuple[Writing, "asyncio.Future[BaseException | None]"]
 Key = tuple[asyncio.AbstractEventLoop, Sharing]
 
-_waiting: dict[Key, dict[Journal, deque[Entry]]] = {}  # has a key for as long as a commit is under way
+_waiting: dict[Key, dict[Hold, deque[Entry]]] = {}  # has a key for as long as a commit is under way
 
 
-async def write_in_group(backend: Sharing, journal: Journal, writing: Writing) -> None:
+async def write_in_group(backend: Sharing, hold: Hold, writing: Writing) -> None:
     key = (loop := asyncio.get_running_loop()), backend
     is_idle = key not in _waiting
     ended = Uncancellable(loop=loop)
-    _waiting.setdefault(key, {}).setdefault(journal, deque()).append((writing, ended))
+    _waiting.setdefault(key, {}).setdefault(hold, deque()).append((writing, ended))
     if is_idle:
         _commit_next(key)
     if error := await ended:
@@ -41,11 +41,11 @@ def _commit_next(key: Key) -> None:
         del _waiting[key]
         return
     group = []
-    for journal in sorted([*waiting][:_LARGEST], key=id):  # each write takes its journal's lock: one order
-        entries = waiting.pop(journal)
+    for hold in sorted([*waiting][:_LARGEST], key=id):  # one order for all who take their journals' locks
+        entries = waiting.pop(hold)
         group.append(entries.popleft())
         if entries:
-            waiting[journal] = entries
+            waiting[hold] = entries
 
     def report(errors: dict[Writing, BaseException]) -> None:
         for writing, ended in group:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda._context import CURRENT_TASK
 from rotonda.checkpoint._holding.commits import Writing, write
-from rotonda.engine._jobs import Action, Job, Request, blocking, sleep
+from rotonda.engine._jobs import Action, Job, blocking, sleep
 from rotonda.errors import ThreadBusyError
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Journal, Lease, Ledger
+    from rotonda.checkpoint._ledger import Lease, Ledger
     from rotonda.checkpoint.base import Thread
 
 T = TypeVar("T")
@@ -26,10 +26,10 @@ _FORGOTTEN_SECONDS = 3.0
 _LONGEST_POLL = 0.05
 
 
-def _write_in_group(write: tuple[Any, Journal, Writing]) -> Awaitable[None]:
+def _write_in_group(given: tuple[Any, Hold, Writing]) -> Awaitable[None]:
     from rotonda.engine._group_commit import write_in_group  # which imports asyncio
 
-    return write_in_group(*write)
+    return write_in_group(*given)
 
 
 _SHARED_WRITE = Action(lambda given: write(given[0], given[2]), _write_in_group)
@@ -53,11 +53,12 @@ class Hold:
             return work()
         return (yield blocking(work))  # type: ignore[no-any-return]
 
-    def write(self, journal: Journal, writing: Writing) -> Request:
-        """The request to carry out a write to a database that blocks."""
+    def write(self, writing: Writing) -> Job[None]:
+        """Like `call`, for a write that an async run may make together with other runs'."""
         if self.ledger.shares_commits:
-            return _SHARED_WRITE, (self.ledger.backend, journal, writing), None
-        return blocking(partial(write, self.ledger.backend, writing))
+            yield _SHARED_WRITE, (self.ledger.backend, self, writing), None
+        else:
+            yield from self.call(partial(write, self.ledger.backend, writing))
 
     def take(self, around: Any, patience: float | None, owner: str | None, is_async: bool) -> Job[None]:
         """Wait for the thread, unless a task that this call runs inside of already holds it."""
@@ -72,7 +73,7 @@ class Hold:
         patience = self.ledger.lease_wait if patience is None else patience
         began, nap, loop_thread = time.monotonic(), 0.001, get_ident() if is_async else None
         while True:
-            yield from self.call(partial(self._try, self._left_behind(is_async), owner, loop_thread))
+            yield from self.write(self._claiming(self._left_behind(is_async), owner, loop_thread))
             if self.owned:
                 return
             if not self.waited:
@@ -91,10 +92,12 @@ class Hold:
     def is_for(self, other: Hold) -> bool:
         return (self.thread_id, self.ledger.identity) == (other.thread_id, other.ledger.identity)
 
-    def _try(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> None:
+    def _claiming(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> Writing:
+        """A claim commits by itself. It queues with the writes, lest many threads contend for one connection."""
         # Kept on self, so that a caller who is cancelled at this very moment still releases it.
         if lease := self.ledger.try_lease(self.thread_id, take_from=take_from, owner=owner):
             self.lease, self.owned, lease.loop_thread = lease, True, loop_thread
+        yield from ()
 
     def _refuse_if_blocking_the_holder(self) -> None:
         holder = self.ledger.local_lease(self.thread_id)

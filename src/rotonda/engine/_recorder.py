@@ -10,7 +10,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from rotonda.checkpoint._holding.commits import Writing, write
+from rotonda.checkpoint._holding.commits import Writing
 from rotonda.checkpoint._ids import checkpoint_id
 from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
 from rotonda.constants import START
@@ -55,6 +55,7 @@ class Recorder:
         self.parents = run.parents
         self._durability = run.durability
         self._stored_id: str | None = None
+        self._as_loaded: Step | None = None  # no node, reducer or migration has had its values yet
         self._holding = run.durability == "exit"
         self._held_step: Step | None = None
         self._held_notes: list[tuple[Step, Sequence[TaskRecord]]] = []
@@ -64,6 +65,7 @@ class Recorder:
         load = partial(self.journal.load, checkpoint, before=before)
         saved = load() if self.journal.is_blank else (yield from self.hold.call(load))
         self._stored_id = saved.step.id if saved else None
+        self._as_loaded = saved.step if saved and not saved.tasks else None
         return saved
 
     def checkpoint(
@@ -100,8 +102,11 @@ class Recorder:
         )
         if self._holding:
             self._held_step, self._held_notes = self._set_aside(step), []
+        elif source == "input" and parent and parent is self._as_loaded:
+            self.changed = self.journal.add(step, unchanged=parent.values)
         else:
             self.changed = self.journal.add(step)
+        self._as_loaded = None
         self.touched = True
         return step
 
@@ -132,7 +137,7 @@ class Recorder:
         if not self.hold.ledger.blocking:
             self.journal.flush(change)
         elif self._durability == "sync":
-            yield self.hold.write(self.journal, self.journal.flushing(change, False))
+            yield from self.hold.write(self.journal.flushing(change, False))
         else:
             yield from self._catch_up()
             outcome: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -151,10 +156,7 @@ class Recorder:
             yield from self.journal.flushing(change, self.hold.owned)
             self.hold.owned = self.touched = False  # here, since a cancellation is raised after the write
 
-        if self.hold.ledger.blocking:
-            yield self.hold.write(self.journal, closing())
-        else:
-            write(self.hold.ledger.backend, closing())
+        yield from self.hold.write(closing())
 
     def release(self) -> Job[None]:
         """Let go of the thread, and leave it as it is."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
@@ -67,9 +67,12 @@ class Journal:
             lease.pending.add((self._namespace, saved.step.id))
         return saved
 
-    def add(self, step: Step) -> Collection[str]:
-        """Encode a step now, to be written by the next flush. Returns the keys whose value changed."""
-        row, pieces, changed = self._writer.write(step)
+    def add(self, step: Step, *, unchanged: Mapping[str, Any] | None = None) -> Collection[str]:
+        """Encode a step now, to be written by the next flush. Returns the keys whose value changed.
+
+        `unchanged` has values that were just loaded, and need not be searched for changes made in place.
+        """
+        row, pieces, changed = self._writer.write(step, unchanged)
         with self._buffering:
             if self._failure:
                 raise self._failure  # it would build on a step that was lost

@@ -54,12 +54,14 @@ class StepWriter:
     def latest(self) -> tuple[dict[str, Place], dict[str, Tracker]]:
         return self._places, self._trackers
 
-    def write(self, step: Step) -> tuple[CheckpointRow, list[PieceRow], list[str]]:
+    def write(
+        self, step: Step, unchanged: Mapping[str, Any] | None = None
+    ) -> tuple[CheckpointRow, list[PieceRow], list[str]]:
         """The step's row, its new pieces, and the keys that changed."""
         pieces: list[PieceRow] = []
         moved: dict[str, Tracker | None] = {}  # for each key that changed, the tracker to go back to
         try:
-            places = self._track(step.values, pieces, moved)
+            places = self._track(step.values, unchanged, pieces, moved)
             row = self._row(step, places, pieces)
         except BaseException:
             for key, tracker in moved.items():
@@ -74,7 +76,11 @@ class StepWriter:
         return row, pieces, changed
 
     def _track(
-        self, values: dict[str, Any], pieces: list[PieceRow], moved: dict[str, Tracker | None]
+        self,
+        values: dict[str, Any],
+        unchanged: Mapping[str, Any] | None,
+        pieces: list[PieceRow],
+        moved: dict[str, Tracker | None],
     ) -> dict[str, Place]:
         trackers, before = self._trackers, self._places
         places: dict[str, Place] = {}
@@ -85,7 +91,7 @@ class StepWriter:
             # A small value needs no way back: a new tracker gives the same bytes for it.
             undo = tracker.copy() if type(old) is tuple else None
             try:
-                change = tracker.update(value)
+                change = None if unchanged and unchanged.get(key, self) is value else tracker.update(value)
             except SerializationError as error:
                 raise refusal(error, f"The value of state key {key!r}", key) from error
             if change is None or (change[0] and change[1] == old):
