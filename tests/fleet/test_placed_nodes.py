@@ -1,4 +1,5 @@
 import signal
+from collections import Counter
 
 import pytest
 from support.fleets import events_of, start_gated
@@ -31,11 +32,14 @@ def test_placed_nodes_pause_fan_out_and_retry_on_their_own_workers(fleet, gpu, s
     assert fleet.calls(thread) == [("ask", gpu.pid), *[("render", gpu.pid)] * 13]
 
 
-def test_a_wide_fan_out_fills_the_queues_slots_with_few_workflows(fleet, gpu, server, thread):
-    run = server.run(thread, "scattered", input={"amount": 200, "gate": thread}).json()
-    until(lambda: len(fleet.calls(thread)) >= SLOTS)
+def test_a_wide_fan_out_fills_all_slots_with_few_workflows_and_outlasts_a_worker(fleet, gpu, server, thread):
+    leaving = fleet.worker("--queue", "gpu", "--slots", "2", "--drain-seconds", "0.1")
+    run = server.run(thread, "scattered", input={"amount": 100, "gate": thread}).json()
+    until(lambda: len(fleet.calls(thread)) == SLOTS + 2, 60)
+    assert leaving.stop(signal.SIGTERM) == 0
     (fleet.folder / thread).touch()
-    assert server.join(run)["log"] == fleet.nodes(thread) == ["gated"] * 200
+    assert server.join(run)["log"] == ["gated"] * 100
+    assert Counter(pid for _, pid in fleet.calls(thread)) == {gpu.pid: 100, leaving.pid: 2}
 
     async def sizes(client):
         own = await client.get_workflow_handle(f"rotonda/run/{run['run_id']}").describe()
@@ -45,16 +49,6 @@ def test_a_wide_fan_out_fills_the_queues_slots_with_few_workflows(fleet, gpu, se
     events, workflows = fleet.ask_temporal(sizes)
     assert events < 30
     assert SLOTS <= workflows < 50
-
-
-def test_calls_that_a_stopped_worker_had_go_on_elsewhere(fleet, gpu, server, thread):
-    leaving = fleet.worker("--queue", "gpu", "--slots", "2")
-    run = server.run(thread, "scattered", input={"amount": 10, "gate": thread}).json()
-    until(lambda: len(fleet.calls(thread)) == SLOTS + 2, 60)
-    assert leaving.stop(signal.SIGTERM) == 0
-    (fleet.folder / thread).touch()
-    assert server.join(run)["log"] == ["gated"] * 10
-    assert [pid for _, pid in fleet.calls(thread)].count(gpu.pid) == 10
 
 
 def test_their_events_and_tokens_reach_the_runs_stream(gpu, server, thread):

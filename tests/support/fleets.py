@@ -73,8 +73,8 @@ class Cluster:
         self.workers, self.servers, self._stack = [], [], stack
 
     def worker(self, *flags, **env):
-        command = [sys.executable, "-m", "rotonda", "worker", "--db", self.db, *self.flags, *flags]
-        command += ["--drain-seconds", "3"]
+        command = [sys.executable, "-m", "rotonda", "worker", "--db", self.db, *self.flags]
+        command += ["--drain-seconds", "3", *flags]
         worker = Worker(self.folder / f"worker-{len(self.workers)}.log", command, {**self.env, **env})
         self._stack.callback(worker.stop)
         self.workers.append(worker)

@@ -33,6 +33,8 @@ _TAKE = f"""
         ({_WAITING} FOR UPDATE SKIP LOCKED))
     RETURNING id, attempt, request"""
 
+_Stored = asyncio.Future[Exception | None]
+
 
 class Call(NamedTuple):
     id: str
@@ -69,8 +71,10 @@ class Carrier(NamedTuple):
         return None
 
     async def spread(self, services: Services, temporal: Temporal, queue: str) -> None:
-        if self.followers() and await services.call(services.query, _WAITING, [self.run_id, queue]):
-            await asyncio.gather(*(each.open(temporal, queue) for each in self.followers()))
+        if not (followers := self.followers()):
+            return
+        if await services.call(services.query, _WAITING, [self.run_id, queue]):
+            await asyncio.gather(*(each.open(temporal, queue) for each in followers))
 
     async def open(self, temporal: Temporal, queue: str) -> None:
         await or_later(temporal.start(NODES, self.name, queue), self.name)
@@ -82,19 +86,20 @@ class Outbox:
     def __init__(self, services: Services, temporal: Temporal) -> None:
         self._services = services
         self._temporal = temporal
-        self._waiting: deque[tuple[Call, asyncio.Future[None]]] = deque()
+        self._waiting: deque[tuple[Call, _Stored]] = deque()
         self._sender: asyncio.Task[None] | None = None
 
     async def send(self, call: Call) -> None:
-        stored = asyncio.get_running_loop().create_future()
+        stored: _Stored = asyncio.get_running_loop().create_future()
         self._waiting.append((call, stored))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
-        await stored
+        if failure := await stored:
+            raise failure
 
     async def _send_all(self) -> None:
         while self._waiting:
-            batches: dict[tuple[str, str], dict[asyncio.Future[None], Call]] = {}
+            batches: dict[tuple[str, str], dict[_Stored, Call]] = {}
             count = size = 0
             while self._waiting and count < BATCH_CALLS and size < BATCH_BYTES:
                 call, stored = self._waiting.popleft()
@@ -103,7 +108,7 @@ class Outbox:
                     count, size = count + 1, size + len(call.request)
             await asyncio.gather(*(self._send_batch(*key, batch) for key, batch in batches.items()))
 
-    async def _send_batch(self, run_id: str, queue: str, batch: dict[asyncio.Future[None], Call]) -> None:
+    async def _send_batch(self, run_id: str, queue: str, batch: dict[_Stored, Call]) -> None:
         first = Carrier(run_id, token_hex(6), 1, len(batch))
         rows, failure = [(*call, first.name, time.time()) for call in batch.values()], None
         try:
@@ -112,6 +117,6 @@ class Outbox:
             failure = error
         for stored in batch:
             if not stored.cancelled():
-                stored.set_exception(failure) if failure else stored.set_result(None)
+                stored.set_result(failure)
         if not failure:
             await first.open(self._temporal, queue)

@@ -103,7 +103,7 @@ def _request(task: Task, input: Any) -> dict[str, Any]:
     around = _around(task)
     return {
         "path": path,
-        "version": task.run.graph.version,
+        "version": task.run.plan.versions and task.run.plan.versions.current,
         "input": input,
         "identity": (task.id, task.slot, task.checkpoint_id, task.namespace, task.number, task.attempts),
         "answers": {key: each for outer in around for key, each in (outer.answers or {}).items()},

@@ -98,5 +98,6 @@ placed = (
 )
 scattered = StateGraph(State).add_node(gated, queue="gpu")
 scattered.set_conditional_entry_point(lambda state: [Send("gated", state)] * state["amount"])
+scattered = scattered.compile(version=os.environ.get("FLEET_VERSION", "1"))
 placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
 placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")
