@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import gc
 import logging
+import os
+import platform
 import socket
 from typing import TYPE_CHECKING
 
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     import uvicorn
 else:
     uvicorn = require("uvicorn", "server", "rotonda serve")
+
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def check_address(services: Services, host: str) -> None:
@@ -71,4 +76,13 @@ def serve(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> No
         timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that none is closed under them
         timeout_graceful_shutdown=3,
     )
+    _tune_memory()
     DrainingServer(config).run()
+
+
+def _tune_memory() -> None:
+    # At the default of 700, the collector walks the objects of the runs in flight again and again.
+    gc.set_threshold(10_000)
+    # glibc gives threads heaps of their own. SQLite's cache moves among them, and leaves each one larger.
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
