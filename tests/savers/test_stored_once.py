@@ -1,10 +1,13 @@
 """What equals the stored change takes no more space."""
 
+from typing import TypedDict
+
 import pytest
 from support.journals import Run, history, task
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.constants import START
+from rotonda.graph import StateGraph
 from rotonda.types import Send
 
 
@@ -73,3 +76,21 @@ def test_the_state_that_is_sent_with_each_tool_call(saver):
     run.end()
     assert copies(saver, "hello") == 1
     assert history(saver)[0].step.next == sends
+
+
+def test_an_input_checkpoint_has_what_a_migration_changed_in_place(saver):
+    def migrate(state):
+        state["notes"].append("migrated")
+        return state
+
+    class State(TypedDict):
+        notes: list
+
+    builder, config = (
+        StateGraph(State).add_node("idle", lambda state: {}),
+        {"configurable": {"thread_id": "t"}},
+    )
+    builder.set_entry_point("idle").compile(saver).invoke({"notes": [text("old")]}, config)
+    builder.compile(saver, version=2, migrations={2: migrate}).invoke({}, config)
+    [newest] = history(saver, filter={"source": "input"}, limit=1)
+    assert newest.step.values == {"notes": [text("old"), "migrated"]}

@@ -17,13 +17,12 @@ if TYPE_CHECKING:
 else:
     psycopg = require("psycopg", "postgres", "PostgreSQL")
 
-from rotonda._sql.postgres_pool import Connection, pool_for
+from rotonda._sql.postgres_pool import Connection, OwnConnection, pool_for
 
 RECONNECT_SECONDS = 30.0
 
 _DEFINITION_LOCK = int.from_bytes(b"rotonda", "big")
 _UNSYNCED = "SET LOCAL synchronous_commit = off"
-_ONLY_ADDS = "ON CONFLICT DO NOTHING"  # such statements need no order, so they can be parts of one
 _FEW = 8  # rows; each number of them makes a statement of its own to prepare
 _REMEDIES = {  # by the start of the SQLSTATE
     "53100": "Free some disk space on the server and try again; everything saved earlier is intact.",
@@ -57,7 +56,9 @@ class PostgresDatabase(Database):
         return self._retrying(lambda connection: self._run(connection, sql, parameters))
 
     def look_up(self, sql: str, parameters: Sequence[Any]) -> list[Row]:
-        return self._retrying(lambda connection: self._execute(connection, sql, parameters, True).fetchall())
+        return self._retrying(
+            lambda connection: self._execute(connection, sql, parameters, prepare=True).fetchall()
+        )
 
     def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
         if self.read_only:
@@ -89,14 +90,18 @@ class PostgresDatabase(Database):
         if self.read_only:
             raise self._refuse_write()
         calls = [(sql, row) for sql, rows in statements for row in rows]
+        whole, values = None, []
+        if guard and len(calls) <= _FEW and _only_add(*(additions := [sql for sql, _ in calls])):
+            whole, values = _guarded(guard[0], synced, *additions), [*guard[1]]
+            for _, row in calls:
+                values += row
 
         def attempt(connection: Connection) -> bool:
             try:
-                if guard and len(calls) <= _FEW and all(sql.endswith(_ONLY_ADDS) for sql, _ in calls):
-                    sql = _guarded(guard[0], tuple(sql for sql, _ in calls), synced)
-                    self._execute(connection, sql, [*guard[1], *(v for _, row in calls for v in row)], True)
+                if whole:
+                    self._execute(connection, whole, values, prepare=True, is_small=len(calls) <= 1)
                 else:
-                    first = [(_guarded(guard[0], (), True), guard[1])] if guard else []
+                    first = [(_guarded(guard[0], True), guard[1])] if guard else []
                     self._send_as_text(connection, [*([] if synced else [(_UNSYNCED, ())]), *first, *calls])
             except psycopg.errors.DivisionByZero:
                 return False
@@ -123,14 +128,23 @@ class PostgresDatabase(Database):
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).replace("WITHOUT ROWID", "")
 
     def _run(self, connection: Connection, sql: str, parameters: Sequence[Any]) -> list[Row]:
-        cursor = self._execute(connection, sql, parameters, False)
+        cursor = self._execute(connection, sql, parameters, prepare=False)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _execute(
-        self, connection: Connection, sql: str, parameters: Sequence[Any], prepare: bool
+        self,
+        connection: Connection,
+        sql: str,
+        parameters: Sequence[Any],
+        *,
+        prepare: bool,
+        is_small: bool = False,
     ) -> psycopg.Cursor[Row]:
         """Only a connection that the pool has found to be direct heeds `prepare`."""
-        cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+        if is_small and isinstance(connection, OwnConnection):  # a cursor holds on to its last parameters
+            cursor = connection.kept_cursor
+        else:
+            cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
         return cursor.execute(_translate(sql, self._prefix), parameters, prepare=prepare, binary=True)
 
     def _send_as_text(self, connection: Connection, calls: Sequence[tuple[str, Sequence[Any]]]) -> None:
@@ -194,7 +208,13 @@ def _batch_cursor(connection: Connection) -> psycopg.ClientCursor[Row]:
 
 
 @lru_cache(maxsize=512)
-def _guarded(guard: str, additions: tuple[str, ...], synced: bool) -> str:
+def _only_add(*statements: str) -> bool:
+    """Such statements need no order, so they can be parts of one."""
+    return all(sql.endswith("ON CONFLICT DO NOTHING") for sql in statements)
+
+
+@lru_cache(maxsize=512)
+def _guarded(guard: str, synced: bool, *additions: str) -> str:
     """One statement that runs `guard` and then `additions`, and divides by zero if `guard` changes no row."""
     parts = "".join(f", added_{number} AS ({sql})" for number, sql in enumerate(additions))
     unsynced = "" if synced else ", set_config('synchronous_commit', 'off', true)"

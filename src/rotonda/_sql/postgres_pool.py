@@ -7,6 +7,7 @@ import os
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import cached_property
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -24,6 +25,13 @@ _PYTHON_ONLY = ("autocommit", "prepare_threshold", "row_factory", "cursor_factor
 _SESSION_SETTINGS = b"""
     SELECT name, setting FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'
     UNION ALL SELECT 'role', current_setting('role') WHERE current_setting('role') <> 'none'"""
+
+
+class OwnConnection(psycopg.Connection[Any]):
+    @cached_property
+    def kept_cursor(self) -> psycopg.Cursor[Any]:
+        """Given the same statement again, a cursor need not work out anew how to send its parameters."""
+        return self.cursor()
 
 
 def pool_for(source: Any, size: int) -> Pool:
@@ -94,7 +102,7 @@ class Pool:
 
     def _connect(self) -> Connection:
         parts: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(self._conninfo()), "client_encoding": "utf8"}
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parts)
+        connection = OwnConnection.connect(autocommit=True, prepare_threshold=None, **parts)
         for setting in self._settings:
             connection.execute("SELECT set_config(%s, %s, false)", setting)
         # A pooler makes up the process id that it tells its clients, and may move them between sessions.

@@ -92,7 +92,7 @@ _TEXT_FIELDS = ("thread_id", "graph", "version", "input_digest", "owner")
 
 
 @lru_cache(maxsize=256)
-def _update(fields: tuple[str, ...]) -> str:
+def _update(*fields: str) -> str:
     changes = ", ".join(f"{name} = ?" for name in fields)
     return f"UPDATE @threads SET {changes} WHERE thread_id = ? AND token = ?"
 
@@ -124,7 +124,7 @@ def _statements(commit: Commit) -> tuple[list[Statement], Guard]:
     if commit.runs:
         statements.append((_PUT_RUN, [(thread, to_text(key), head) for key, head in commit.runs]))
     values = [to_text(value) if isinstance(value, str) else value for value in commit.fields.values()]
-    return statements, (_update(tuple(commit.fields)), (*values, thread, commit.token))
+    return statements, (_update(*commit.fields), (*values, thread, commit.token))
 
 
 def _after_all_with(prefix: str) -> str | None:
