@@ -48,3 +48,10 @@ def test_a_subgraph_keeps_its_progress_inside_one_that_has_no_checkpoints(saver)
     graph.invoke({}, THREAD)
     assert graph.invoke(Command(resume="yes"), THREAD) == {"log": ["a", "ok=yes"]}
     assert calls == ["a"]
+
+
+def test_nesting_without_end_says_what_ran_out():
+    graph = one_node(lambda state: graph.invoke(state)).compile()
+    with pytest.raises(RecursionError) as raised:
+        graph.invoke({"value": 1})
+    assert sum("Graphs that call graphs" in note for note in raised.value.__notes__) == 1

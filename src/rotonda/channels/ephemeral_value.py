@@ -4,7 +4,7 @@ from typing import Any
 from rotonda.channels._single import SingleValue
 from rotonda.channels.base import MISSING, Value
 
-__all__ = ["AnyValue", "EphemeralValue"]
+__all__ = ["EphemeralValue"]
 
 
 class EphemeralValue(SingleValue[Value]):

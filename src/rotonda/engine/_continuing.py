@@ -10,11 +10,11 @@ from rotonda import _clock
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.constants import START
 from rotonda.engine import _answers, _deadlines
-from rotonda.engine._attach import commands_in
 from rotonda.engine._guards import check_given
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import Run
 from rotonda.engine._schedule import slots, with_more
+from rotonda.engine._standing import commands_in
 from rotonda.engine._versions import carried_marks
 from rotonda.types import Command
 

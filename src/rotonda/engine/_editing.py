@@ -11,7 +11,7 @@ from rotonda._diagnostics import did_you_mean, listed
 from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.constants import END, START
 from rotonda.engine import _answers, _payloads
-from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._attach import attach
 from rotonda.engine._deadlines import wake_time
 from rotonda.engine._guards import check_given
 from rotonda.engine._jobs import Job
@@ -21,6 +21,7 @@ from rotonda.engine._recorder import Recorder
 from rotonda.engine._run import Run
 from rotonda.engine._schedule import Schedule, advance, consume, path_of, slots, with_more
 from rotonda.engine._snapshots import Place
+from rotonda.engine._standing import stand_at
 from rotonda.engine._task import Task
 from rotonda.errors import GraphInterrupt, InvalidUpdateError, UnknownNodeError
 from rotonda.types import Send, StateUpdate

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from rotonda._diagnostics import listed, warn
 from rotonda.constants import START
 from rotonda.engine import _answers, _continuing, _same_call
-from rotonda.engine._attach import attach, stand_at
+from rotonda.engine._attach import attach
 from rotonda.engine._guards import inspect_input
 from rotonda.engine._jobs import Job
 from rotonda.engine._run import GOTO, Run
 from rotonda.engine._schedule import Schedule, consume, slots
+from rotonda.engine._standing import stand_at
 from rotonda.errors import EmptyInputError
 from rotonda.types import Command, Send
 

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from rotonda.engine._task import Task
 
 
+_TOO_DEEP = (
+    "Graphs that call graphs use Python's stack, which has room for about 150 levels of them. "
+    "Go round a loop instead of nesting, or raise sys.setrecursionlimit()."
+)
 _ENDED = Context()  # a task and its own context hold each other, which would leave both to the collector
 
 
@@ -164,6 +168,8 @@ def _recover(task: Task, error: BaseException) -> Job[bool]:
             return True
         task.fail(error)
         add_note(error, f"During task with name {task.node.name!r} and id {task.id!r}")
+        if isinstance(error, RecursionError) and task.calls_graphs and not task.caller:
+            add_note(error, _TOO_DEEP)
         if task.node.handler is None or is_mistake:
             return False
         task.run.announce([task])

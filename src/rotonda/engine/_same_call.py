@@ -10,9 +10,9 @@ from rotonda._diagnostics import listed, warn
 from rotonda.checkpoint._records import Saved, ThreadChange
 from rotonda.constants import START
 from rotonda.engine import _answers
-from rotonda.engine._attach import stand_at
 from rotonda.engine._jobs import Job
 from rotonda.engine._schedule import path_of, slots
+from rotonda.engine._standing import stand_at
 from rotonda.errors import SerializationError
 
 if TYPE_CHECKING:

@@ -12,8 +12,10 @@ from rotonda._diagnostics import listed
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._records import Saved, TaskRecord
 from rotonda.engine import _payloads
-from rotonda.engine._attach import as_commanded, lasting, thread_id_in, without_ids
+from rotonda.engine._attach import thread_id_in
+from rotonda.engine._nesting import lasting, without_ids
 from rotonda.engine._schedule import path_of, slots
+from rotonda.engine._standing import as_commanded
 from rotonda.engine._versions import upgrade
 from rotonda.errors import GraphVersionError
 from rotonda.types import PregelTask, StateSnapshot

@@ -139,7 +139,7 @@ class Runner:
         if self._draining:
             control.request_drain()
         work = _execute.attempt(
-            self._services, run, relay.publish, control, cut_off=cut_off, lease_owner=run.run_id
+            self._services, run, relay.publish, control, cut_off=cut_off, _lease_owner=run.run_id
         )
         overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
         try:

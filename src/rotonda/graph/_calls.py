@@ -15,9 +15,9 @@ from rotonda._langchain import observe
 from rotonda._masking import mask
 from rotonda._optional import is_model_class
 from rotonda.constants import INTERRUPT
-from rotonda.engine._attach import nest
 from rotonda.engine._jobs import Job
 from rotonda.engine._meter import install as install_meter
+from rotonda.engine._nesting import nest
 from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.engine._opening import begin
 from rotonda.engine._run import Run
@@ -54,7 +54,6 @@ class Options(TypedDict, total=False):
     busy_timeout: float | None
     budget: Budgets | None
     answered_by: str | None
-    lease_owner: str | None
 
 
 def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Options) -> Run:
@@ -113,7 +112,7 @@ def _apply(
     idempotency_key: str | None = None,
     busy_timeout: float | None = None,
     answered_by: str | None = None,
-    lease_owner: str | None = None,
+    _lease_owner: str | None = None,  # a fleet's run, whose later attempts take its lease at once
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
@@ -141,7 +140,7 @@ def _apply(
         raise ValueError(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
-    run.answered_by, run.lease_owner = answered_by, lease_owner
+    run.answered_by, run.lease_owner = answered_by, _lease_owner
     run.control = control or run.control
     if busy_timeout is not None and not busy_timeout >= 0:
         raise ValueError(f"busy_timeout must be 0 or more seconds, not {busy_timeout!r}.")

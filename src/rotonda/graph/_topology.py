@@ -42,6 +42,8 @@ def trapped(plan: Plan, exits: Collection[str] = ()) -> dict[str, str]:
 
     A node lets the run end if all of its plain edges do, and one choice of each router.
     """
+    if _only_leads_on(plan):
+        return {}
     open_ways: dict[str, int] = {}
     waiting: defaultdict[str, list[tuple[str, Router | None]]] = defaultdict(list)
     free = [END]
@@ -70,6 +72,16 @@ def trapped(plan: Plan, exits: Collection[str] = ()) -> dict[str, str]:
             if not open_ways[name]:
                 free.append(name)
     return {name: target for target, ways in waiting.items() for name, way in ways if id(way) not in settled}
+
+
+def _only_leads_on(plan: Plan) -> bool:
+    """Whether it has no routers, and no edge goes back to a node that was added earlier. Then it has no cycle."""
+    earlier: set[str] = set()
+    for name, node in plan.nodes.items():
+        earlier.add(name)
+        if node.routers or not earlier.isdisjoint(node.edges):
+            return False
+    return True
 
 
 def cycles(following: dict[str, str], starts: Iterable[str]) -> Iterator[list[str]]:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rotonda import _clock
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import Thread
-from rotonda.engine._attach import lasting, stand_at
 from rotonda.engine._jobs import Job, blocking
+from rotonda.engine._nesting import lasting
 from rotonda.engine._plan import Program
 from rotonda.engine._run import Run
 from rotonda.engine._schedule import slots
 from rotonda.engine._snapshots import require_saver
+from rotonda.engine._standing import stand_at
 from rotonda.errors import ThreadBusyError
 from rotonda.graph import _calls, _config
 from rotonda.types import ThreadProblem

@@ -16,7 +16,7 @@ from rotonda.checkpoint._rows.writer import StepWriter
 from rotonda.checkpoint.backend import CheckpointRow, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.constants import START
 from rotonda.engine._answers import waiting
-from rotonda.engine._attach import without_ids
+from rotonda.engine._nesting import without_ids
 from rotonda.engine._plan import Plan, Program
 from rotonda.importer._channels import nodes_in
 from rotonda.importer._report import CannotCarry

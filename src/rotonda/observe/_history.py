@@ -14,9 +14,10 @@ from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._records import TaskRecord
 from rotonda.checkpoint._rows.reader import Stored
 from rotonda.checkpoint.base import Thread
-from rotonda.engine._attach import lasting
+from rotonda.engine._nesting import lasting
 from rotonda.errors import NotInHistoryError, StorageError
 from rotonda.observe._rows import Rows, scheduled
+from rotonda.types import Send
 
 At: TypeAlias = str | int | None  # a checkpoint's id, a step's number, or the latest
 
@@ -31,6 +32,7 @@ class StoredState:
     step: int
     values: Mapping[str, Any]
     next: tuple[str, ...]
+    sends: Mapping[str, Send]  # those of the next tasks that have an input of their own, by task id
 
 
 def state_at(
@@ -109,6 +111,8 @@ class History:
         if at is None:
             return rows, tip
         stored = next(dropwhile(lambda each: each.number > at, rows.lineage(tip)), None)
+        if at == tip.number + 1 and scheduled(tip):
+            raise self._lacks(f"state after step {at}, which has not finished. It began at step {tip.number}")
         if stored is None or stored.number != at:
             raise self._lacks(f"step {at} on its latest branch, which ends at step {tip.number}")
         return rows, stored
@@ -117,9 +121,16 @@ class History:
         saved = rows.load(stored)
         if saved is None:
             raise self._lacks(f"checkpoint {stored.row.id!r}")
-        values = mask(saved.step.values, self.secret(stored)) if masked else saved.step.values
-        upcoming = tuple(node for _, node in scheduled(stored))
-        return StoredState(self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming)
+        secret, tasks = self.secret(stored) if masked else (), scheduled(stored)
+        sends = {
+            id_of(stored, slot): mask(target, secret)
+            for (slot, _), target in zip(tasks, saved.step.next, strict=True)
+            if slot.startswith(":")
+        }
+        values, upcoming = mask(saved.step.values, secret), tuple(node for _, node in tasks)
+        return StoredState(
+            self.thread_id, rows.namespace, stored.row.id, stored.number, values, upcoming, sends
+        )
 
     def secret(self, stored: Stored) -> frozenset[str]:
         """A key that the graph calls secret today is hidden in older steps and in subgraphs too."""

@@ -12,11 +12,11 @@ from rotonda.checkpoint._records import Saved, Target, TaskRecord
 from rotonda.checkpoint._rows.reader import Stored
 from rotonda.constants import START
 from rotonda.engine import _loops, _sync_driver
-from rotonda.engine._attach import stand_at
 from rotonda.engine._jobs import Job
 from rotonda.engine._perform import perform
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine._schedule import Schedule, advance, slots
+from rotonda.engine._standing import stand_at
 from rotonda.engine._task import Task
 from rotonda.engine._versions import rank, upgrade
 from rotonda.graph import _calls
