@@ -130,20 +130,26 @@ def fleet_workers(lib: Library) -> list[float]:
     Row("fleet: write transactions for a run of 5 steps of 1 kB", "commits"),
     Row("fleet: its write-ahead log", "kB"),
     Row("fleet: its growth of the database", "kB"),
+    Row("fleet: its CPU time on the worker", "ms"),
+    Row("fleet: connections of a worker that has 100 runs at once", "connections"),
 )
 def fleet_runs(lib: Library) -> list[float]:
     async def measure(made: Any, client: Any) -> list[float]:
-        made.worker().ready()
+        worker = made.worker(PGAPPNAME="worker").ready()
         long = [await seconds(run(client, "counting", STEPS)) for _ in range(8)]
         plain = await steps_as_activities(made.temporal.address)
         short = [await seconds(run(client, "counting")) for _ in range(7)]
-        before, count = database_counters(made.db), 100 * lib.scale
+        before, count = counters(made.db, worker.pid), 100 * lib.scale
         for _ in range(count // 10):
             await asyncio.gather(*(run(client, "counting", 5) for _ in range(10)))
-        costs = [(now - then) / count for then, now in zip(before, database_counters(made.db), strict=True)]
-        return [median(long[1:]), plain, median(short), *costs]
+        costs = [
+            (now - then) / count for then, now in zip(before, counters(made.db, worker.pid), strict=True)
+        ]
+        await asyncio.gather(*(run(client, "waiting") for _ in range(100)))
+        pooled = query(made.db, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'worker'")
+        return [median(long[1:]), plain, median(short), *costs, *pooled]
 
-    return on_a_fleet(lib, 6, measure)
+    return on_a_fleet(lib, 8, measure)
 
 
 @workload(
@@ -160,14 +166,21 @@ def fleet_fan_out(lib: Library) -> list[float]:
     return on_a_fleet(lib, 2, measure)
 
 
-def database_counters(url: str) -> list[float]:
-    import psycopg
+def counters(url: str, worker: int) -> list[float]:
+    import psutil
 
-    counters = (
+    written = (
         "SELECT txid_current(), pg_current_wal_insert_lsn() - '0/0', pg_database_size(current_database())"
     )
+    cpu = psutil.Process(worker).cpu_times()
+    return [*query(url, written), cpu.user + cpu.system]
+
+
+def query(url: str, statement: str) -> list[float]:
+    import psycopg
+
     with psycopg.connect(url) as connection:
-        return [*map(float, connection.execute(counters).fetchall()[0])]
+        return [*map(float, connection.execute(statement).fetchall()[0])]
 
 
 async def steps_as_activities(address: str) -> float:
