@@ -15,6 +15,7 @@ from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import BudgetExceededError, RotondaWarning
 from rotonda.graph import START, MessagesState, StateGraph
+from rotonda.observe import trail
 from rotonda.prebuilt import ToolNode
 from rotonda.types import Command, RetryPolicy, interrupt
 from rotonda.usage import Budget, check_budget, report_usage, set_price, track_usage
@@ -251,3 +252,30 @@ def test_a_budget_that_could_not_be_kept_is_refused():
     for budget in (Budget(steps=1, per="thread"), Budget(steps=1, on_spent="pause")):
         with pytest.raises(ValueError, match="needs a checkpointer"):
             once().compile().invoke({"n": 0}, budget=budget)
+
+
+def two_agents_that_never_stop():
+    agent = StateGraph(dict).add_node("think", lambda state: state).add_edge(START, "think")
+    agent = agent.add_conditional_edges("think", lambda state: "think").compile()
+    builder = StateGraph(dict).add_node("a", agent).add_node("b", agent)
+    builder.add_edge(START, "a").add_edge(START, "b")
+    return builder.compile(InMemorySaver(), budget=Budget(steps=6, on_spent="pause"))
+
+
+@pytest.mark.parametrize("mode", ["values", "updates"])
+def test_the_question_that_branches_share_is_streamed_once(mode):
+    events = two_agents_that_never_stop().stream({}, {"configurable": {"thread_id": "t"}}, stream_mode=mode)
+    assert len([pause for event in events for pause in event.get("__interrupt__", ())]) == 1
+
+
+def test_the_trail_shows_a_raised_limit_where_a_subgraph_asked_for_it():
+    graph, config = two_agents_that_never_stop(), {"configurable": {"thread_id": "t"}}
+    [asked] = graph.invoke({}, config)["__interrupt__"]
+    graph.invoke(Command(resume=20), config, answered_by="finance")
+    calls = [call for visit in trail(graph, "t").steps[-1].visits for call in visit.subgraphs]
+    pauses = [
+        pause for call in calls for step in call.steps for visit in step.visits for pause in visit.pauses
+    ]
+    assert {(pause.answer, pause.answered_by) for pause in pauses if pause.id == asked.id} == {
+        (20, "finance")
+    }

@@ -58,6 +58,7 @@ class Streamer(Observer):
         self._hidden = TAG_HIDDEN in (run.config.get("tags") or ())
         # A subgraph's pause is shown only once the outermost run has stored it and let go of the thread.
         self._held_back: list[tuple[Namespace, str, Any]] = []
+        self._asked: set[str] = set()
 
     def nested(self, run: Run) -> Observer | None:
         return Streamer(run, self.modes, self._sink, True, self._root) if self.subgraphs else None
@@ -111,10 +112,13 @@ class Streamer(Observer):
 
     def _question(self, sink: Sink, task: Task) -> None:
         if task.pauses and not self._hidden:
-            question = {INTERRUPT: tuple(task.pauses)}
-            if "updates" in self.modes:
+            new = tuple(pause for pause in task.pauses if pause.id not in self._asked)
+            if not task.parent:  # branches that a budget stops share one question
+                self._asked.update(pause.id for pause in new)
+            question = {INTERRUPT: new}
+            if new and "updates" in self.modes:
                 sink(self._namespace, "updates", question)
-            if "values" in self.modes:
+            if new and "values" in self.modes:
                 state = task.run.output.plain(task.values)
                 sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
             self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)

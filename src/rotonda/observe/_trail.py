@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -125,6 +125,8 @@ class _Tracer:
     history: History
     limit: int | None
     subgraphs: bool
+    # A budget asks inside a subgraph, and its answer is stored with the task around that.
+    answered: Mapping[str, Pause] = field(default_factory=dict)
 
     def follow(self, rows: Rows, walk: Iterator[Stored], child: Stored | None) -> Trail:
         steps: list[TrailStep] = []
@@ -177,12 +179,21 @@ class _Tracer:
         secret, visits = self.history.secret(end or start), []
         for record in records:
             calls = self.history.calls(rows.namespace, start, end, record) if self.subgraphs else ()
-            inner = tuple(self.follow(call.rows, call.lineage(), None) for call in calls)
-            visits.append(_visit(record, id_of(start, record.slot), inner, secret))
+            pauses = tuple(map(self._with_answer, _pauses(record, secret))) if record.pauses else ()
+            answered = {pause.id: pause for pause in pauses if pause.answered}
+            tracer = replace(self, answered={**self.answered, **answered}) if answered else self
+            inner = tuple(tracer.follow(call.rows, call.lineage(), None) for call in calls)
+            visits.append(_visit(record, id_of(start, record.slot), inner, pauses))
         return tuple(visits)
 
+    def _with_answer(self, pause: Pause) -> Pause:
+        outer = None if pause.answered else self.answered.get(pause.id)
+        return replace(outer, question=pause.question) if outer else pause
 
-def _visit(record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], secret: frozenset[str]) -> Visit:
+
+def _visit(
+    record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], pauses: tuple[Pause, ...]
+) -> Visit:
     notes = record.notes or {}
     return Visit(
         task_id,
@@ -196,7 +207,7 @@ def _visit(record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], secre
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
         bool(notes.get("escalated")),
         repr(record.error) if record.error else None,
-        tuple(_pauses(record, secret)) if record.pauses else (),
+        pauses,
         notes.get("usage", {}),
         tuple(notes.get("warnings", ())),
         notes.get("lost", {}),
