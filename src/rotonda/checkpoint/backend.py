@@ -148,6 +148,10 @@ class Backend(ABC):
     def renew(self, thread_id: str, token: int, seconds: float) -> bool:
         """Extend the lease, if the row has this token and a holder."""
 
+    def renew_all(self, leases: Sequence[tuple[str, int]], seconds: float) -> list[int]:
+        """`renew` for each thread id and token. Returns the tokens that were not renewed."""
+        return [token for thread_id, token in leases if not self.renew(thread_id, token, seconds)]
+
     @abstractmethod
     def commit(self, commit: Commit) -> bool:
         """Write all of it if the row has its token, and otherwise none of it."""

@@ -96,6 +96,17 @@ class BackendTests:
         assert [(row := backend.thread(name)) and row.held for name in ("left", "kept")] == [False, True]
         assert [_take(backend, 3, name) for name in ("left", "kept")] == [True, False]
 
+    def test_of_many_leases_those_that_still_hold_are_renewed(self, backend: Backend) -> None:
+        leases = [(name, token) for token, name in enumerate(_AWKWARD, 1)]
+        for name, token in leases:
+            _take(backend, token, name, seconds=0.02)
+        (released, _), (taken, _), *kept = leases
+        _commit(backend, 1, {"holder": None}, released)
+        _take(backend, 99, taken, seconds=0.02, replaces=2)
+        assert backend.renew_all([*leases, ("unknown", 50)], 60) == [1, 2, 50]
+        time.sleep(0.05)
+        assert [lease for lease in leases if (row := backend.thread(lease[0])) and row.held] == kept
+
     def test_a_commit_with_an_old_token_writes_nothing(self, backend: Backend) -> None:
         _take(backend, 1)
         _take(backend, 2, replaces=1)

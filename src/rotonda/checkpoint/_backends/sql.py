@@ -88,6 +88,7 @@ _CHECKPOINTS = (
 )
 _SPAN = "SELECT chain, id, previous, body FROM @values WHERE thread_id = ? AND chain = ? AND id <= ?"
 _SPANS_PER_QUERY = 300  # SQLite allows 500 parts in a compound query, and old ones 999 parameters
+_LEASES_PER_QUERY = 400
 _TEXT_FIELDS = ("thread_id", "graph", "version", "input_digest", "owner")
 
 
@@ -312,7 +313,23 @@ class SqlBackend(Backend):
 
 
 class SqliteBackend(SqlBackend):
+    """SQLite has one writer at a time, so it does many runs' work at once."""
+
     database: SqliteDatabase
 
     def commit_all(self, commits: Sequence[Commit]) -> list[bool | Exception]:
         return self.database.write_all([(*_statements(commit), commit.synced) for commit in commits])
+
+    def renew_all(self, leases: Sequence[tuple[str, int]], seconds: float) -> list[int]:
+        lost = []
+        for start in range(0, len(leases), _LEASES_PER_QUERY):
+            some = leases[start : start + _LEASES_PER_QUERY]
+            places = ", ".join("?" * len(some))
+            # No two leases have the same token, so ids and tokens need not be paired.
+            held = f"thread_id IN ({places}) AND token IN ({places}) AND holder IS NOT NULL"
+            values = [*(to_text(thread_id) for thread_id, _ in some), *(token for _, token in some)]
+            sql = f"UPDATE @threads SET held_until = {self._now} + ? WHERE {held}"
+            self.database.write([(sql, [(seconds, *values)])], synced=False)
+            kept = {token for (token,) in self._query(f"SELECT token FROM @threads WHERE {held}", *values)}
+            lost += [token for _, token in some if token not in kept]
+        return lost

@@ -8,10 +8,14 @@ import threading
 import time
 import weakref
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from rotonda.errors import StorageError
 
 if TYPE_CHECKING:
     from rotonda.checkpoint._holding.lease import Lease
+    from rotonda.checkpoint.backend import Backend
 
 
 class Holdings:
@@ -89,9 +93,13 @@ class Holdings:
 
     def _renew(self, database: Hashable, tokens: list[int]) -> None:
         try:
-            for token in tokens:
-                if lease := self._lease(token):
-                    lease.renew()
+            groups: dict[tuple[Backend, float], list[tuple[str, int]]] = {}
+            for lease in filter(None, map(self._lease, tokens)):
+                groups.setdefault((lease.backend, lease.seconds), []).append((lease.thread_id, lease.token))
+            for (backend, seconds), leases in groups.items():
+                with suppress(StorageError):  # a run meets the failure in its next write, if it lasts
+                    for token in backend.renew_all(leases, seconds):
+                        self.forget(token)
         finally:
             self._renewing.discard(database)
 

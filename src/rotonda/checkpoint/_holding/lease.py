@@ -41,14 +41,15 @@ class Lease:
         self.key: tuple[Hashable, str] = (ledger.identity, thread_id)
         # Random rather than counted, so that not even deleting the thread brings a token back.
         self.token = int.from_bytes(os.urandom(8), "big") >> 1 | 1
-        self.interval = ledger.lease_seconds / 3
+        self.seconds = ledger.lease_seconds
+        self.interval = self.seconds / 3
         self.due = math.inf  # when it is next renewed
         self.written: set[str] = set()  # the namespaces that have got a checkpoint
         self.pending: set[tuple[str, str]] = set()  # namespace and id of checkpoints with task rows
         self._ledger = ledger
 
     def take(self, replaces: int, owner: str | None) -> bool:
-        claim = Claim(self.token, this_process(), owner, self._ledger.lease_seconds, replaces)
+        claim = Claim(self.token, this_process(), owner, self.seconds, replaces)
         holdings.announce(self)
         try:
             row = self.backend.acquire(self.thread_id, claim)
@@ -83,11 +84,6 @@ class Lease:
         ):
             raise self._lost()
         self._row.ttl, self._row.expires_at = ttl, expires_at
-
-    def renew(self) -> None:
-        with suppress(StorageError):  # the run meets the failure in its next write, if it lasts
-            if not self.backend.renew(self.thread_id, self.token, self._ledger.lease_seconds):
-                holdings.forget(self.token)
 
     def release(self) -> None:
         """If the write fails, this process can still take the thread at once, and others when time is up."""
@@ -171,5 +167,5 @@ class Lease:
         return LeaseLostError(
             f"This run no longer holds thread {self.thread_id!r}, so its latest work was not saved: another run "
             "took the thread over, or it was deleted. Read the thread's state to see where it stands. If this "
-            f"process stalls for over {self._ledger.lease_seconds:g} s at a time, raise the saver's lease_seconds."
+            f"process stalls for over {self.seconds:g} s at a time, raise the saver's lease_seconds."
         )
