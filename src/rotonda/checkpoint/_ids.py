@@ -26,8 +26,8 @@ def checkpoint_id(after: str | None = None) -> str:
     # No call between reading and writing the last tick, so threads cannot draw the same one.
     now = time.time_ns() // 100 + _GREGORIAN_TO_UNIX
     tick = _last_tick = now if now > _last_tick else _last_tick + 1
-    digits = f"{tick:015x}"
-    new = f"{digits[:8]}-{digits[8:12]}-6{digits[12:]}-{_suffix}"
+    digits = hex(tick)  # "0x" and 15 digits, until the year 5236
+    new = f"{digits[2:10]}-{digits[10:14]}-6{digits[14:]}-{_suffix}"
     if after is None or new > after:
         return new
     _last_tick = max(_last_tick, int(after[:8] + after[9:13] + after[15:18], 16))

@@ -81,17 +81,18 @@ class Recorder:
         """Make the next checkpoint. It is written by the next `save`."""
         thread = self.hold.lease.thread
         parent_id = parent.id if parent else None
+        newest = (thread and thread.head) or ""
         scheduled = schedule.next
         if self._keys.untracked:
             ran = [self._tracked(record) for record in ran]
             scheduled = [self._tracked_target(target) for target in scheduled]
         step = Step(
-            checkpoint_id(max(parent_id or "", (thread and thread.head) or "")),
+            checkpoint_id(parent_id if parent_id and parent_id > newest else newest),
             parent_id,
             number,
             source,
             time.time(),
-            self._keys.stored(values),
+            self._keys.stored(values) if self._keys.channels else values,
             scheduled,
             schedule.joins,
             schedule.deferred,

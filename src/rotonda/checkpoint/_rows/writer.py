@@ -22,6 +22,7 @@ _INLINE = 96  # bytes: a value up to this size is repeated in every checkpoint's
 _INLINE_INPUT = 256  # an input is in one row only
 
 Place = bytes | Span  # a small value's one piece, or where the pieces of a large one are
+Spans = dict[str | int, Span]  # by state key, and by number for the large values of an input
 
 _last_piece_id = 0
 
@@ -61,15 +62,15 @@ class StepWriter:
         pieces: list[PieceRow] = []
         moved: dict[str, Tracker | None] = {}  # for each key that changed, the tracker to go back to
         try:
-            places = self._track(step.values, unchanged, pieces, moved)
-            row = self._row(step, places, pieces)
+            places, spans = self._track(step.values, unchanged, pieces, moved)
+            row = self._row(step, places, spans, pieces)
         except BaseException:
             for key, tracker in moved.items():
                 self._trackers[key] = tracker or Tracker()
             raise
         before, self._places = self._places, places
         changed = [*moved]
-        if before.keys() != places.keys():
+        if len(self._trackers) > len(places):
             for key in before.keys() - places.keys():
                 del self._trackers[key]
                 changed.append(key)
@@ -81,9 +82,10 @@ class StepWriter:
         unchanged: Mapping[str, Any] | None,
         pieces: list[PieceRow],
         moved: dict[str, Tracker | None],
-    ) -> dict[str, Place]:
+    ) -> tuple[dict[str, Place], Spans]:
         trackers, before = self._trackers, self._places
         places: dict[str, Place] = {}
+        spans: Spans = {}
         for key, value in values.items():
             if (tracker := trackers.get(key)) is None:
                 tracker = trackers[key] = Tracker()
@@ -95,18 +97,24 @@ class StepWriter:
             except SerializationError as error:
                 raise refusal(error, f"The value of state key {key!r}", key) from error
             if change is None or (change[0] and change[1] == old):
-                places[key] = before[key]
-                continue
-            moved[key] = undo
-            is_whole, piece = change
-            if not is_whole:
-                span = self._add_piece(old, None, pieces) if isinstance(old, bytes) else old
-                places[key] = self._add_piece(piece, span, pieces)
-            elif len(piece) <= _INLINE:
-                places[key] = piece
+                place = before[key]
             else:
-                places[key] = self._from_input(key, piece) or self._add_piece(piece, None, pieces)
-        return places
+                moved[key] = undo
+                is_whole, piece = change
+                place = piece if is_whole and len(piece) <= _INLINE else self._keep(key, change, pieces)
+            places[key] = place
+            if type(place) is tuple:
+                spans[key] = place
+        return places, spans
+
+    def _keep(self, key: str, change: tuple[bool, bytes], pieces: list[PieceRow]) -> Span:
+        """Start a chain with a whole value, or go on with the key's."""
+        is_whole, piece = change
+        if is_whole:
+            return self._from_input(key, piece) or self._add_piece(piece, None, pieces)
+        base = self._places[key]
+        span = self._add_piece(base, None, pieces) if isinstance(base, bytes) else base
+        return self._add_piece(piece, span, pieces)
 
     def _add_piece(self, piece: bytes, span: Span | None, pieces: list[PieceRow]) -> Span:
         chain, previous = span or (0, 0)
@@ -119,15 +127,17 @@ class StepWriter:
         stored, span = self._input.get(key, (None, None))
         return span if stored == piece else None
 
-    def _row(self, step: Step, places: dict[str, Place], pieces: list[PieceRow]) -> CheckpointRow:
+    def _row(
+        self, step: Step, places: dict[str, Place], spans: Spans, pieces: list[PieceRow]
+    ) -> CheckpointRow:
         inline: Mapping[str, Any] = places
-        spans: dict[str | int, Span] = {}
         referrer = None
-        if tuple in map(type, places.values()):
-            spans = {key: at for key, at in places.items() if isinstance(at, tuple)}
+        if spans:
             inline = {key: None if key in spans else at for key, at in places.items()}
             referrer = Referrer(step.values, spans, step.ran)
-        ran = [self._task(task, step.values, referrer, spans) for task in step.ran]
+        ran = []
+        for task in step.ran:  # before Python 3.12 a comprehension costs a call
+            ran.append(self._task(task, step.values, referrer, spans))
         new_input: dict[str, tuple[bytes, Span]] = {}
         scheduled: list[Any] = []
         for target in step.next:
@@ -165,7 +175,7 @@ class StepWriter:
         task: TaskRecord,
         values: dict[str, Any],
         referrer: Referrer | None,
-        spans: dict[str | int, Span],
+        spans: Spans,
     ) -> tuple[Any, ...]:
         writes: list[Any] | None = None
         if task.writes is not None:
@@ -185,7 +195,7 @@ class StepWriter:
     def _store_input(
         self,
         writes: Sequence[Write],
-        spans: dict[str | int, Span],
+        spans: Spans,
         pieces: list[PieceRow],
         large: dict[str, tuple[bytes, Span]],
     ) -> list[tuple[str, bytes | int]]:
@@ -201,7 +211,7 @@ class StepWriter:
         return stored
 
 
-def _numbered(span: Span, spans: dict[str | int, Span]) -> int:
+def _numbered(span: Span, spans: Spans) -> int:
     spans[number := len(spans) + 1] = span
     return number
 
