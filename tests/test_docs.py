@@ -45,7 +45,7 @@ def test_the_examples_run(page, tmp_path):
 
 
 def without_times(output):
-    return re.sub(r"<?[\d.]+ m?s\b|\d{4}-\d\d-\d\d [\d:]+", "TIME", output).split()
+    return re.sub(r"<?[\d.]+ m?s\b(?: ago)?|just now|\d{4}-\d\d-\d\d [\d:]+", "TIME", output).split()
 
 
 def test_the_tutorials_commands_print_what_it_shows(tmp_path):

@@ -4,12 +4,14 @@ import operator
 import os
 import time
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal
+
+from typing_extensions import NotRequired, TypedDict
 
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.serde.jsonplus import JsonPlusSerializer
 from rotonda.graph import END, START, StateGraph
-from rotonda.types import Secret, interrupt, sleep
+from rotonda.types import Secret, Send, interrupt, sleep
 from rotonda.usage import report_usage
 
 
@@ -62,6 +64,33 @@ def _slow(state):
     return {"verdict": "at last"}
 
 
+def _answer(chat):
+    if chat["messages"][0]["content"] == "bats":
+        raise ConnectionError("no line")
+
+
+class Chat(TypedDict):
+    messages: list
+
+
+_agent = StateGraph(Chat).add_node("answer", _answer).add_edge(START, "answer").compile()
+fanned = StateGraph(State).add_node("ask", lambda sent: _agent.invoke(sent) and None)
+fanned.add_conditional_edges(
+    START,
+    lambda state: [
+        Send("ask", {"messages": [{"role": "user", "content": topic}], "iban": state["iban"]})
+        for topic in ("owls", "bats")
+    ],
+)
+graph = essay()
+
+
+class Review(TypedDict):
+    decision: Literal["publish", "drop"]
+    comment: NotRequired[str | None]
+
+
+reviewed = only(lambda state: {"verdict": interrupt("Publish?", response_schema=Review)})
 stricter = essay(3)
 counting = only(_count)
 fragile = only(_fragile)

@@ -49,6 +49,12 @@ def test_an_answer_that_does_not_fit_leaves_the_pause(rotonda):
     assert "verdict: 4" in rotonda("resume flows:counting t --ask", input="4\n")
 
 
+def test_a_pause_shows_the_shape_of_the_object_to_answer_with(rotonda):
+    assert 'expects {"decision": "publish" | "drop", "comment"?: string | null}' in rotonda(
+        "run flows:reviewed", 3
+    )
+
+
 def test_of_two_pauses_one_is_named_by_its_id(rotonda):
     first, _ = rotonda("run flows:pair --thread t --json", 3)["interrupts"]
     assert "--id" in rotonda("resume flows:pair t x", 2)

@@ -67,3 +67,15 @@ def test_check_finds_the_threads_that_a_deploy_would_strand(rotonda, paused):
     rotonda("check flows:essay --threads")
     [finding] = rotonda("check flows:emptied --threads --json", 1)
     assert "'approve'" in finding["message"]
+
+
+def test_show_tells_parallel_tasks_apart_and_leads_into_the_one_that_failed(rotonda):
+    rotonda("""run flows:fanned '{"iban": "ES91"}' --thread t --config '{"max_concurrency": 1}'""", 1)
+    shown = rotonda("show t")
+    [(first, at, given), (second, _, _)] = re.findall(r"^ask +(\w+) +(--at \S+) +(.*)", shown, re.MULTILINE)
+    assert (first, second) == ("failed", "done")
+    assert "bats" in given
+    assert "ES91" not in shown + str(rotonda("show t --json"))
+    assert "ES91" in rotonda("show t --reveal").splitlines()[-1]
+    assert 'messages[0]  {role: "user", content: "bats"}' in rotonda(f"show t {at}")
+    assert "step 1, which has not finished" in rotonda("show t --at 1", 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -123,11 +123,7 @@ class Attendant:
             for line in (text if key is None else f"{key}: {text}").split("\n"):
                 say(f"? {line}", "yellow", err=True)
         if schema := pause.response_schema:
-            say(
-                f"  expects {shown(schema.get('enum') or schema.get('properties') or schema)}",
-                "dim",
-                err=True,
-            )
+            say(f"  expects {_expected(schema)}", "dim", err=True)
         if pause.deadline:
             say(f"  until {moment(pause.deadline)}", "dim", err=True)
 
@@ -217,6 +213,24 @@ class Attendant:
         """A URL is left out, since it may hold a password."""
         db = "" if not self.db else " --db URL" if "://" in self.db else f" --db {shlex.quote(self.db)}"
         return f"rotonda {name}{db} {shlex.join([self.target, self.thread_id])}"
+
+
+def _expected(schema: Mapping[str, Any]) -> str:
+    """An object's schema in the shape of the JSON to type. A key with `?` may be left out."""
+    if not (properties := schema.get("properties")):
+        return shown(schema.get("enum") or schema)
+
+    def kinds(part: Any) -> str:
+        if not isinstance(part, dict):
+            return "any"
+        part = schema.get("$defs", {}).get(part.get("$ref", "").rpartition("/")[2], part)
+        if choices := part.get("enum"):
+            return " | ".join(map(shown, choices))
+        return " | ".join(map(kinds, part.get("anyOf", ()))) or str(part.get("type", "any"))
+
+    optional = set(properties) - set(schema.get("required", ()))
+    fields = (f"{shown(name)}{'?' * (name in optional)}: {kinds(part)}" for name, part in properties.items())
+    return f"{{{', '.join(fields)}}}"
 
 
 def _parsed(answer: str, pause: Interrupt | None) -> Any:

@@ -10,14 +10,16 @@ import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import existing, explained, graph_with_saver, known, open_database
+from rotonda.cli._sources import existing, explained, graph_with_saver, known, names_of, open_database
 
 _NO_KEY = "The state has no key"
 
 
 @click.command()
 @click.option("--status", type=shared.STATUS, multiple=True, help="May be repeated.")
-@click.option("--graph", metavar="NAME", help="The name that the graph was compiled with.")
+@click.option(
+    "--graph", metavar="NAME", help="The name that it was compiled with, or the id that it is served under."
+)
 @click.option("--metadata", type=shared.Pair(), multiple=True, help="May be repeated.")
 @click.option("--older-than", type=shared.Span(), help="As in 90s, 15m, 12h, 30d or 2w.")
 @click.option("--newer-than", type=shared.Span())
@@ -189,17 +191,22 @@ def replay(
 ) -> None:
     """Test recorded threads against today's routers and reducers.
 
-    With no THREAD, it takes every thread of the graph's name. Nodes do not run: their recorded results are
-    used. Exits with 1 if a thread would now go otherwise.
+    With no THREAD, it takes every thread of the graph. Nodes do not run: their recorded results are used.
+    Exits with 1 if a thread would now go otherwise.
     """
     from rotonda import observe
 
     results = []
     with graph_with_saver(target, db, schema) as graph, Progress() as progress, redirect_stdout(sys.stderr):
         saver = graph.checkpointer
-        chosen = [existing(saver, name) for name in thread_ids] or [*saver.threads(graph=graph.name)]
+        names = names_of(graph, target)
+        chosen = [existing(saver, name) for name in thread_ids]
+        chosen = chosen or [thread for name in names for thread in saver.threads(graph=name)]
         if not chosen:
-            raise Refusal(f"There is no thread of the graph {graph.name!r}.")
+            raise Refusal(
+                f"There is no thread of the graph {' or '.join(map(repr, names))}. "
+                "If it is served under another id, put ID= before GRAPH."
+            )
         for number, thread in enumerate(chosen, 1):
 
             def report(steps: int, number: int = number) -> None:

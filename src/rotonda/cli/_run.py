@@ -11,7 +11,15 @@ import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Refusal, counted, print_json, say
-from rotonda.cli._sources import UNNAMED_GRAPH, existing, explained, graph_with_saver, known
+from rotonda.cli._sources import (
+    UNNAMED_GRAPH,
+    existing,
+    explained,
+    graph_with_saver,
+    known,
+    names_of,
+    with_id,
+)
 from rotonda.errors import InvalidUpdateError
 
 if TYPE_CHECKING:
@@ -54,12 +62,13 @@ def run(
 ) -> None:
     """Run a graph, and ask at its pauses.
 
-    GRAPH is module:name or file.py:name. INPUT is JSON, @file.json, or - for standard input. The thread is
-    kept in --db, or else in the graph's own database, or else in rotonda.db, which is made if need be.
+    GRAPH is module:name or file.py:name, after ID= if a server has it under that id. INPUT is JSON,
+    @file.json, or - for standard input. The thread is kept in --db, or else in the graph's own database, or
+    else in rotonda.db, which is made if need be.
     """
     with graph_with_saver(target, db, schema, create=True) as graph:
         thread = thread or os.urandom(4).hex()
-        _check_graph(graph, graph.checkpointer.thread(thread))
+        graph = _for_thread(graph, target, graph.checkpointer.thread(thread))
         _attend(graph, target, thread, db, options).run(input)
 
 
@@ -85,15 +94,20 @@ def resume(
     if pause_id and answer is None:
         raise click.UsageError("--id says which pause an ANSWER is for, and there is no ANSWER.")
     with graph_with_saver(target, db, schema, write=True) as graph:
-        _check_graph(graph, existing(graph.checkpointer, thread))
+        graph = _for_thread(graph, target, existing(graph.checkpointer, thread))
         _attend(graph, target, thread, db, options).resume(answer, pause_id)
 
 
-def _check_graph(graph: Any, thread: Thread | None) -> None:
-    if thread and thread.graph not in (None, graph.name, UNNAMED_GRAPH):
+def _for_thread(graph: Any, target: str, thread: Thread | None) -> Any:
+    """The graph under the thread's name for it, so that a server still knows the thread afterwards."""
+    if thread is None or thread.graph is None or thread.graph in (graph.name, UNNAMED_GRAPH):
+        return graph
+    if thread.graph not in names_of(graph, target):
         raise Refusal(
-            f"Thread {thread.thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}."
+            f"Thread {thread.thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}. "
+            f"If they are the same, give GRAPH as {with_id(target, thread.graph)}."
         )
+    return graph.copy({"name": thread.graph})
 
 
 @click.command(epilog=_EXITS)
@@ -126,7 +140,7 @@ def fork(
     from rotonda.observe import state_at
 
     with graph_with_saver(target, db, schema, write=True) as graph, explained(InvalidUpdateError, ValueError):
-        _check_graph(graph, existing(graph.checkpointer, thread))
+        graph = _for_thread(graph, target, existing(graph.checkpointer, thread))
         start = state_at(graph, thread, at)
         if start.namespace:
             raise Refusal(f"Checkpoint {at} is a subgraph's. Name a step of the outermost graph.")

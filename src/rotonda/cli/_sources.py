@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Collection, Iterator
@@ -113,8 +114,29 @@ def questions_of(thread: Thread) -> list[Interrupt]:
     return [pause for pause in thread.interrupts if not pause.is_timer]
 
 
+def _parts(target: str) -> tuple[str, str]:
+    """The id before `=`, if there is one, and where the graph is."""
+    graph_id, _, source = target.rpartition("=")
+    return graph_id, source if ":" in source else f"{source}:graph"
+
+
+def given_id(target: str) -> str:
+    return _parts(target)[0]
+
+
+def names_of(graph: Any, target: str) -> list[str]:
+    """What its threads are stored under: its own name, and the id that `rotonda serve` gives this target."""
+    graph_id, source = _parts(target)
+    return [graph_id] if graph_id else [*dict.fromkeys([graph.name, source.rpartition(":")[2]])]
+
+
+def with_id(target: str, graph_id: str) -> str:
+    """The target as one would type it to mean the threads of `graph_id`."""
+    return shlex.quote(f"{graph_id}={target.rpartition('=')[2]}")
+
+
 def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
-    """The graph or builder at `module:name` or `file.py:name`. A function there is called to make it."""
+    """The graph or builder at `[id=]module:name` or `[id=]file.py:name`. A function there is called to make it."""
     from rotonda import compat
     from rotonda._targets import TargetError, load_object
 
@@ -122,7 +144,7 @@ def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
         try:
             if "langgraph" not in sys.modules:
                 compat.install()
-            found = load_object(target if ":" in target else f"{target}:graph", Path.cwd())
+            found = load_object(_parts(target)[1], Path.cwd())
             if callable(found) and not _is_graph(found):
                 found = found()
         except Exception as error:
@@ -144,7 +166,8 @@ def _is_graph(value: Any) -> bool:
 def load_graph(target: str) -> Any:
     graph = load(target)
     with explained(ValueError):
-        return graph if hasattr(graph, "plan") else graph.compile()
+        graph = graph if hasattr(graph, "plan") else graph.compile()
+    return graph.copy({"name": graph_id}) if (graph_id := given_id(target)) else graph
 
 
 @contextmanager

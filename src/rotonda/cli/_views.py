@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rotonda.cli._output import cost, counted, duration, moment, relative, say, shown, tally
 from rotonda.cli._sources import UNNAMED_GRAPH, questions_of
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
-from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit
+from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit, to_json
 from rotonda.observe._diff import changes
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _COLORS = {"done": "green", "failed": "red", "interrupted": "yellow", "paused": "yellow", "running": "cyan"}
 _MOST_CHANGES = 200
+_MOST_ROWS = 20
 
 
 def _width(characters: int) -> int | None:
@@ -75,15 +76,52 @@ def print_thread(thread: Thread, trail: Trail, state: StoredState, *, with_ids: 
     headings = ["step", "node", "time", "cost", "next", "checkpoint", "what happened"]
     print_table(headings, [*_trail_rows(trail, 0, with_ids)])
     say()
-    rows: list[list[Cell]] = [
-        [(key, "bold"), shown(value, _width(300))] for key, value in state.values.items()
-    ]
+    rows = [row for key, value in state.values.items() for row in _value_rows(key, value)]
     print_table(["key", f"value at step {state.step}"], rows)
+    if rows := [*_next_rows(trail, state)]:
+        say()
+        most = _width(_MOST_ROWS) or len(rows)
+        print_table(["next", "status", "to look inside", "its input"], rows[:most])
+        if len(rows) > most:
+            say(f"{len(rows) - most:,} more. A pipe or --json gets them all.", "dim")
     for pause in thread.interrupts if state.checkpoint_id == thread.head else ():
         due = f" (until {moment(pause.deadline)}, {relative(pause.deadline)})" if pause.deadline else ""
         say()
         say(f"Sleeps{due}" if pause.is_timer else f"Asks{due}: {shown(pause.value)}", "yellow")
         say(f"id {pause.id}", "dim")
+
+
+def _value_rows(key: str, value: Any) -> Iterator[list[Cell]]:
+    """A conversation gets a row for each message, since its end is what one looks for."""
+    items = to_json(value) if isinstance(value, list) else None
+    if not (items and all(map(_is_message, items))):
+        yield [(key, "bold"), shown(value, _width(300))]
+        return
+    for at in range(len(items))[-(_width(_MOST_ROWS) or len(items)) :]:
+        yield [(f"{key}[{at}]", "bold"), shown(value[at], _width(300))]
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and ("role" in item or str(item.get("$type")).endswith("Message"))
+
+
+def _next_rows(trail: Trail, state: StoredState) -> Iterator[list[Cell]]:
+    """What the state does not tell of the next step: its tasks' own inputs and subgraphs. Failures first."""
+    waiting = [
+        step for step in trail.steps if step.parent_id == state.checkpoint_id and not step.checkpoint_id
+    ]
+    visits = [visit for step in waiting for visit in step.visits]
+    for visit in sorted(visits, key=lambda visit: (visit.status != "failed", visit.status == "done")):
+        inside = [step.checkpoint_id for call in visit.subgraphs for step in call.steps if step.checkpoint_id]
+        if (send := state.sends.get(visit.id)) or inside:
+            yield [
+                visit.node,
+                (visit.status, _COLORS.get(visit.status, "dim")),
+                f"--at {inside[-1]}" if inside else "",
+                shown(send.arg, _width(120)) if send else "",
+            ]
+    for send in () if visits else state.sends.values():
+        yield [send.node, "", "", shown(send.arg, _width(120))]
 
 
 def _trail_rows(trail: Trail, depth: int, with_ids: bool) -> Iterator[list[Cell]]:
