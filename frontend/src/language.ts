@@ -38,7 +38,11 @@ const en = {
   gone: "This request is no longer waiting",
   goneHelp: "Its deadline may have passed, or it was withdrawn.",
   runFailed: (why: string) => `The workflow could not go on with this answer: ${why}`,
-  cannotAnswer: "You can see this request, but not answer it here.",
+  isReadOnly: "This server only reads the database, so it takes no answers.",
+  isViewer: "Your key can read this request, but not answer it.",
+  notServed: (graph: string) =>
+    `This server does not run the graph “${graph}”, so it cannot take the answer. ` +
+    `Whoever runs it can add the graph under that name: rotonda serve ${graph}=MODULE:GRAPH`,
   answer: "Your answer",
   send: "Send",
   yes: "Yes",
@@ -90,7 +94,11 @@ const es: typeof en = {
   gone: "Esta solicitud ya no está pendiente",
   goneHelp: "Puede que haya vencido o que se haya retirado.",
   runFailed: (why) => `El proceso no ha podido continuar con esta respuesta: ${why}`,
-  cannotAnswer: "Puedes ver esta solicitud, pero no responderla aquí.",
+  isReadOnly: "Este servidor solo lee la base de datos, así que no acepta respuestas.",
+  isViewer: "Tu clave permite leer esta solicitud, pero no responderla.",
+  notServed: (graph) =>
+    `Este servidor no ejecuta el grafo «${graph}», así que no puede aceptar la respuesta. ` +
+    `Quien lo administra puede añadirlo con ese nombre: rotonda serve ${graph}=MÓDULO:GRAFO`,
   answer: "Tu respuesta",
   send: "Enviar",
   yes: "Sí",

@@ -1,5 +1,6 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
+import { t } from "./language";
 import type { Info } from "./types";
 
 export const Session = createContext<Info>({ graphs: [], read_only: true, caller: { identity: "", role: "viewer" } });
@@ -10,5 +11,9 @@ export function useSession() {
   const serves = (graph: string | null) => !read_only && graphs.includes(graph ?? "");
   const mayRun = (graph: string | null) => serves(graph) && ["runner", "admin"].includes(caller.role);
   const mayAnswer = (graph: string | null) => serves(graph) && caller.role !== "viewer";
-  return { caller, readOnly: read_only, runnable: graphs.filter(mayRun), mayRun, mayAnswer };
+  const whyNoAnswer = (graph: string | null) => {
+    if (read_only) return t().isReadOnly;
+    return caller.role === "viewer" ? t().isViewer : t().notServed(graph ?? "?");
+  };
+  return { caller, readOnly: read_only, runnable: graphs.filter(mayRun), mayRun, mayAnswer, whyNoAnswer };
 }

@@ -96,6 +96,8 @@ export interface Diff {
   checkpoint_id: string;
   values: JsonObject;
   changes: Change[];
+  /** What a `Send` gave each task, by its id. */
+  inputs: JsonObject;
 }
 
 export interface Traffic {
@@ -128,6 +130,7 @@ export interface Schema {
   minProperties?: number;
   minimum?: number;
   maximum?: number;
+  exclusiveMinimum?: number;
   maxLength?: number;
 }
 

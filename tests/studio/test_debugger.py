@@ -226,3 +226,17 @@ def test_the_page_recovers_when_the_server_restarts(server, visit, thread):
     expect(page.get_by_role("alert")).to_have_count(0)
     button(page, "Send").click()
     expect(page.locator('[data-key="answer"]')).to_contain_text("tomorrow")
+
+
+def test_a_failed_branch_comes_first_with_its_input_and_leads_to_its_conversation(server, visit, thread):
+    server.run(thread, "fanned", "/wait", input={"token": "hunter2"})
+    page = visit(f"/studio/threads/{thread}")
+    failed, other = page.locator(".task").first, page.locator(".task").last
+    expect(failed).to_contain_text("on bats")
+    expect(other).to_contain_text("on owls")
+    expect(page.locator(".note.failed")).to_have_count(1)
+    assert "hunter2" not in server.http.get(f"/threads/{thread}/diff").text
+    button(failed, "Look inside").click()
+    expect(page.locator(".conversation")).to_contain_text("on bats")
+    expect(page.locator(".conversation")).to_contain_text("weather()")
+    expect(page.locator(".note.failed")).to_contain_text("worker:_consult failed")

@@ -1,6 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 from support.serving import until
+from support.studio_graphs import asking
+
+from rotonda.checkpoint.sqlite import SqliteSaver
 
 
 @pytest.fixture
@@ -83,5 +86,23 @@ def test_a_viewer_signs_in_and_reads_but_cannot_answer(server, visit, ask):
     expect(page.get_by_role("alert")).to_have_text("That key was not accepted.")
     page.get_by_label("Access key").fill(server.keys["guest"])
     press(page, "Sign in")
-    expect(page.locator(".request")).to_contain_text("not answer it here")
+    expect(page.locator(".request")).to_contain_text("Your key can read this request, but not answer it")
     assert "hunter2" not in page.content()
+
+
+def test_a_question_of_a_graph_that_is_not_served_says_what_to_serve(server, visit, thread):
+    with SqliteSaver(server.db) as saver:
+        graph = asking.copy({"checkpointer": saver, "name": "refunds"})
+        [pause] = graph.invoke({"question": "Pay?"}, {"configurable": {"thread_id": thread}})["__interrupt__"]
+    for path in (f"/inbox/{thread}/{pause.id}", f"/studio/threads/{thread}"):
+        expect(visit(path).locator("main")).to_contain_text("rotonda serve refunds=")
+
+
+def test_a_limit_below_what_was_spent_is_not_sent(visit, ask, thread):
+    page = visit(ask(None, graph="frugal", topic="."))
+    page.get_by_label("Your answer").fill("10")
+    press(page, "Send")
+    expect(page.locator("input:invalid")).to_have_count(1)
+    page.get_by_label("Your answer").fill("9000")
+    press(page, "Send")
+    expect(page.get_by_text("Your answer was recorded")).to_be_visible()

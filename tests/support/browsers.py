@@ -15,7 +15,7 @@ from rotonda.server._keys import create_key
 from rotonda.server._storage import database_of
 
 ROOT = Path(__file__).parents[2]
-GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large")
+GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large", "fanned", "frugal")
 ROLES = {"dev": "admin", "finance": "approver", "audit": "approver", "guest": "viewer", "bot": "runner"}
 
 

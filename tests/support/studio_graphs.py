@@ -13,8 +13,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from rotonda.graph import END, START, MessagesState, StateGraph
-from rotonda.types import RetryPolicy, Secret, interrupt
-from rotonda.usage import report_usage
+from rotonda.types import RetryPolicy, Secret, Send, interrupt
+from rotonda.usage import Budget, report_usage
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>"
 
@@ -91,6 +91,24 @@ research.add_node("write", _writing.compile())
 research.add_node(publish, retry_policy=RetryPolicy(max_attempts=2, initial_interval=0.01, jitter=False))
 research.add_edge(START, "web").add_edge(START, "papers").add_edge(["web", "papers"], "write")
 research = research.add_edge("write", "publish").compile()
+
+
+def _consult(state):
+    if "bats" in state["messages"][0].content:
+        raise ConnectionError("the library is shut")
+
+
+_agent = StateGraph(MessagesState).add_sequence([look_up, _consult]).add_edge(START, "look_up").compile()
+fanned = StateGraph(Research).add_node("worker", lambda sent: _agent.invoke(sent) and None)
+fanned.add_conditional_edges(
+    START,
+    lambda state: [
+        Send("worker", {"messages": f"on {each}", "token": state["token"]}) for each in ("owls", "bats")
+    ],
+)
+
+
+frugal = research.builder.compile(budget=Budget(tokens=1000, on_spent="pause"))
 
 
 class Asked(TypedDict, total=False):

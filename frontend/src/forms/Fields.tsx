@@ -51,7 +51,10 @@ function Control({ field, hint }: { field: Field; hint: string | undefined }) {
   if (kind === "message" || isProse(field)) return <textarea {...typed} />;
   if (kind === "number") {
     const step = schema.type === "integer" ? 1 : "any";
-    return <input {...typed} type="number" step={step} min={schema.minimum} max={schema.maximum} />;
+    // A browser has no exclusive bound. It counts steps from `min`, so that of an integer must be whole.
+    const above = schema.exclusiveMinimum;
+    const min = schema.minimum ?? (above !== undefined && step === 1 ? Math.floor(above) + 1 : above);
+    return <input {...typed} type="number" step={step} min={min} max={schema.maximum} />;
   }
   return schema.format === "date" ? <input {...typed} type="date" /> : <input {...typed} type="text" />;
 }

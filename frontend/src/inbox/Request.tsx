@@ -52,7 +52,7 @@ function Onward({ threadId, others }: { threadId: string; others: Approval[] }) 
 export function Request(props: { threadId: string; id: string; others: Approval[]; onAnswer: () => void }) {
   const at = ["approvals", props.threadId, props.id];
   const standing = useApi<Standing>(path(at), { every: 3000 });
-  const { mayAnswer, caller } = useSession();
+  const { mayAnswer, whyNoAnswer, caller } = useSession();
   const action = useAction();
   const [isSent, setSent] = useState(false);
   const send = (answer: Json) =>
@@ -106,7 +106,7 @@ export function Request(props: { threadId: string; id: string; others: Approval[
         {mayAnswer(data.graph_id) ? (
           <AnswerForm approval={data} busy={action.busy} send={send} />
         ) : (
-          <p class="muted">{t().cannotAnswer}</p>
+          <p class="muted">{whyNoAnswer(data.graph_id)}</p>
         )}
         <Problem error={action.error} />
       </div>

@@ -5,14 +5,15 @@ import { AnswerForm } from "../inbox/AnswerForm";
 import { headline, Question } from "../inbox/Question";
 import { path, setQuery } from "../router";
 import { useSession } from "../session";
-import { type Approval, type Diff, isObject, type Pause, type Thread, type Visit } from "../types";
+import { type Approval, type Diff, isObject, type Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending, Problem } from "../ui/states";
-import { Some, Text, Value } from "../ui/Value";
+import { Some } from "../ui/Value";
 import { Drafts } from "./Conversation";
-import { checkpointOf, isCommitted, type Row, titleOf, visitsOf, warningsOf } from "./rows";
+import { checkpointOf, isCommitted, type Row, titleOf, visitsOf } from "./rows";
 import type { RunOn } from "./running";
 import { StateKey } from "./StateKey";
+import { Tasks } from "./Tasks";
 import type { Draft } from "./useThread";
 
 interface Props {
@@ -24,57 +25,10 @@ interface Props {
   runOn: RunOn;
 }
 
-function PastPause({ pause }: { pause: Pause }) {
-  const answered = pause.answered_by ? `Answered by ${pause.answered_by}` : "Answered";
-  return (
-    <div class="note">
-      <b>{pause.answered ? answered : pause.expired ? "Its deadline passed without an answer" : "Not answered"}</b>
-      <div class="code">{pause.answered && <Value value={pause.answer} />}</div>
-      {pause.question !== null && (
-        <details>
-          <summary>Question</summary>
-          <Question value={pause.question} />
-        </details>
-      )}
-    </div>
-  );
-}
-
-function Notes({ id, visit, waiting }: { id: string; visit: Visit; waiting: Approval[] }) {
-  const failed = visit.status === "failed";
-  const targets = [...new Set(visit.goto)].map((target) => (target === "__end__" ? "the end" : target));
-  return (
-    <>
-      {visit.error && (
-        <p class={classes("note", failed ? "failed" : "paused")}>
-          <b>{failed ? `${id} failed` : `${id} failed in an earlier attempt`}</b>
-          <span class="code">
-            <Text text={visit.error} />
-          </span>
-        </p>
-      )}
-      {warningsOf(visit).map((warning) => (
-        <p key={warning} class="note paused">
-          <b>Warning from {id}</b>
-          <Text text={warning} />
-        </p>
-      ))}
-      {!visit.subgraphs.length &&
-        visit.pauses
-          .filter((pause) => !waiting.some((approval) => approval.id === pause.id))
-          .map((pause) => <PastPause key={pause.id} pause={pause} />)}
-      {targets.length > 0 && (
-        <p class="muted">
-          {visit.kind === "input" ? "The input" : id} routed to <b>{targets.join(", ")}</b>
-        </p>
-      )}
-    </>
-  );
-}
-
 function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
   const action = useAction();
-  const mayRun = useSession().mayRun(thread.graph_id);
+  const session = useSession();
+  const mayRun = session.mayRun(thread.graph_id);
   const [title, rest] = headline(approval.value);
   return (
     <div class="waiting stack">
@@ -88,7 +42,7 @@ function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
           send={(answer) => action.run(() => runOn({ answers: { [approval.id]: answer } }))}
         />
       )}
-      {!mayRun && <p class="muted">To answer here, the server must run this graph and your role must allow it.</p>}
+      {!mayRun && <p class="muted">{session.whyNoAnswer(thread.graph_id)}</p>}
       <Problem error={action.error} />
     </div>
   );
@@ -140,9 +94,6 @@ export function Inspector(props: Props) {
   const running = visitsOf([row]).filter(([, visit]) => visit.status === "running");
   const isBeingWritten = ({ id, text, namespace }: Draft) =>
     text && !stored.has(id) && (!namespace || running.some(([, visit]) => namespace.includes(visit.id)));
-  const noted = visitsOf([row]).filter(
-    ([, visit]) => visit.error || visit.pauses.length || visit.goto.length || warningsOf(visit).length,
-  );
   return (
     <>
       <div class="pane-head">
@@ -158,10 +109,10 @@ export function Inspector(props: Props) {
       </div>
       <div class="pane-body stack">
         {isLatest && <Drafts drafts={props.drafts.filter(isBeingWritten)} />}
-        <Some of={noted}>{([id, visit]) => <Notes key={visit.id} id={id} visit={visit} waiting={waiting} />}</Some>
         {waiting.map((approval) => (
           <Waiting key={approval.id} {...props} approval={approval} />
         ))}
+        <Tasks row={row} inputs={diff.data?.inputs ?? {}} waiting={waiting} />
         <div class={classes(diff.stale && "stale")}>
           {diff.data ? <Keys {...props} diff={diff.data} /> : <Pending of={diff} />}
         </div>

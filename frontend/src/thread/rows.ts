@@ -34,6 +34,10 @@ export function toRows(steps: Step[], prefix = "", outer?: Row): Row[] {
   return rows;
 }
 
+/** The steps of the subgraphs that one task of a row ran. */
+export const innerRows = (row: Row, visit: Visit): Row[] =>
+  visit.subgraphs.flatMap((trail) => toRows(trail.steps, `${row.prefix}${visit.node}:`, row));
+
 /** Gives each branch the first column that has been free since it forked. */
 export function withLanes(rows: Row[]): Row[] {
   const places = new Map(rows.map((row, at) => [row, at]));
@@ -56,8 +60,7 @@ export function unfold(rows: Row[], open: string[]): Row[] {
     row,
     ...row.step.visits
       .filter((visit) => open.includes(row.prefix + visit.node))
-      .flatMap((visit) => visit.subgraphs.map((trail) => toRows(trail.steps, `${row.prefix}${visit.node}:`, row)))
-      .flatMap((inner) => unfold(inner, open)),
+      .flatMap((visit) => unfold(innerRows(row, visit), open)),
   ]);
 }
 
@@ -86,7 +89,7 @@ export function visitsOf(rows: Row[]): [string, Visit][] {
   return rows.flatMap((row) =>
     row.step.visits.flatMap((visit): [string, Visit][] => [
       [row.prefix + visit.node, visit],
-      ...visit.subgraphs.flatMap((trail) => visitsOf(toRows(trail.steps, `${row.prefix}${visit.node}:`))),
+      ...visitsOf(innerRows(row, visit)),
     ]),
   );
 }

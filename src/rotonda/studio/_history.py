@@ -48,7 +48,10 @@ async def get_shape(call: Reader, thread_id: str, at: Id | None = None) -> Respo
 
 @router.get("/threads/{thread_id:path}/diff")
 async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id | None = None) -> Response:
-    """The state at `new`, by default the latest, and how it differs from `old`, by default its parent."""
+    """The state at `new`, by default the latest, and how it differs from `old`, by default its parent.
+
+    `inputs` has what the `Send`s of either checkpoint gave their tasks, by task id.
+    """
 
     def read(saver: Any) -> Json:
         found, secret = observe.diff(saver, thread_id, old=old, new=new), call.services.graphs.secret_keys
@@ -57,7 +60,12 @@ async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id 
             change if secret.isdisjoint(change.path) else replace(change, old=MASK, new=MASK)
             for change in found.changes
         ]
-        return {"checkpoint_id": found.new.checkpoint_id, "values": found.new.values, "changes": changes}
+        return {
+            "checkpoint_id": found.new.checkpoint_id,
+            "values": found.new.values,
+            "changes": changes,
+            "inputs": {task: send.arg for task, send in {**found.old.sends, **found.new.sends}.items()},
+        }
 
     return await _answer(call, thread_id, read)
 
