@@ -193,11 +193,11 @@ def server_memory(lib: Library) -> list[float]:
 
     async def paused(port: int, pid: int) -> float:
         sizes = []
-        for _ in range(2):  # the first round fills the caches, which are bounded
+        for _ in range(4):  # the caches and the garbage between collections are bounded, and fill up first
             results = await many_runs(port, "asking", 60 * lib.scale)
             expect(all("__interrupt__" in result for result in results), True)
             sizes.append(resident_bytes(pid))
-        return max(sizes[1] - sizes[0], 0) / len(results)
+        return max(sizes[-1] - sizes[-2], 0) / len(results)
 
     if lib.name != "rotonda":
         return [0, 0]
