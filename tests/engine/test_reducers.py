@@ -42,16 +42,27 @@ def test_a_reducer_that_works_in_place_counts_once_when_only_the_exit_is_stored(
     assert graph.invoke(None, THREAD) == {"log": ["a"]}
 
 
+def extend(old, new):
+    for key, items in new.items():
+        old.setdefault(key, []).extend(items)
+    return old
+
+
+class Tags(TypedDict):
+    tags: Annotated[dict, extend]
+
+
+def test_so_does_one_that_changes_what_its_value_holds(saver):
+    router = fails(ConnectionError(), then=lambda state: END)
+    builder = one_node(lambda _: {"tags": {"seen": ["a"]}}, Tags).add_conditional_edges("work", router)
+    graph = builder.compile(saver)
+    with pytest.raises(ConnectionError):
+        graph.invoke({"tags": {"seen": ["in"]}}, THREAD, durability="exit")
+    assert graph.invoke(None, THREAD) == {"tags": {"seen": ["in", "a"]}}
+
+
 @pytest.mark.parametrize("siblings", [{}, {"b": lambda _: {"tags": {"seen": ["b"]}}}])
 def test_each_write_counts_once_with_a_reducer_that_works_in_place(siblings, call):
-    def extend(old, new):
-        for key, items in new.items():
-            old.setdefault(key, []).extend(items)
-        return old
-
-    class Tags(TypedDict):
-        tags: Annotated[dict, extend]
-
     builder = side_by_side(Tags, a=lambda _: {"tags": {"seen": ["a"]}}, **siblings)
     graph = builder.add_conditional_edges("a", lambda _: END).compile()
     assert call.invoke(graph, {"tags": {"seen": ["in"]}}) == {"tags": {"seen": ["in", "a", *siblings]}}

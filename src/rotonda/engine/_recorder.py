@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +18,7 @@ from rotonda.engine._deadlines import wake_time
 from rotonda.engine._jobs import Job, blocking
 from rotonda.engine._lease import Hold
 from rotonda.engine._pool import in_thread
+from rotonda.engine._state import detached
 from rotonda.errors import StorageError
 from rotonda.types import Interrupt, Send
 
@@ -115,9 +115,9 @@ class Recorder:
         """A reducer that works in place must not reach a held step, or a failed step's writes count twice."""
         keys, values = self._keys, step.values
         copies = {
-            key: values[key].copy()
-            for key in keys.reducers
-            if key not in keys.pure and isinstance(values.get(key), (list, dict, set, deque))
+            key: value.copy() if _is_conversation(value) else detached(value)
+            for key, value in values.items()
+            if key in keys.reducers and key not in keys.pure
         }
         return replace(step, values=values | copies) if copies else step
 
@@ -212,3 +212,8 @@ class Recorder:
         if not isinstance(target.arg, dict):
             return target
         return Send(target.node, dict(self._tracked_writes([*target.arg.items()])), timeout=target.timeout)
+
+
+def _is_conversation(value: Any) -> bool:
+    """Reducers replace messages and do not add to them, and copying each would cost more than a commit."""
+    return type(value) is list and all(hasattr(kind, "lc_id") for kind in set(map(type, value)))

@@ -128,7 +128,7 @@ class Keys:
             if self.channels:
                 live = after[_CHANNELS] = {}
                 for key, channel in values[_CHANNELS].items():
-                    live[key] = _detached(channel) if trial and key in grouped else channel.copy()
+                    live[key] = detached(channel) if trial and key in grouped else channel.copy()
                     if is_step or key in grouped:
                         live[key].update(grouped.get(key, ()))
                     _show(after, key, live[key])
@@ -149,7 +149,7 @@ class Keys:
     def is_idempotent(self, key: str, value: Any) -> bool:
         """Whether the key's reducer, given its own value as an update, is not seen to change it."""
         try:
-            return bool(self.reducers[key](_detached(value), _detached(value)) == value)
+            return bool(self.reducers[key](detached(value), detached(value)) == value)
         except Exception:  # the step itself will report that
             return True
 
@@ -165,9 +165,9 @@ class Keys:
         reducer = self.reducers[key]
         if key not in self.pure:
             if value is MISSING:  # the first write becomes the value, and its task's record must not change
-                writes = [_detached(writes[0]), *writes[1:]] if len(writes) > 1 else writes
+                writes = [detached(writes[0]), *writes[1:]] if len(writes) > 1 else writes
             elif trial:
-                value = _detached(value)
+                value = detached(value)
         elif len(writes) > 2:
             writes = self.pure[key](value, writes)  # one copy of the value, not one per write
         for write in writes:
@@ -182,7 +182,7 @@ def _show(values: Values, key: str, channel: BaseChannel) -> None:
         values.pop(key, None)
 
 
-def _detached(value: Any, seen: dict[int, Any] | None = None) -> Any:
+def detached(value: Any, seen: dict[int, Any] | None = None) -> Any:
     """A copy that shares no container or record with `value`. Other objects, such as clients, are shared."""
     seen = {} if seen is None else seen
     if isinstance(value, (str, int, float, type)) or value is None:
@@ -194,13 +194,13 @@ def _detached(value: Any, seen: dict[int, Any] | None = None) -> Any:
         return value
     duplicate = seen[id(value)] = copy.copy(value)
     if isinstance(value, list):
-        duplicate[:] = [_detached(item, seen) for item in value]
+        duplicate[:] = [detached(item, seen) for item in value]
     elif isinstance(value, dict):
         for key, item in value.items():
-            duplicate[key] = _detached(item, seen)
+            duplicate[key] = detached(item, seen)
     elif is_record:
         for name in getattr(value, "__dict__", None) or getattr(value, "__slots__", ()):
-            object.__setattr__(duplicate, name, _detached(getattr(value, name), seen))
+            object.__setattr__(duplicate, name, detached(getattr(value, name), seen))
     return duplicate
 
 
