@@ -83,11 +83,13 @@ def test_the_thread_row_follows_the_changes(saver):
     run.end("interrupted", Interrupt("ok?", "i"), metadata={"b": "\0"}, wake_at=5.0, spend={"usd": 0.5})
     thread = ledger_of(saver).thread("t")
     assert (thread.status, thread.head, thread.held) == ("interrupted", head, False)
-    assert (thread.graph, thread.version, thread.input_digest) == ("g", "1", "d")
+    assert (thread.graph, thread.version) == ("g", "1")
     assert (thread.interrupts, thread.wake_at) == ((Interrupt("ok?", "i"),), 5.0)
     assert list(ledger_of(saver).thread_ids("interrupted")) == ["t"]
 
-    Run(saver).end()
+    run = Run(saver)
+    assert run.lease.input_digest == "d"
+    run.end()
     thread = ledger_of(saver).thread("t")
     assert (thread.interrupts, thread.wake_at) == ((), None)
     assert (thread.metadata, thread.spend) == ({"a": 1, "b": "\0"}, {"usd": 0.5})

@@ -41,8 +41,8 @@ def test_threads_are_found_and_counted_by_each_filter(filled):
         ({"status": "interrupted"}, "b1 b2 a3"),
         ({"status": ["failed", "done", "done"]}, "a1 a2"),
         ({"graph": "chat"}, "a2 b2"),
-        ({"search": "a", "status": "interrupted"}, "a3"),
-        ({"search": "%"}, ""),
+        ({"prefix": "a", "status": "interrupted"}, "a3"),
+        ({"prefix": "%"}, ""),
         ({"metadata": {"team": "é%", "deep": {"x": 1}}}, "a1"),
         ({"metadata": {"n": True}}, "a2"),
         ({"due_by": 50}, "b1"),
@@ -100,14 +100,14 @@ def test_a_damaged_thread_is_listed_with_its_problem(filled, damage):
 def test_the_async_forms_give_the_same(filled):
     async def main():
         found = [thread async for thread in filled.athreads(status="interrupted", limit=2)]
-        return ids(found), await filled.acount_threads(search="a"), await filled.athread("a1")
+        return ids(found), await filled.acount_threads(prefix="a"), await filled.athread("a1")
 
     assert asyncio.run(main()) == (["b1", "b2"], 3, filled.thread("a1"))
 
 
 def test_a_shape_is_read_by_another_saver(saver, reopen):
     ledger_of(saver).remember_shape("d", b'{"nodes": ["a"]}')
-    assert (reopen().graph_shape("d"), saver.graph_shape("e")) == ({"nodes": ["a"]}, None)
+    assert (ledger_of(reopen()).shape("d"), ledger_of(saver).shape("e")) == ({"nodes": ["a"]}, None)
 
 
 def test_an_export_moves_a_paused_thread_to_another_back_end_and_back(saver):
@@ -126,7 +126,7 @@ def test_an_export_brings_the_shape_of_its_graph(saver, kind):
     other = InMemorySaver()
     other.import_thread(saver.export_thread("t").replace("\n", "\r\n").encode(), thread_id="copy")
     digest = everything(other, "copy")[""][0].step.marks.get("shape")
-    assert kind == "memory" or other.graph_shape(digest) == saver.graph_shape(digest) is not None
+    assert kind == "memory" or ledger_of(other).shape(digest) == ledger_of(saver).shape(digest) is not None
     assert order_graph(other).get_state(at("copy")).next == ("review",)
 
 

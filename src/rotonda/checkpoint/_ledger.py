@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from rotonda.checkpoint._rows.threads import Thread, read_thread
 from rotonda.checkpoint._upkeep.expiry import Expiry, Ttl
 from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
-from rotonda.errors import StorageError
+from rotonda.errors import CorruptCheckpointError, StorageError
 
 __all__ = ["Journal", "Lease", "Ledger", "ledger_of"]
 
@@ -142,6 +143,15 @@ class Ledger:
         if digest not in self.shapes:
             self.backend.add_shape(digest, shape)
             self.shapes.add(digest)
+
+    def shape(self, digest: str) -> dict[str, Any] | None:
+        """The nodes and edges of the graph that a checkpoint names by this digest."""
+        try:
+            return dict(json.loads(shape)) if (shape := self.backend.shape(digest)) else None
+        except (TypeError, ValueError):
+            raise CorruptCheckpointError(
+                f"{self.backend.name} holds a damaged graph shape {digest!r}."
+            ) from None
 
     def read(
         self,

@@ -36,7 +36,7 @@ class Filters(TypedDict, total=False):
     newer_than: Age | None
     due_by: float | None
     held: bool | None
-    search: str | None
+    prefix: str | None
 
 
 class Listing:
@@ -51,7 +51,7 @@ class Listing:
         query = ThreadQuery(
             "",
             graph=filters.get("graph"),
-            prefix=filters.get("search") or "",
+            prefix=filters.get("prefix") or "",
             since=moment(filters.get("newer_than"), "newer_than"),
             until=moment(filters.get("older_than"), "older_than"),
             due_by=filters.get("due_by"),

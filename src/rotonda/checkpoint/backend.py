@@ -3,6 +3,10 @@
 Encoding, deltas, checksums, encryption, paging and the life of a lease all happen above it. Any string may
 hold NUL or a lone surrogate. Methods are called from any thread, and raise `StorageError` on failure.
 
+A back end that passes today keeps working in later releases. `Backend` only ever gains methods that have a
+default, and a back end is never required to store or act on a field that it does not know. What a row's `bytes`,
+ids, slots, digests and holder contain is opaque, and may change: store, compare and return them as they are.
+
 `BaseCheckpointSaver(backend=MyBackend())` is a saver, and `rotonda.checkpoint.conformance` tests the back end.
 """
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import json
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from datetime import timedelta
 from functools import wraps
@@ -28,7 +27,6 @@ from rotonda.checkpoint._upkeep.chores import Upkeep, UpkeepReport, set_ttl
 from rotonda.checkpoint._upkeep.expiry import Ttl
 from rotonda.checkpoint._upkeep.image import copy_thread
 from rotonda.checkpoint.backend import Backend
-from rotonda.errors import CorruptCheckpointError
 
 __all__ = [
     "BaseCheckpointSaver",
@@ -147,7 +145,7 @@ class BaseCheckpointSaver(Generic[Version]):
             older_than, newer_than: seconds, a timedelta or a datetime, against `changed_at`.
             due_by: a Unix time that `wake_at` has reached.
             held: whether a live run has the thread.
-            search: the start of the id.
+            prefix: the start of the id.
             after: the last thread of the page before, or its `cursor`.
         """
         return Listing(ledger_of(self), filters).threads(newest_first, after, limit)
@@ -155,14 +153,6 @@ class BaseCheckpointSaver(Generic[Version]):
     def count_threads(self, **filters: Unpack[Filters]) -> int:
         """How many threads pass the filters of `threads`."""
         return Listing(ledger_of(self), filters).count()
-
-    def graph_shape(self, digest: str) -> dict[str, Any] | None:
-        """The nodes and edges of the graph that a checkpoint names by this digest."""
-        backend = ledger_of(self).backend
-        try:
-            return dict(json.loads(shape)) if (shape := backend.shape(digest)) else None
-        except (TypeError, ValueError):
-            raise CorruptCheckpointError(f"{backend.name} holds a damaged graph shape {digest!r}.") from None
 
     def delete_thread(self, thread_id: str) -> None:
         """Remove a thread and all its checkpoints. A run that holds it fails at its next write."""
@@ -276,7 +266,6 @@ class BaseCheckpointSaver(Generic[Version]):
 
     athread = _awaitable(thread)
     acount_threads = _awaitable(count_threads)
-    agraph_shape = _awaitable(graph_shape)
     adelete_thread = _awaitable(delete_thread)
     acopy_thread = _awaitable(copy_thread)
     aexport_thread = _awaitable(export_thread)

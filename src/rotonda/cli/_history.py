@@ -23,7 +23,7 @@ _NO_KEY = "The state has no key"
 @click.option("--metadata", type=shared.Pair(), multiple=True, help="May be repeated.")
 @click.option("--older-than", type=shared.Span(), help="As in 90s, 15m, 12h, 30d or 2w.")
 @click.option("--newer-than", type=shared.Span())
-@click.option("--search", metavar="TEXT", help="The start of the id.")
+@click.option("--prefix", metavar="TEXT", help="The start of the id.")
 @click.option("--limit", "-n", type=click.IntRange(1), default=50, show_default=True)
 @click.option("--after", metavar="CURSOR", help="Go on from an earlier page.")
 @shared.database_options

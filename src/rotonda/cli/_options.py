@@ -37,7 +37,7 @@ def _complete_thread(context: click.Context, _: click.Parameter, start: str) -> 
     from rotonda.cli._sources import open_database
 
     with suppress(Exception), open_database(context.params.get("db"), context.params.get("schema")) as saver:
-        found = saver.threads(search=start, newest_first=True, limit=50)
+        found = saver.threads(prefix=start, newest_first=True, limit=50)
         return [thread.thread_id for thread in found if thread.thread_id.isprintable()]
     return []
 

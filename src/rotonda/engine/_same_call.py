@@ -28,7 +28,7 @@ def identify(run: Run, recorder: Recorder, input: Any, thread: Thread | None) ->
     named = run.replay.get("")
     digest_input = partial(_fingerprint, run, recorder, input, [*run.replay.values()])
     fingerprint, key = digest_input(), run.idempotency_key
-    latest = (thread and thread.input_digest) or ""
+    latest = (thread and recorder.hold.lease.input_digest) or ""
     if fingerprint is None and named and thread and named != thread.head:
         fingerprint = ""  # a replay is no part of the call before it
     elif fingerprint is None and latest.startswith(_KEYED):

@@ -146,7 +146,7 @@ class History:
 
     def shape(self, stored: Stored) -> dict[str, Any] | None:
         digest = stored.marks.get("shape")
-        return self.saver.graph_shape(digest) if digest else None
+        return ledger_of(self.saver).shape(digest) if digest else None
 
     def calls(self, namespace: str, start: Stored, end: Stored | None, task: TaskRecord) -> Iterator[Call]:
         """The subgraphs that a task ran between two checkpoints."""

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Literal
 
 from rotonda._diagnostics import listed
+from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._records import Saved, Target, TaskRecord
 from rotonda.checkpoint._rows.reader import Stored
 from rotonda.constants import START
@@ -196,7 +197,7 @@ class _Player:
         return sorted(tasks, key=lambda task: task.slot[0] == ":")
 
     def _routes_since_removed(self, graph: Any, digest: str | None) -> set[tuple[str, str]]:
-        shape = digest and self.history.saver.graph_shape(digest)
+        shape = digest and ledger_of(self.history.saver).shape(digest)
         return _choices(shape["graph"]) - _choices(graph.get_graph(xray=True).to_json()) if shape else set()
 
 

@@ -79,7 +79,7 @@ class Services:
         """For a graph that is not served here, only its stored shapes tell what to mask."""
         for (digest,) in self.db.query("SELECT digest FROM @shapes", ()):
             if digest not in self._seen_shapes:
-                shape = self.saver.graph_shape(digest) or {}
+                shape = self.ledger.shape(digest) or {}
                 if shape.get("name") not in self.graphs:
                     self.graphs.add_secret_keys(shape.get("secret", ()))
                 self._seen_shapes.add(digest)

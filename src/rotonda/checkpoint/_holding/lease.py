@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class Lease:
     thread: Thread | None = None  # as it was when taken, without its `interrupts`; None for a new thread
+    input_digest: str | None = None  # when it was taken: what recognises the latest call
     parked: Any = None  # for the engine
     loop_thread: int | None = None  # likewise: where the event loop of an async holder runs
     spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
@@ -62,7 +63,7 @@ class Lease:
             self._row = row
             if row.status is not None:
                 row.interrupts = None
-                self.thread = read_thread(row, self.frames)
+                self.thread, self.input_digest = read_thread(row, self.frames), row.input_digest
         except BaseException as error:
             holdings.forget(self.token)
             self.frames.name_thread(error)

@@ -27,7 +27,6 @@ class Thread:
     graph: str | None
     version: str | None
     interrupts: tuple[Interrupt, ...]  # the questions that it waits on
-    input_digest: str | None  # of the input that started its latest run
     metadata: Mapping[str, Any]
     wake_at: float | None
     spend: Mapping[str, float]
@@ -60,7 +59,6 @@ def read_thread(row: ThreadRow, frames: Frames, problem: str | None = None) -> T
         row.graph,
         row.version,
         interrupts,
-        row.input_digest,
         metadata,
         row.wake_at,
         spend,
