@@ -135,6 +135,7 @@ const es: typeof en = {
     report: "Informe",
     respond: "Responder",
     return: "Devolver",
+    stop: "Detener",
     why: "Por qué",
     yes: "Sí",
   },

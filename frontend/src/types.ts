@@ -53,6 +53,7 @@ export interface Visit {
   goto: string[];
   escalated: boolean;
   error: string | null;
+  frames: [file: string, line: number, name: string][];
   pauses: Pause[];
   usage: { input_tokens?: number; output_tokens?: number; cost?: number; unpriced_calls?: number };
   warnings: string[];

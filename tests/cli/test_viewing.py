@@ -12,7 +12,7 @@ def test_threads_are_filtered_and_paged(rotonda, paused):
         return [thread["thread_id"] for thread in rotonda(f"threads {options} --json")["threads"]]
 
     assert (ids(""), ids("--status interrupted"), ids("--metadata team=x")) == (["u", "t"], ["t"], ["u"])
-    assert ids("--older-than 1h") == []
+    assert (ids("--older-than 1h"), ids("--prefix u")) == ([], ["u"])
     assert ids(f"--after {rotonda('threads -n 1 --json')['after']}") == ["t"]
 
 
@@ -28,6 +28,11 @@ def test_show_indents_a_subgraph(rotonda):
     assert re.search(
         r"1  work .*\n +1    write .*\n +2    write .*\n +3    approve .* asks", rotonda("show t")
     )
+
+
+def test_show_says_where_a_task_failed(rotonda):
+    rotonda("run flows:fragile --thread t", 1)
+    assert re.search(r"\nwork failed: .*\n  flows.py:\d+ in _fragile\n", rotonda("show t"))
 
 
 def test_blame_names_the_node_and_the_change(rotonda, paused):

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from support.graphs import THREAD, State, asks, chain, logs, pending, side_by_side
 from typing_extensions import TypedDict
 
-from rotonda.errors import GraphVersionError, UnknownInterruptError, UnknownNodeError
+from rotonda.errors import GraphVersionError, RotondaWarning, UnknownInterruptError, UnknownNodeError
 from rotonda.graph import END, START, StateGraph
 from rotonda.types import Command, Migration
 
@@ -177,3 +177,13 @@ def test_a_renamed_node_keeps_its_count_of_visits(saver):
         build("old").invoke(given, THREAD)
     graph = build("new", version=1, migrations={1: Migration(nodes={"old": "new"})})
     assert graph.invoke(Command(resume=2), THREAD) == {"log": ["ok=1", "ok=2"]}
+
+
+def test_a_check_that_matched_no_thread_names_the_graphs_that_have_some(saver):
+    builder = chain(ask=asks("pay"))
+    assert builder.compile(saver, name="mine").check_threads() == []
+    builder.compile(saver, name="served").invoke({}, THREAD)
+    with pytest.warns(RotondaWarning, match=r"checked nothing.*'mine'.*compile\(name='served'\)"):
+        assert builder.compile(saver, name="mine").check_threads() == []
+    builder.compile(saver, name="mine").invoke({}, {"configurable": {"thread_id": "other"}})
+    assert builder.compile(saver, name="mine").check_threads() == []

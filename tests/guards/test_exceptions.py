@@ -6,6 +6,7 @@ import pytest
 from support.mistakes import THREAD, chain
 
 from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.errors import RotondaWarning
 from rotonda.graph import START, StateGraph
 from rotonda.types import Send
 
@@ -43,6 +44,17 @@ def test_a_key_outside_the_nodes_own_schema(snapshot):
         return {"draft": state["topic"]}
 
     snapshot(key_error_of(chain(State, write=write)))
+
+
+@pytest.mark.parametrize(("dropped", "is_named"), [("darft", True), ("colour", False)])
+def test_a_similar_key_that_was_dropped_is_named_in_every_run(dropped, is_named):
+    graph = chain(State, write=lambda state: {dropped: "d"}, send=lambda state: state["draft"]).compile()
+    with pytest.warns(RotondaWarning), pytest.raises(KeyError) as first:
+        graph.invoke({"topic": "t"})
+    with pytest.raises(KeyError) as second:
+        graph.invoke({"topic": "t"})
+    assert (f"Node 'write' has returned the key {dropped!r}" in str(first.value)) == is_named
+    assert str(second.value) == str(first.value)
 
 
 def read(mapping, key):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -114,6 +116,9 @@ def test_a_failure_sits_on_its_node_and_is_retried(server, visit, thread):
     page = visit(f"/studio/threads/{thread}")
     expect(node(page, "publish")).to_contain_class("failed")
     expect(page.locator(".state")).to_contain_text("the site is down")
+    expect(page.locator(".note.failed .raised-at")).to_have_text(
+        re.compile(r"studio_graphs.py:\d+ in publish")
+    )
     expect(step(page, "publish")).to_contain_text("1 retry")
     expect(page.locator('[data-key="token"]')).to_have_text("tokensecret")
     button(page, "Open subgraph write").click()

@@ -106,3 +106,13 @@ def test_a_limit_below_what_was_spent_is_not_sent(visit, ask, thread):
     page.get_by_label("Your answer").fill("9000")
     press(page, "Send")
     expect(page.get_by_text("Your answer was recorded")).to_be_visible()
+
+
+def test_a_run_that_spent_its_budget_can_be_stopped(server, visit, ask, thread):
+    page = visit(ask(None, graph="frugal", topic="."), "finance")
+    press(page, "Stop")
+    expect(page.get_by_text("Your answer was recorded")).to_be_visible()
+    assert server.http.get("/approvals", params={"thread_id": thread}).json() == []
+    assert server.http.get(f"/threads/{thread}").json()["status"] == "error"
+    server.join(server.post(f"/threads/{thread}/continue").json())
+    assert len(server.http.get("/approvals", params={"thread_id": thread}).json()) == 1

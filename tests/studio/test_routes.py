@@ -131,3 +131,14 @@ def test_the_demo_has_threads_to_explore_and_requests_to_answer(tmp_path):
         demo.post(f"/approvals/R-103/{waiting['R-103']}", answer={"action": "approve"})
         until(lambda: not demo.state("R-103")["next"])
         assert demo.state("R-103")["values"]["verdict"]["outcome"] == "approved"
+
+
+def test_only_those_who_read_every_thread_see_where_a_task_failed(server, thread):
+    def keyed(who):
+        return {"X-Api-Key": server.keys[who]}
+
+    reply = server.run(thread, "fanned", "/wait", keyed("bot"), input={"token": "hunter2"})
+    assert "the library is shut" in reply.text and "studio_graphs.py" not in reply.text
+    for who, sees in (("bot", False), ("guest", True), ("dev", True)):
+        trail = server.http.get(f"/threads/{thread}/trail", headers=keyed(who)).text
+        assert "the library is shut" in trail and ("studio_graphs.py" in trail) == sees

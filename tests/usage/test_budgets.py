@@ -123,7 +123,7 @@ def test_a_person_raises_the_limit_for_the_rest_of_the_run(call, durability):
 
     graph = loop(5, node).compile(InMemorySaver(), budget=Budget(cost=0.2, on_spent="pause"))
     assert question(call(graph, {"n": 0}, durability=durability)) == {
-        "question": "This run has spent its budget: $0.20 of $0.20. Answer with a higher limit to go on.",
+        "question": "This run has spent its budget: $0.20 of $0.20. Answer with a higher limit to go on, or 'stop'.",
         "budget": "cost",
         "per": "run",
         "limit": 0.2,
@@ -152,6 +152,26 @@ def test_an_answer_that_raises_nothing_is_asked_for_again(answer):
     again = question(graph.invoke(Command(resume=answer), THREAD))
     assert "is not a number above the limit" in again["question"]
     assert graph.invoke(Command(resume=3), THREAD) == {"n": 3}
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("shape", ["loop", "branches", "subgraph", "subgraph's own"])
+def test_the_answer_stop_ends_the_run_and_the_thread_can_go_on(call, shape, durability):
+    budget = Budget(steps=3, on_spent="pause")
+    if shape == "subgraph's own":
+        graph = once(loop(6).compile(budget=budget)).compile(InMemorySaver())
+    else:
+        builder = {"loop": loop(6), "branches": fan(6), "subgraph": once(loop(6).compile())}[shape]
+        graph = builder.compile(InMemorySaver(), budget=budget)
+    asked = question(call(graph, {"n": 0}, durability=durability))
+    for _ in range(2):
+        with pytest.raises(BudgetExceededError, match="3 steps of 3 steps"):
+            call(graph, Command(resume="stop"), durability=durability)
+        thread = graph.checkpointer.thread(THREAD["configurable"]["thread_id"])
+        assert (thread.status, [*thread.interrupts]) == ("failed", [])
+        assert question(call(graph, None, durability=durability)) == asked
+    assert call(graph, Command(resume=20), durability=durability) == {"n": 6}
+    assert spend(graph)["calls"] == 6
 
 
 def test_a_subgraph_has_a_budget_for_each_call_that_lasts_through_a_pause(call):

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { choiceName, Fields } from "../forms/Fields";
 import { describe, type Field, onSubmit, read } from "../forms/schema";
 import { t } from "../language";
-import type { Approval, Json } from "../types";
+import type { Approval, Json, Schema } from "../types";
 import { Problem } from "../ui/states";
 import { leavesOf, toolRequests } from "./Question";
 import { ToolDecisions } from "./ToolDecisions";
@@ -28,9 +28,18 @@ function mainChoice(root: Field): Field | undefined {
   return choices.length === 1 ? choices.find((field) => field.choices.length <= MOST_BUTTONS) : undefined;
 }
 
+/** "A number, or `stop`" is a field for the one, and a button for the other. */
+function withoutFixedAnswers(schema: Schema | null | undefined): [rest: Schema, fixed: Json[]] {
+  if (!schema) return [{ type: "string" }, [true, false]];
+  const open = schema.anyOf?.filter((option) => option.const === undefined && option.type !== "null") ?? [];
+  const fixed = schema.anyOf?.flatMap((option) => (option.const === undefined ? [] : [option.const])) ?? [];
+  return open.length === 1 ? [{ ...schema, anyOf: open }, fixed] : [schema, []];
+}
+
 function FromSchema({ approval, busy, send }: AnswerProps) {
   const [problem, setProblem] = useState<Error>();
-  const root = { ...describe(approval.response_schema ?? { type: "string" }, "answer"), title: t().answer };
+  const [schema, fixed] = withoutFixedAnswers(approval.response_schema);
+  const root = { ...describe(schema, "answer"), title: t().answer };
   const choice = mainChoice(root);
   const rest = { ...root, fields: root.fields.filter((field) => field !== choice) };
   const submit = onSubmit((data) => {
@@ -56,12 +65,11 @@ function FromSchema({ approval, busy, send }: AnswerProps) {
             {t().send}
           </button>
         )}
-        {!approval.response_schema &&
-          [true, false].map((each) => (
-            <button key={String(each)} type="button" disabled={busy} onClick={() => send(each)}>
-              {choiceName(each)}
-            </button>
-          ))}
+        {fixed.map((each) => (
+          <button key={String(each)} type="button" disabled={busy} onClick={() => send(each)}>
+            {choiceName(each)}
+          </button>
+        ))}
       </div>
     </form>
   );

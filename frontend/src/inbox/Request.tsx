@@ -59,7 +59,8 @@ export function Request(props: { threadId: string; id: string; others: Approval[
     action.run(async () => {
       const { error } = await api<Run>(path(at, { wait: "true" }), { answer }).finally(standing.reload);
       props.onAnswer();
-      if (error) throw new Error(t().runFailed(error.message));
+      const wasMeant = answer === "stop" && error?.error === "BudgetExceededError";
+      if (error && !wasMeant) throw new Error(t().runFailed(error.message));
       setSent(true);
     });
 

@@ -52,6 +52,11 @@ function Notes({ row, visit, waiting }: { row: Row; visit: Visit; waiting: Appro
           <span class="code">
             <Text text={visit.error} />
           </span>
+          {visit.frames.map(([file, line, name], at) => (
+            <span key={at} class="code raised-at" title={file}>
+              {file.split(/[\\/]/).slice(-2).join("/")}:{line} in {name}
+            </span>
+          ))}
         </p>
       )}
       {warningsOf(visit).map((warning) => (

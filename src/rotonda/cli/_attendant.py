@@ -217,6 +217,8 @@ class Attendant:
 
 def _expected(schema: Mapping[str, Any]) -> str:
     """An object's schema in the shape of the JSON to type. A key with `?` may be left out."""
+    if (options := schema.get("anyOf")) and all(isinstance(option, dict) for option in options):
+        return " or ".join(shown(option.get("const", option)) for option in options)
     if not (properties := schema.get("properties")):
         return shown(schema.get("enum") or schema)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -75,6 +76,11 @@ def print_thread(thread: Thread, trail: Trail, state: StoredState, *, with_ids: 
         say(f"For earlier steps: --before {trail.earlier}", "dim")
     headings = ["step", "node", "time", "cost", "next", "checkpoint", "what happened"]
     print_table(headings, [*_trail_rows(trail, 0, with_ids)])
+    for node, error, frames in [*dict.fromkeys(_failures(trail))][-_MOST_ROWS:]:
+        say()
+        say(f"{node} failed: {error}", "red")
+        for file, line, function in frames:
+            say(f"  {file.removeprefix(os.getcwd() + os.sep)}:{line} in {function}")
     say()
     rows = [row for key, value in state.values.items() for row in _value_rows(key, value)]
     print_table(["key", f"value at step {state.step}"], rows)
@@ -89,6 +95,15 @@ def print_thread(thread: Thread, trail: Trail, state: StoredState, *, with_ids: 
         say()
         say(f"Sleeps{due}" if pause.is_timer else f"Asks{due}: {shown(pause.value)}", "yellow")
         say(f"id {pause.id}", "dim")
+
+
+def _failures(trail: Trail, outer: str = "") -> Iterator[tuple[str, str, tuple[tuple[str, int, str], ...]]]:
+    """Failed tasks with their frames. One that only passed on the error of its subgraph is left out."""
+    for visit in (visit for step in trail.steps for visit in step.visits if visit.status == "failed"):
+        inner = [each for call in visit.subgraphs for each in _failures(call, f"{outer}{visit.node}|")]
+        yield from inner
+        if visit.error and visit.frames and all(error != visit.error for _, error, _ in inner):
+            yield outer + visit.node, visit.error, visit.frames
 
 
 def _value_rows(key: str, value: Any) -> Iterator[list[Cell]]:

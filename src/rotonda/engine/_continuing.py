@@ -30,6 +30,7 @@ def go_on(run: Run, recorder: Recorder, answers: Mapping[str, Any] | None = None
     records = run.records.values() if answers or not run.parent else ()
     if run.step and (settled := _deadlines.settle(records, answers or {}, run.answered_by)):
         recorder.note(run.step, settled)
+        run.answered = answers or ()
     run.continuing, run.shown = True, run.values
     run.unasked = _answers.unclaimed(run.records)
     recorder.touched |= bool(run.schedule.next)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,11 @@ from rotonda.constants import START
 from rotonda.errors import InvalidUpdateError
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import Router
+    from rotonda.engine._plan import Plan, Router
     from rotonda.engine._task import Task
+
+_MOST_FRAMES = 5
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
 class _ExplainedKey(str):
@@ -35,10 +39,21 @@ def explain_missing_key(task: Task, error: KeyError, state: Any, router: Router 
     who = f"The router {router.name!r} after {task.name!r}" if router else f"Node {task.node.name!r}"
     has = f"only {listed(state)}" if state else "no keys yet"
     explained = _ExplainedKey(key)
-    explained.explanation = f"{key!r}. {who} read state[{key!r}], and its state has {has}. " + _remedy(
-        task, key, router
+    explained.explanation = (
+        f"{key!r}. {who} read state[{key!r}], and its state has {has}. "
+        f"{_dropped_like(key, plan)}{_remedy(task, key, router)}"
     )
     error.args = (explained,)
+
+
+def _dropped_like(key: str, plan: Plan) -> str:
+    """The likely cause, whose warning went to a log that the caller may never see."""
+    from difflib import get_close_matches
+
+    dropped = {name: node for kind, node, name in sorted(plan.warned.copy()) if kind == "unknown"}
+    for name in get_close_matches(key, dropped, n=1):
+        return f"Node {dropped[name]!r} has returned the key {name!r}, which is not in the schema and was dropped. "
+    return ""
 
 
 def _remedy(task: Task, key: str, router: Router | None) -> str:
@@ -83,6 +98,27 @@ def with_short_traceback(error: BaseException) -> BaseException:
     for entry in reversed(theirs):
         short = TracebackType(short, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return error.with_traceback(short)
+
+
+def own_frames(error: BaseException) -> list[tuple[str, int, str]]:
+    """The file, line and function of the user's last frames. No source and no variables: they may hold secrets."""
+    entries = [entry for entry in _entries(error.__traceback__) if not is_ours(entry.tb_frame.f_code)]
+    own = [each for each in entries if not (_package(each) or _file(each).startswith(_STANDARD_LIBRARY))]
+    if not own and (first := next(filter(None, map(_package, entries)), None)):  # their app is installed too
+        own = [each for each in entries if _package(each) == first]
+    return [(_file(each), each.tb_lineno or 0, each.tb_frame.f_code.co_name) for each in own[-_MOST_FRAMES:]]
+
+
+def _file(entry: TracebackType) -> str:
+    return entry.tb_frame.f_code.co_filename.encode(errors="backslashreplace").decode()
+
+
+def _package(entry: TracebackType) -> str:
+    """The name of the installed package that a frame is in, if it is in one."""
+    for folder in ("site-packages", "dist-packages"):
+        if inside := _file(entry).partition(os.sep + folder + os.sep)[2]:
+            return inside.partition(os.sep)[0]
+    return ""
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:

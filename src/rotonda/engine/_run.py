@@ -57,6 +57,7 @@ class Run:
     values: Values
     upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
     command: TaskRecord | None = None  # what the caller's Command added to the current step
+    answered: Collection[str] = ()  # the ids of the pauses that this call answers
     unasked: tuple[str, Any] | None = None
     replay: Mapping[str, str] = _NOTHING  # the checkpoints that the caller named, by namespace
     abandoned = False

@@ -16,6 +16,7 @@ from rotonda.checkpoint._ids import interrupt_id, task_id
 from rotonda.checkpoint._records import UNNAMED, Step, Target, TaskRecord, Write
 from rotonda.constants import START
 from rotonda.engine._answers import answer_to
+from rotonda.engine._failures import own_frames
 from rotonda.engine._schedule import path_of
 from rotonda.errors import GraphBubbleUp, NodeError
 from rotonda.runtime import ExecutionInfo, Runtime
@@ -321,7 +322,15 @@ class Task:
 
     def fail(self, error: BaseException) -> None:
         """If its handler fails, the node's own error stays on record, for the handler's next try."""
-        self.failure, self.error = error, self.handling.error if self.handling else error
+        self.failure = error
+        if self.handling:
+            self.error = self.handling.error
+        else:
+            self.keep_error(error)
+
+    def keep_error(self, error: BaseException) -> None:
+        """For the history, with where it was raised."""
+        self.error, self.notes = error, {**(self.notes or {}), "frames": own_frames(error)}
 
     @property
     def has_failed(self) -> bool:

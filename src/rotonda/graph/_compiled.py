@@ -320,7 +320,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing."""
         from rotonda.graph._upkeep import check_threads
 
-        return list(check_threads(self, checkpointer or self.checkpointer))
+        return check_threads(self, checkpointer or self.checkpointer)
 
     @property
     def version(self) -> str | None:

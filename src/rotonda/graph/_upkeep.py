@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rotonda import _clock
+from rotonda._diagnostics import listed, warn
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import Thread
 from rotonda.engine._jobs import Job, blocking
@@ -21,6 +22,8 @@ from rotonda.types import ThreadProblem
 
 if TYPE_CHECKING:
     from rotonda.graph._calls import Graph, Options
+
+UNFINISHED = ("running", "interrupted", "failed")
 
 
 def wake_due(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
@@ -62,12 +65,31 @@ def _continue_each(
     return outcomes
 
 
-def check_threads(graph: Graph, saver: Any) -> Iterator[ThreadProblem]:
-    for thread in require_saver(saver).threads(graph=graph.name, status=("running", "interrupted", "failed")):
-        try:
-            _try_to_continue(graph, saver, thread.thread_id, "")
-        except Exception as error:
-            yield ThreadProblem(thread.thread_id, f"{type(error).__name__}: {error}")
+def check_threads(graph: Graph, saver: Any) -> list[ThreadProblem]:
+    threads = require_saver(saver).threads(graph=graph.name, status=UNFINISHED)
+    found = [problem_of(graph, saver, thread.thread_id) for thread in threads]
+    if not found:
+        _warn_of_other_names(graph, saver)
+    return [*filter(None, found)]
+
+
+def _warn_of_other_names(graph: Graph, saver: Any) -> None:
+    newest = saver.threads(status=UNFINISHED, newest_first=True, limit=1000)
+    if names := sorted({thread.graph for thread in newest} - {None, graph.name}):
+        warn(
+            f"check_threads() checked nothing: no unfinished thread is of the graph {graph.name!r}, but there are "
+            f"some of {listed(names)}. A server stores threads under the id that it serves a graph by. If these "
+            f"are this graph's, compile it with that name, as in compile(name={names[0]!r})."
+        )
+
+
+def problem_of(graph: Graph, saver: Any, thread_id: str) -> ThreadProblem | None:
+    """Why the graph could not continue this thread, if it could not."""
+    try:
+        _try_to_continue(graph, saver, thread_id, "")
+    except Exception as error:
+        return ThreadProblem(thread_id, f"{type(error).__name__}: {error}")
+    return None
 
 
 def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str) -> None:

@@ -46,6 +46,7 @@ class Visit:
     goto: tuple[str, ...]  # what its routers and Commands chose; plain edges are not listed
     escalated: bool  # it left by `escalate_to`, and not by its edges
     error: str | None  # its latest, even if it later succeeded
+    frames: tuple[tuple[str, int, str], ...]  # where that was raised: file, line, function; innermost last
     pauses: tuple[Pause, ...]
     usage: Mapping[str, float]
     warnings: tuple[str, ...]
@@ -207,6 +208,7 @@ def _visit(
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
         bool(notes.get("escalated")),
         repr(record.error) if record.error else None,
+        tuple(map(tuple, notes.get("frames", ()))) if record.error else (),
         pauses,
         notes.get("usage", {}),
         tuple(notes.get("warnings", ())),

@@ -27,12 +27,12 @@ class Graphs:
         self.secret_keys: frozenset[str] = frozenset()  # of all graphs, since any may run on any thread
         self._services = {"checkpointer": saver, "store": store}
         self._factories = {name: made for name, made in sources.items() if _is_factory(made)}
-        self._ready = {
+        self.ready = {
             name: self._attach(name, made) for name, made in sources.items() if name not in self._factories
         }
 
     def __contains__(self, graph_id: object) -> bool:
-        return graph_id in self._ready or graph_id in self._factories
+        return graph_id in self.ready or graph_id in self._factories
 
     def add_secret_keys(self, keys: Iterable[str]) -> None:
         with self._lock:
@@ -40,7 +40,7 @@ class Graphs:
 
     def knows_secrets_of(self, graph_id: str | None) -> bool:
         """Not of a graph that is served elsewhere, or of one that a factory has yet to make."""
-        return graph_id in self._ready
+        return graph_id in self.ready
 
     def check(self, graph_id: str, status: int = 404) -> None:
         if graph_id not in self and graph_id not in self.elsewhere:
@@ -51,8 +51,8 @@ class Graphs:
 
     @asynccontextmanager
     async def open(self, graph_id: str, config: Mapping[str, Any] | None = None) -> AsyncIterator[Graph]:
-        if graph_id in self._ready:
-            yield self._ready[graph_id]
+        if graph_id in self.ready:
+            yield self.ready[graph_id]
             return
         self.check(graph_id)
         factory = self._factories[graph_id]

@@ -9,6 +9,7 @@ from functools import partial
 
 from rotonda.server import _assistants, _upkeep
 from rotonda.server._services import Services
+from rotonda.server._stranded import warn_of_stranded_threads
 from rotonda.server._webhooks import Courier
 
 
@@ -48,6 +49,7 @@ class Life:
         chores = [
             _upkeep.repeat(partial(_upkeep.expire_threads, services), often * 2),
             _upkeep.repeat(partial(_upkeep.expire_results_and_items, services), 60),
+            warn_of_stranded_threads(services),
         ]
         if services.settings.webhook_hosts:
             self._courier = Courier(services)

@@ -34,10 +34,24 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
 
 @router.get("/threads/{thread_id:path}/trail")
 async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
-    """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page."""
-    return await _answer(
-        call, thread_id, lambda saver: observe.trail(saver, thread_id, limit=limit, before=before, forks=True)
-    )
+    """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page.
+
+    Only the roles that read every thread get an error's `frames`.
+    """
+
+    def read(saver: Any) -> observe.Trail:
+        trail = observe.trail(saver, thread_id, limit=limit, before=before, forks=True)
+        return trail if call.reach.owner is None else _without_frames(trail)
+
+    return await _answer(call, thread_id, read)
+
+
+def _without_frames(trail: observe.Trail) -> observe.Trail:
+    def bare(visit: observe.Visit) -> observe.Visit:
+        return replace(visit, frames=(), subgraphs=tuple(map(_without_frames, visit.subgraphs)))
+
+    steps = (replace(step, visits=tuple(map(bare, step.visits))) for step in trail.steps)
+    return replace(trail, steps=tuple(steps))
 
 
 @router.get("/threads/{thread_id:path}/shape")

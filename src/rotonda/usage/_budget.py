@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_STOP = "stop"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Budget:
@@ -81,6 +83,7 @@ class _Limit:
     name: str
     amount: float
     refused: str = ""  # why the latest answer did not raise it
+    stopped: bool = False  # this call brought the answer to stop
     question: Interrupt | None = None
 
     @property
@@ -174,7 +177,7 @@ class Guard(Observer):
                     f"This {limit.budget.per} has spent its budget: {_shown(limit.name, used)} "
                     f"of {_shown(limit.name, limit.amount)}."
                 )
-                if limit.budget.on_spent == "pause" and self._owns(task):
+                if limit.budget.on_spent == "pause" and not limit.stopped and self._owns(task):
                     raise GraphInterrupt((self._question(limit, used, problem),))
                 raise self._stop(task, limit, used, problem)
 
@@ -190,7 +193,8 @@ class Guard(Observer):
         if self._run.saver:
             larger = ", budget=<a larger one>" * (used >= limit.amount)
             message += f" Thread {self._run.thread_id!r} goes on with invoke(None, config{larger})."
-        error = task.error = BudgetExceededError(message, limit.name, limit.amount, used)
+        error = BudgetExceededError(message, limit.name, limit.amount, used)
+        task.keep_error(error)
         return error
 
     # Asking for more
@@ -204,14 +208,14 @@ class Guard(Observer):
             answers = self._answers()
             limit.question = Interrupt(
                 {
-                    "question": f"{limit.refused}{problem} Answer with a higher limit to go on.",
+                    "question": f"{limit.refused}{problem} Answer with a higher limit to go on, or {_STOP!r}.",
                     "budget": limit.name,
                     "per": limit.budget.per,
                     "limit": limit.amount,
                     "spent": used,
                 },
                 next(pause_id for pause_id in self._pause_ids(limit) if pause_id not in answers),
-                response_schema={"type": "number", "exclusiveMinimum": used},
+                response_schema={"anyOf": [{"type": "number", "exclusiveMinimum": used}, {"const": _STOP}]},
             )
         return limit.question
 
@@ -235,6 +239,9 @@ class Guard(Observer):
                 if type(answer) in (int, float) and limit.amount < answer < math.inf:
                     limit.amount, limit.refused = answer, ""
                     raised.append(limit)
+                elif isinstance(answer, str) and answer == _STOP:  # a later call asks again
+                    runs = [self._run, *(task.run for task in enclosing(self._run.parent))]
+                    limit.stopped, limit.refused = any(pause_id in run.answered for run in runs), ""
                 else:
                     limit.refused = f"{brief(answer)} is not a number above the limit. "
         return raised
