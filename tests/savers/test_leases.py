@@ -1,6 +1,7 @@
 """One writer at a time, on every back end."""
 
 import gc
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from support.journals import Run, history, save, states, task
 
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint._records import ThreadChange
+from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import LeaseLostError, StorageError
 from rotonda.types import Interrupt
 
@@ -47,6 +49,13 @@ def test_a_replaced_holder_can_neither_write_nor_release(saver, how):
     assert (ledger.try_lease("t"), ledger.local_lease("t")) == (None, new)
 
 
+def test_a_replaced_holder_that_wrote_nothing_does_not_remove_the_thread(saver):
+    old = ledger_of(saver).try_lease("t")
+    Run(saver, lease=ledger_of(saver).try_lease("t", take_from=old)).commit({"n": 0})
+    old.release()
+    assert states(saver) == [{"n": 0}]
+
+
 def test_a_released_lease_cannot_write(saver):
     run = Run(saver)
     run.add({})
@@ -64,6 +73,41 @@ def test_the_heartbeat_keeps_a_lease_but_not_one_that_was_dropped(reopen):
     gc.collect()
     time.sleep(0.8)
     assert [ledger_of(saver).thread(name).held for name in ("kept", "dropped")] == [True, False]
+
+
+@pytest.mark.parametrize(("error", "is_reported"), [(StorageError("down"), False), (KeyError("a bug"), True)])
+def test_a_lease_is_renewed_after_a_renewal_that_failed(monkeypatch, error, is_reported):
+    ledger, renewed = ledger_of(InMemorySaver(lease_seconds=0.06)), threading.Event()
+    failures, reported = [error], threading.Event()
+
+    def renew(*_):
+        if failures:
+            raise failures.pop()
+        renewed.set()
+        return True
+
+    monkeypatch.setattr(ledger.backend, "renew", renew)
+    monkeypatch.setattr(threading, "excepthook", lambda _: reported.set())
+    lease = ledger.try_lease("t")
+    assert renewed.wait(20)
+    lease.release()
+    assert reported.wait(20 if is_reported else 0) == is_reported
+
+
+def test_a_lease_that_always_falls_due_during_a_slow_renewal_is_kept(monkeypatch):
+    ledger = ledger_of(InMemorySaver(lease_seconds=0.9))
+    renew = ledger.backend.renew
+
+    def slow_renew(thread_id, token, seconds):
+        time.sleep(0.2 if thread_id == "slow" else 0)
+        return renew(thread_id, token, seconds)
+
+    monkeypatch.setattr(ledger.backend, "renew", slow_renew)
+    leases = [ledger.try_lease("slow")]
+    time.sleep(0.12)
+    leases.append(ledger.try_lease("next"))
+    time.sleep(0.95)
+    assert [ledger.backend.thread(lease.thread_id).held for lease in leases] == [True, True]
 
 
 def test_a_dropped_lease_is_free_at_once(saver):

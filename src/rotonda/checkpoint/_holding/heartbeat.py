@@ -29,7 +29,7 @@ class Holdings:
     def _start_empty(self) -> None:
         self._by_token: dict[int, tuple[weakref.ref[Lease], Hashable]] = {}
         self._by_thread: dict[Hashable, int] = {}
-        self._renewing: set[Hashable] = set()
+        self._renewing: dict[Hashable, set[int]] = {}  # by database with a thread at work: its next tokens
         self._wake = threading.Condition(threading.RLock())
         self._wake_at = math.inf
         self._beating = False
@@ -74,34 +74,44 @@ class Holdings:
     def _start_renewals(self) -> float:
         """Each database gets a thread, so that one that hangs does not cost the others their leases."""
         now, wake_at = time.monotonic(), math.inf
-        due: dict[Hashable, list[int]] = {}
+        at_work = set(self._renewing)
         for token in list(self._by_token):
             if (lease := self._lease(token)) is None:
                 self.forget(token)
                 continue
             if lease.due <= now + lease.interval / 4:  # a little early, so that many share a waking
                 lease.due = now + lease.interval
-                due.setdefault(lease.key[0], []).append(token)
+                self._renewing.setdefault(lease.key[0], set()).add(token)
             wake_at = min(wake_at, lease.due)
-        for database in due.keys() - self._renewing:
-            self._renewing.add(database)
+        for database in self._renewing.keys() - at_work:
             try:
-                threading.Thread(target=self._renew, args=(database, due[database]), daemon=True).start()
+                threading.Thread(target=self._renew_due, args=(database,), daemon=True).start()
             except RuntimeError:  # out of threads, or the interpreter is ending
-                self._renewing.discard(database)
+                del self._renewing[database]
         return wake_at
 
-    def _renew(self, database: Hashable, tokens: list[int]) -> None:
-        try:
-            groups: dict[tuple[Backend, float], list[tuple[str, int]]] = {}
-            for lease in filter(None, map(self._lease, tokens)):
-                groups.setdefault((lease.backend, lease.seconds), []).append((lease.thread_id, lease.token))
-            for (backend, seconds), leases in groups.items():
-                with suppress(StorageError):  # a run meets the failure in its next write, if it lasts
-                    for token in backend.renew_all(leases, seconds):
-                        self.forget(token)
-        finally:
-            self._renewing.discard(database)
+    def _renew_due(self, database: Hashable) -> None:
+        """Goes on to the leases that fall due meanwhile, or on a slow database they would miss every turn."""
+        while True:
+            with self._wake:
+                if not (tokens := self._renewing.pop(database)):
+                    return
+                self._renewing[database] = set()
+            try:
+                self._renew(tokens)
+            except BaseException:
+                with self._wake:
+                    del self._renewing[database]
+                raise
+
+    def _renew(self, tokens: set[int]) -> None:
+        groups: dict[tuple[Backend, float], list[tuple[str, int]]] = {}
+        for lease in filter(None, map(self._lease, tokens)):
+            groups.setdefault((lease.backend, lease.seconds), []).append((lease.thread_id, lease.token))
+        for (backend, seconds), leases in groups.items():
+            with suppress(StorageError):  # a run meets the failure in its next write, if it lasts
+                for token in backend.renew_all(leases, seconds):
+                    self.forget(token)
 
 
 holdings = Holdings()
