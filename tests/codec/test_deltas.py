@@ -9,6 +9,7 @@ from support.stored_values import CALL, EXAMPLES, Invoice, Level, Role, anatomy
 
 from rotonda.checkpoint._codec import encode
 from rotonda.checkpoint._delta import Tracker, rebuild
+from rotonda.checkpoint._delta.changes import SPLICE
 from rotonda.errors import CorruptCheckpointError, SerializationError
 
 
@@ -126,6 +127,20 @@ def test_a_change_that_equality_misses_is_stored(old, new):
         assert anatomy(rebuild(history.chain)) == anatomy(wrap(new))
 
 
+def test_a_longer_text_that_starts_otherwise_is_not_taken_for_an_append():
+    history = History("a" * 500)
+    history.store("b" + "a" * 500)
+    assert rebuild(history.chain) == "b" + "a" * 500
+
+
+@pytest.mark.parametrize("key", [float("nan"), (1, float("nan"))], ids=repr)
+def test_an_entry_whose_key_equals_nothing_can_be_changed_and_removed(key):
+    history = History({"text": "t" * 500, key: 1})
+    for value in ({"text": "t" * 500, key: 2}, {"text": "t" * 500}):
+        history.store(value)
+        assert anatomy(rebuild(history.chain)) == anatomy(value)
+
+
 @pytest.mark.parametrize("reloaded", [False, True])
 @pytest.mark.parametrize(
     "change",
@@ -227,3 +242,9 @@ def test_a_missing_piece_is_noticed():
     del history.chain[2]
     with pytest.raises(CorruptCheckpointError):
         rebuild(history.chain)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(-1, 2), (2, 1), (2, 4)])
+def test_a_splice_outside_its_list_is_noticed(start, stop):
+    with pytest.raises(CorruptCheckpointError, match="outside its list"):
+        rebuild([encode([1, 2, 3]), encode([4, SPLICE, 3, [[start, stop, []]]])])

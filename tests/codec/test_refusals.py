@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from support.stored_values import EXAMPLES, Box, Invoice, Profile
 
-from rotonda.checkpoint._codec import MAX_BYTES, MAX_DEPTH, decode, encode, fingerprint
+from rotonda.checkpoint._codec import MAX_BYTES, MAX_DEPTH, decode, encode, fingerprint, writer
 from rotonda.checkpoint._delta import Tracker
 from rotonda.errors import CorruptCheckpointError, SerializationError, StorageError
 
@@ -57,6 +57,7 @@ class Recent(collections.OrderedDict):
         int,
         iter([]),
         collections.defaultdict(lambda: 1),
+        collections.defaultdict(type("list", (list,), {})),
         np.array([None]),
         Queue("q"),
         Recent(a=1),
@@ -107,6 +108,13 @@ def test_the_deepest_value_loads_and_a_deeper_one_is_refused(wrap, levels):
 def test_an_oversized_value_is_refused_without_being_written_out(write, make):
     with pytest.raises(SerializationError, match="256 MiB"):
         write(make())
+
+
+def test_the_size_limit_counts_bytes_and_not_characters(monkeypatch):
+    monkeypatch.setattr(writer, "MAX_BYTES", 1000)
+    assert decode(encode(("e" * 900,))) == ("e" * 900,)
+    with pytest.raises(SerializationError, match="a value of over"):
+        encode(("é" * 900,))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 
+import msgspec
 import pydantic
 import pytest
 from hypothesis import given, settings
@@ -32,6 +33,16 @@ def test_a_value_comes_back_with_its_types(examples):
 @given(values)
 def test_any_nesting_comes_back_with_its_types(value):
     assert anatomy(again(value)) == anatomy(value)
+
+
+def test_what_a_struct_does_after_init_is_not_done_twice():
+    class Price(msgspec.Struct):
+        cents: int
+
+        def __post_init__(self):
+            self.cents *= 100
+
+    assert again(Price(2)).cents == 200
 
 
 def test_the_stored_format_does_not_drift():

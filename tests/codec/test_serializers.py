@@ -5,7 +5,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from support.stored_values import Box, Invoice, Level
 
-from rotonda.checkpoint._codec import decode, encode, fingerprint
+from rotonda.checkpoint._codec import StoredError, decode, encode, fingerprint
 from rotonda.checkpoint._delta import rebuild
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
@@ -58,6 +58,12 @@ def test_an_allow_list_limits_the_programs_own_classes():
         JsonPlusSerializer(allowed_msgpack_modules=None).loads_typed(serde.dumps_typed(Invoice(1)))
 
 
+def test_an_allow_list_reaches_inside_an_exception():
+    data = encode(ValueError(Level.LOW))
+    assert decode(data).args == (Level.LOW,)
+    assert isinstance(decode(data, allowed=frozenset()), StoredError)
+
+
 @pytest.mark.parametrize("serde", [None, JsonPlusSerializer()])
 def test_plain_storage_has_nothing_to_do(serde):
     options = storage_options(serde)
@@ -81,6 +87,10 @@ def test_reading_without_the_serializer_says_that_the_thread_is_encrypted(serde)
     for pieces in ([sealed], [BLOB, sealed]):
         with pytest.raises(DecryptionError, match="is encrypted"):
             rebuild(pieces)
+
+
+def test_the_same_value_is_never_encrypted_the_same_way_twice():
+    assert len({options.seal(BLOB, b"t") for options in (keyed(OLD), keyed(OLD)) for _ in range(2)}) == 4
 
 
 def test_a_wrong_key_is_explained():

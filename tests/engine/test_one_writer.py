@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,11 +85,46 @@ def test_a_new_call_takes_over_from_a_suspended_async_stream(saver):
     assert saver.thread("t-1").status == "done"
 
 
+def test_a_stream_that_another_thread_reads_is_taken_over_only_once_it_seems_forgotten(monkeypatch):
+    graph = chain(a=logs("a"), b=logs("b")).compile(InMemorySaver())
+    stream = graph.stream({}, THREAD)
+    next(stream)
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 60)
+        with pytest.raises(ThreadBusyError):
+            pool.submit(graph.invoke, None, THREAD, busy_timeout=0).result()
+        monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 0.01)
+        assert pool.submit(graph.invoke, None, THREAD, busy_timeout=2).result() == {"log": ["a", "b"]}
+
+
 def test_a_node_can_call_a_graph_on_its_own_thread(saver, call):
     other = chain(b=logs("b")).compile(saver)
     graph = one_node(lambda _: {"value": other.invoke({}, THREAD, busy_timeout=0)["log"]}).compile(saver)
     assert call.invoke(graph, {}, THREAD)["value"] == ["b"]
     assert graph.get_state(THREAD).values["value"] == ["b"]
+
+
+def test_a_node_can_call_its_own_thread_by_way_of_another_thread():
+    saver = InMemorySaver(lease_wait=0)
+    inner = chain(b=logs("b")).compile(saver)
+    middle = one_node(lambda _: inner.invoke({}, THREAD)).compile(saver)
+    graph = one_node(lambda _: middle.invoke({}, {"configurable": {"thread_id": "t-2"}})).compile(saver)
+    assert graph.invoke({}, THREAD) == {"log": ["b"]}
+
+
+def test_a_thread_of_the_same_id_in_another_database_is_another_thread():
+    other = chain(b=logs("b")).compile(InMemorySaver())
+    graph = one_node(lambda _: {"value": other.invoke({}, THREAD)["log"]}).compile(InMemorySaver())
+    assert graph.invoke({}, THREAD) == {"log": [], "value": ["b"]}
+    assert other.get_state(THREAD).values == {"log": ["b"]}
+
+
+def test_work_that_a_node_left_behind_takes_the_thread_for_itself():
+    contexts = []
+    graph = one_node(lambda _: contexts.append(contextvars.copy_context())).compile(InMemorySaver())
+    graph.invoke({}, THREAD)
+    contexts[0].run(graph.update_state, THREAD, {"value": 1})
+    assert graph.get_state(THREAD).values["value"] == 1
 
 
 def test_a_sync_call_on_the_holders_own_loop_is_refused_instead_of_freezing_it(monkeypatch):

@@ -132,3 +132,11 @@ def test_a_zombie_and_a_reused_pid_are_dead_but_a_pid_elsewhere_is_not(fork):
     assert is_dead(f"{place} {pid} {int(start) - 1}")
     assert not is_dead(this_process())
     assert not is_dead(ended.replace(place, "another-container"))
+
+
+def test_another_users_process_is_not_taken_for_dead(monkeypatch):
+    def refuse(pid, signal):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "kill", refuse)
+    assert not is_dead(this_process())

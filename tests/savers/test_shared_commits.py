@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import threading
 import weakref
 from typing import TypedDict
 
 import pytest
 
+from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import LeaseLostError, StorageError
 from rotonda.func import entrypoint, task
@@ -63,7 +65,57 @@ def test_steps_that_end_together_share_a_commit(saver):
 def test_a_run_that_has_lost_its_thread_fails_alone(saver):
     results = run_in_step(saver, "abcd", lambda: saver.delete_thread("c"))
     assert isinstance(results.pop("c"), LeaseLostError)
-    assert {thread.thread_id for thread in saver.threads(status="done")} == results.keys() == {*"abd"}
+    assert results == {name: {"name": name, "text": name} for name in "abd"}
+    assert {thread.thread_id for thread in saver.threads(status="done")} == {*"abd"}
+
+
+def test_a_run_whose_write_cannot_be_prepared_fails_alone(saver, monkeypatch):
+    def fail(*_):
+        raise StorageError("spoilt")
+
+    results = run_in_step(
+        saver, "abcd", lambda: monkeypatch.setattr(ledger_of(saver).local_lease("c"), "committing", fail)
+    )
+    assert isinstance(results.pop("c"), StorageError)
+    assert results == {name: {"name": name, "text": name} for name in "abd"}
+    assert {thread.thread_id for thread in saver.threads(status="done")} == {*"abd"}
+
+
+def test_no_run_returns_if_the_shared_commit_raises(saver, monkeypatch):
+    def fail(commits):
+        raise MemoryError
+
+    results = run_in_step(
+        saver, "abc", lambda: monkeypatch.setattr(ledger_of(saver).backend, "commit_all", fail)
+    )
+    assert [type(result) for result in results.values()] == [MemoryError] * 3
+    assert saver.count_threads(status="running", held=False) == 3
+
+
+def test_a_run_that_is_cancelled_amid_its_commit_waits_for_it_and_spares_the_others(saver, monkeypatch):
+    backend = ledger_of(saver).backend
+    commit_all, inside, go_on = backend.commit_all, threading.Event(), threading.Event()
+
+    def slowly(commits):
+        if commits:
+            inside.set()
+            go_on.wait(20)
+        return commit_all(commits)
+
+    async def main():
+        graph = StateGraph(State).add_node("node", lambda _: None).set_entry_point("node").compile(saver)
+        cancelled = asyncio.create_task(graph.ainvoke({"name": "a"}, at("a")))
+        await asyncio.to_thread(inside.wait, 20)
+        other = asyncio.create_task(graph.ainvoke({"name": "b"}, at("b")))
+        cancelled.cancel()
+        await asyncio.sleep(0.01)
+        go_on.set()
+        await asyncio.wait([cancelled, other], timeout=5)
+        assert (cancelled.cancelled(), other.result()) == (True, {"name": "b"})
+        assert await graph.ainvoke(None, at("a"), busy_timeout=0) == {"name": "a"}
+
+    monkeypatch.setattr(backend, "commit_all", slowly)
+    asyncio.run(main())
 
 
 def test_on_a_full_disk_a_run_is_stored_exactly_if_it_returned(saver):

@@ -12,7 +12,7 @@ from support.journals import Run, history, save, states, task
 
 from rotonda._sql import sqlite
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint.backend import ThreadQuery
+from rotonda.checkpoint.backend import Claim, ThreadQuery
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.checkpoint.sqlite.aio import AsyncSqliteSaver
 from rotonda.errors import CorruptCheckpointError, StorageError
@@ -65,6 +65,23 @@ def test_a_step_is_fully_synced_and_a_lease_is_not(path):
     run.commit({})
     assert saver.conn.execute("PRAGMA synchronous").fetchone() == (2,)
     assert saver.conn.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_a_release_is_fully_synced_only_if_it_stores_something(path):
+    saver = SqliteSaver(path)
+    save(saver, {})
+    assert saver.conn.execute("PRAGMA synchronous").fetchone() == (2,)
+    Run(saver).lease.release()
+    assert saver.conn.execute("PRAGMA synchronous").fetchone() == (1,)
+
+
+def test_more_leases_than_one_statement_can_name_are_all_renewed():
+    backend = ledger_of(SqliteSaver(":memory:")).backend
+    leases = [(str(token), token) for token in range(1, 1001)]
+    for name, token in leases[:-1]:
+        backend.acquire(name, Claim(token, "holder", None, 0, 0))
+    assert backend.renew_all(leases, 60) == [1000]
+    assert all(backend.thread(name).held for name, _ in leases[:-1])
 
 
 def test_waiting_writers_share_a_commit_and_one_failure_spares_the_rest(path):

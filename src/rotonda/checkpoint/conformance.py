@@ -96,6 +96,11 @@ class BackendTests:
         assert [(row := backend.thread(name)) and row.held for name in ("left", "kept")] == [False, True]
         assert [_take(backend, 3, name) for name in ("left", "kept")] == [True, False]
 
+    def test_a_lease_that_was_replaced_is_not_renewed(self, backend: Backend) -> None:
+        _take(backend, 1)
+        _take(backend, 2, replaces=1)
+        assert (backend.renew("t", 1, 60), backend.renew("t", 2, 60)) == (False, True)
+
     def test_of_many_leases_those_that_still_hold_are_renewed(self, backend: Backend) -> None:
         leases = [(name, token) for token, name in enumerate(_AWKWARD, 1)]
         for name, token in leases:
