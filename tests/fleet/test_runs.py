@@ -100,4 +100,4 @@ def test_the_command_line_reads_what_the_fleet_wrote(fleet, server, thread):
 
 def test_a_fleet_refuses_sqlite(fleet, tmp_path):
     refused = rotonda("worker", "--temporal", fleet.temporal.address, "--db", "runs.db", cwd=tmp_path)
-    assert (refused.returncode, "one PostgreSQL database" in refused.stderr) == (1, True)
+    assert (refused.returncode, "one PostgreSQL database" in refused.stderr) == (2, True)

@@ -26,7 +26,7 @@ def seat_a_server_on_another_machine(db):
 def test_a_second_server_is_refused_and_the_first_goes_on(served, thread, tmp_path):
     config = PROJECT / "langgraph.json"
     second = rotonda("serve", "--config", config, "--port", 0, "--db", served.db, cwd=tmp_path)
-    assert second.returncode == 1
+    assert second.returncode == 2
     assert "in use by another server" in second.stderr and "Traceback" not in second.stderr
     assert served.run(thread, "steps", "/wait", input={}).json()["log"] == ["first", "second", "third"]
 

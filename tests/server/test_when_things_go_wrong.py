@@ -229,7 +229,7 @@ def test_a_server_whose_port_is_taken_leaves_the_database_alone(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = "--config", PROJECT / "langgraph.json", "--port", taken.getsockname()[1]
         done = rotonda("serve", *flags, cwd=tmp_path)
-    assert (done.returncode, "--port" in done.stderr, [*tmp_path.iterdir()]) == (1, True, [])
+    assert (done.returncode, "--port" in done.stderr, [*tmp_path.iterdir()]) == (2, True, [])
 
 
 @pytest.mark.parametrize("command", [["serve", "app:graph"], ["keys", "list"]])

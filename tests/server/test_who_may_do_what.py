@@ -131,4 +131,4 @@ def test_an_auth_key_in_the_config_stops_the_start(tmp_path):
         (PROJECT / "langgraph.json").read_text().replace("dockerfile_lines", "auth")
     )
     done = rotonda("serve", cwd=tmp_path)
-    assert done.returncode == 1 and "'auth'" in done.stderr
+    assert done.returncode == 2 and "'auth'" in done.stderr

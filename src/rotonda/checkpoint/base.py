@@ -155,8 +155,8 @@ class BaseCheckpointSaver(Generic[Version]):
         return Listing(ledger_of(self), filters).count()
 
     def delete_thread(self, thread_id: str) -> None:
-        """Remove a thread and all its checkpoints. A run that holds it fails at its next write."""
-        ledger_of(self).delete(str(thread_id))
+        """Remove a thread, and a server's records of it. A run that holds it fails at its next write."""
+        Upkeep(ledger_of(self)).delete(str(thread_id))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Make a new thread with the same history, which then goes its own way."""
@@ -218,12 +218,12 @@ class BaseCheckpointSaver(Generic[Version]):
         if any(isinstance(each, Iterable) and not isinstance(each, str) for each in thread_ids):
             raise TypeError("erase takes each id as an argument. Write saver.erase(*thread_ids).")
         for thread_id in thread_ids:
-            ledger.delete(str(thread_id))
+            Upkeep(ledger).delete(str(thread_id))
         ledger.backend.scrub()
 
     def reencrypt(self, thread_ids: Iterable[str] | None = None) -> UpkeepReport:
-        """Write threads anew under the first key. Keep the older keys until none is `skipped`."""
-        return Upkeep(ledger_of(self)).reencrypt(thread_ids)
+        """Write threads and a server's records under the first key. Keep older keys until none is `skipped`."""
+        return Upkeep(ledger_of(self)).reencrypt(thread_ids, getattr(self.serde, "cipher", None))
 
     async def asetup(self) -> None:
         await self._off_loop(self._ledger.backend.setup)

@@ -13,7 +13,9 @@ from typing import Any
 
 import click
 
-from rotonda.cli._serve import config_option, explained, graphs_argument, task_queue_option
+from rotonda.cli._output import Refusal
+from rotonda.cli._serve import config_option, graphs_argument, schema_option, task_queue_option
+from rotonda.cli._sources import explained
 
 
 @click.command()
@@ -21,6 +23,7 @@ from rotonda.cli._serve import config_option, explained, graphs_argument, task_q
 @config_option
 @click.option("--temporal", required=True, envvar="TEMPORAL_ADDRESS", show_envvar=True, metavar="HOST:PORT")
 @click.option("--db", required=True, envvar="ROTONDA_DB", show_envvar=True, metavar="URL", help="PostgreSQL.")
+@schema_option
 @task_queue_option
 @click.option("--queue", metavar="NAME", help="Run only the nodes that were added with this queue=.")
 @click.option(
@@ -35,6 +38,7 @@ def worker(
     config: str | None,
     temporal: str,
     db: str,
+    schema: str | None,
     task_queue: str,
     queue: str | None,
     slots: int,
@@ -63,7 +67,7 @@ def worker(
         project = _project.load_project(targets, config)
     with explained(ValueError, TypeError):
         own: dict[str, Any] = {"max_concurrent_runs": slots, "drain_seconds": drain_seconds}
-        services = Services(project.graphs, db, Settings(**project.settings, **own))
+        services = Services(project.graphs, db, Settings(**project.settings, **own), schema=schema)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("rotonda.server").setLevel(logging.INFO)
 
@@ -95,7 +99,7 @@ def fleet(
     Ctrl-C stops them all, and deletes their data.
     """
     if sys.platform == "win32":
-        raise click.ClickException("A local fleet needs Linux or macOS. On Windows, use WSL.")
+        raise Refusal("A local fleet needs Linux or macOS. On Windows, use WSL.")
     with explained():
         from rotonda.fleet._local import FleetError, local_fleet
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rotonda._optional import require
-from rotonda.errors import MissingExtraError, StorageError
+from rotonda.cli._sources import explained
 
 if TYPE_CHECKING:
     from rotonda._sql import Database
@@ -28,6 +28,7 @@ db_option = click.option(
     metavar="PATH_OR_URL",
     help="A SQLite file or a postgresql:// URL.",
 )
+schema_option = click.option("--schema", metavar="NAME", help="The PostgreSQL schema.")
 graphs_argument = click.argument("targets", nargs=-1, metavar="[[ID=]MODULE:GRAPH]...")
 config_option = click.option(
     "--config", type=click.Path(dir_okay=False), help="A langgraph.json. With no graph named, this folder's."
@@ -37,22 +38,13 @@ task_queue_option = click.option(
 )
 
 
-@contextmanager
-def explained(*kinds: type[Exception]) -> Iterator[None]:
-    """These are mistakes of set-up, so a message serves better than a traceback."""
-    kinds += (MissingExtraError, StorageError)
-    try:
-        yield
-    except kinds as error:
-        raise click.ClickException(str(error)) from None
-
-
 @click.command()
 @graphs_argument
 @config_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but a loopback address needs keys.")
 @click.option("--port", default=2024, show_default=True, type=click.IntRange(0, 65535))
 @db_option
+@schema_option
 @click.option("--temporal", metavar="HOST:PORT", help="Leave the runs to a fleet's workers.")
 @task_queue_option
 @click.option("--reload", is_flag=True, help="Restart when a file changes. For development.")
@@ -75,6 +67,7 @@ def serve(
     host: str,
     port: int,
     db: str,
+    schema: str | None,
     temporal: str | None,
     task_queue: str,
     reload: bool,
@@ -105,7 +98,7 @@ def serve(
         )
         dispatcher = _fleet_dispatcher(temporal, task_queue, db, settings) if temporal else None
         _serve.check_port(host, port)
-        services = Services(project.graphs, db, chosen)
+        services = Services(project.graphs, db, chosen, schema=schema)
         _serve.check_address(services, host)
         app = _app.app_for(services, dispatcher)
     click.echo(f"Serving {', '.join(project.graphs)}. {services.db.name} keeps the runs.", err=True)
@@ -143,12 +136,11 @@ def keys() -> None:
 
 
 @contextmanager
-def _database(db: str) -> Iterator[Database]:
+def _database(db: str, schema: str | None) -> Iterator[Database]:
     with explained(ValueError, TypeError):
-        from rotonda.checkpoint import open_saver
-        from rotonda.server._storage import database_of
+        from rotonda.server._storage import database_of, open_at
 
-        with open_saver(db) as saver:
+        with open_at(db, schema) as saver:
             yield database_of(saver)
 
 
@@ -161,9 +153,10 @@ def _database(db: str) -> Iterator[Database]:
     show_default=True,
 )
 @db_option
-def create(identity: str, role: Any, db: str) -> None:
+@schema_option
+def create(identity: str, role: Any, db: str, schema: str | None) -> None:
     """Print a new key for IDENTITY. It cannot be shown again."""
-    with _database(db) as database:
+    with _database(db, schema) as database:
         from rotonda.server import Caller
         from rotonda.server._keys import create_key
 
@@ -174,9 +167,10 @@ def create(identity: str, role: Any, db: str) -> None:
 
 @keys.command("list")
 @db_option
-def list_keys(db: str) -> None:
+@schema_option
+def list_keys(db: str, schema: str | None) -> None:
     """Show each key's id, role, date and identity."""
-    with _database(db) as database:
+    with _database(db, schema) as database:
         from rotonda.server._data import schema, table
 
         for key in schema.keys.select(database.query, table.Where(), "created_at"):
@@ -189,9 +183,10 @@ def list_keys(db: str) -> None:
 @keys.command()
 @click.argument("key_id")
 @db_option
-def revoke(key_id: str, db: str) -> None:
+@schema_option
+def revoke(key_id: str, db: str, schema: str | None) -> None:
     """Make a key useless. A running server notices within a second."""
-    with _database(db) as database:
+    with _database(db, schema) as database:
         from rotonda.server._keys import revoke_key
 
         if not revoke_key(database, key_id):

@@ -94,8 +94,13 @@ def prune(
 @shared.json_option
 def erase(thread_ids: tuple[str, ...], yes: bool, db: str | None, schema: str | None, as_json: bool) -> None:
     """Delete threads, and leave none of their bytes in a SQLite file."""
+    from rotonda.checkpoint._upkeep.served import Served
+
     with open_database(db, schema, write=True) as saver:
-        chosen = [existing(saver, name).thread_id for name in dict.fromkeys(thread_ids)]
+        served, chosen = Served(saver._ledger), [*dict.fromkeys(thread_ids)]
+        for name in chosen:
+            if not served.knows(name):
+                existing(saver, name)
         _confirm(f"Erase {counted(len(chosen), 'thread')}?", yes)
         if sys.stderr.isatty():
             say("Erasing. A SQLite file is rebuilt, which takes as long as copying it.", "dim", err=True)

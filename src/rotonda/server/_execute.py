@@ -16,7 +16,7 @@ from rotonda.runtime import RunControl
 from rotonda.server import _json, _webhooks
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
-from rotonda.server._removal import erase_thread
+from rotonda.server._removal import erase_temporary_thread
 from rotonda.server._services import Services, log
 from rotonda.server._stream_modes import Translator
 from rotonda.server._vault import require_credentials
@@ -181,4 +181,4 @@ async def tidy(services: Services, run: Run) -> None:
         if run.temporary or not thread or thread.status != "interrupted":
             vault.forget(held_for_thread)
     if run.temporary:
-        await erase_thread(services, run.thread_id)
+        await erase_temporary_thread(services, run.thread_id)

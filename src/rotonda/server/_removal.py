@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rotonda.server import _accept
 from rotonda.server._data import threads
-from rotonda.server._data.schema import thread_entries
+from rotonda.server._data.schema import runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._services import Services
 
@@ -18,8 +18,17 @@ async def remove_thread(services: Services, thread_id: str) -> None:
 
 
 async def erase_thread(services: Services, thread_id: str) -> None:
-    await services.call(services.saver.delete_thread, thread_id)
-    await services.write(lambda sql: threads.forget(sql, thread_id), synced=False)
+    if await services.read(runs.count, Where(thread_id=thread_id, temporary=True)):
+        await erase_temporary_thread(services, thread_id)
+    else:
+        await services.call(services.saver.delete_thread, thread_id)
+        services.vault.forget(f"thread {thread_id}")
+
+
+async def erase_temporary_thread(services: Services, thread_id: str) -> None:
+    """Its run's result, events and webhook are still to be delivered, so they stay."""
+    await services.call(services.ledger.delete, thread_id)
+    await services.write(lambda sql: threads.forget_temporary(sql, thread_id), synced=False)
     services.vault.forget(f"thread {thread_id}")
 
 

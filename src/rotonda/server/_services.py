@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import _sql
-from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.engine._async_driver import in_lanes
@@ -20,7 +19,7 @@ from rotonda.server._graphs import Graphs
 from rotonda.server._group_commit import GroupCommit
 from rotonda.server._metrics import Metrics
 from rotonda.server._settings import Settings
-from rotonda.server._storage import database_of, store_beside
+from rotonda.server._storage import database_of, open_at, store_beside
 from rotonda.server._vault import Vault
 
 if TYPE_CHECKING:
@@ -41,11 +40,18 @@ class Services:
     relays_webhooks = False  # a worker only stores them; a server checks each when it takes and sends it
 
     def __init__(
-        self, graphs: Mapping[str, Any], db: Location, settings: Settings, store: Any = None
+        self,
+        graphs: Mapping[str, Any],
+        db: Location,
+        settings: Settings,
+        store: Any = None,
+        schema: str | None = None,
     ) -> None:
         self.settings = settings
-        self.vault = Vault(settings.encryption_keys)
-        self.saver = db if isinstance(db, BaseCheckpointSaver) else open_saver(db, serde=self.vault.serde)
+        self.vault = Vault(settings.encryption_keys, getattr(db, "serde", None))
+        self.saver = (
+            db if isinstance(db, BaseCheckpointSaver) else open_at(db, schema, serde=self.vault.serde)
+        )
         self.ledger = ledger_of(self.saver)
         self.db = database_of(self.saver)
         self.read_only = self.db.read_only

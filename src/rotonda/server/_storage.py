@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from rotonda import _sql
+from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._backends.sql import SqlBackend
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.server._data.schema import TABLES
+
+
+def open_at(db: str | os.PathLike[str], schema: str | None, **options: Any) -> BaseCheckpointSaver[Any]:
+    if schema and not os.fspath(db).startswith("postgres"):
+        raise ValueError("--schema is for a postgresql:// database.")
+    return open_saver(db, **options, **({"schema": schema} if schema else {}))
 
 
 def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:

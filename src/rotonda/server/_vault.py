@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rotonda.checkpoint._upkeep.served import is_plain, seal, unseal
 from rotonda.engine._credentials import looks_secret, names_credential
 from rotonda.errors import DecryptionError
 
@@ -24,19 +24,20 @@ class MissingCredentialsError(RuntimeError):
 class Vault:
     """With a key, a whole document is encrypted. With none, its credentials stay in this process."""
 
-    def __init__(self, keys: Sequence[str | bytes]) -> None:
+    def __init__(self, keys: Sequence[str | bytes], savers_serde: Any = None) -> None:
+        """Without keys, it encrypts if the saver does: a run's input is as private as its checkpoints."""
         self.serde: Any = None
         if keys:
             from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 
             self.serde = EncryptedSerializer.from_keys(*keys)
+        self._cipher = getattr(self.serde or savers_serde, "cipher", None)
         self._held: dict[str, Document] = {}
 
     def close(self, name: str, document: Document) -> str:
         """The text to store for `document`."""
-        if self.serde:
-            cipher, sealed = self.serde.cipher.encrypt(json.dumps(document).encode())
-            return f"{cipher}:{base64.b64encode(sealed).decode()}"
+        if self._cipher:
+            return seal(self._cipher, json.dumps(document))
         public = without_credentials(document)
         if public != document:
             self._held[name] = {part: document[part] for part in _PARTS if part in document}
@@ -46,14 +47,13 @@ class Vault:
 
     def open(self, name: str, text: str) -> Document:
         """The document, with the credentials that are still known."""
-        if text.startswith("{"):
+        if is_plain(text):
             return {**json.loads(text), **self._held.get(name, {})}
-        if not self.serde:
+        if not self._cipher:
             raise DecryptionError(
                 "This record is encrypted. Start the server with ROTONDA_ENCRYPTION_KEY set."
             )
-        cipher, _, sealed = text.rpartition(":")
-        return dict(json.loads(self.serde.cipher.decrypt(cipher, base64.b64decode(sealed))))
+        return dict(json.loads(unseal(self._cipher, text)))
 
     def show(self, text: str) -> Document:
         return without_credentials(self.open("", text))

@@ -46,7 +46,8 @@ def delivery_for(services: Services, run: Run, result: bytes | None) -> Delivery
     values = json.loads(result) if result and run.status == "success" else None
     body = {**view, "values": values, "run_ended_at": view["updated_at"]}
     text = _json.encode(body, services.graphs.secret_keys).decode()
-    return Delivery(run.run_id, services.vault.close("", {"url": url, "body": text}), run.updated_at)
+    message = services.vault.close("", {"url": url, "body": text})
+    return Delivery(run.run_id, run.thread_id, message, run.updated_at)
 
 
 def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from rotonda.checkpoint._listing import Age, Listing, moment, seconds
 from rotonda.checkpoint._upkeep.expiry import FOREVER
 from rotonda.checkpoint._upkeep.image import Image, NoSuchThreadError, holding, read_image, write_image
+from rotonda.checkpoint._upkeep.served import Served
 from rotonda.checkpoint._upkeep.thinning import Address, History
 from rotonda.checkpoint.backend import ThreadRow
 from rotonda.errors import CorruptCheckpointError, DecryptionError, StorageError, ThreadBusyError
@@ -35,6 +37,15 @@ class Upkeep:
     def __init__(self, ledger: Ledger, dry_run: bool = False) -> None:
         self._ledger = ledger
         self._report = UpkeepReport(dry_run)
+
+    @cached_property
+    def _served(self) -> Served:
+        return Served(self._ledger)
+
+    def delete(self, thread_id: str) -> None:
+        """Whatever its state, and whoever holds it."""
+        self._served.forget(thread_id)
+        self._ledger.delete(thread_id)
 
     def prune(
         self,
@@ -85,7 +96,7 @@ class Upkeep:
 
         return self._each(thread_ids if runs else (), lambda id: self._thin(id, of_other_runs))
 
-    def reencrypt(self, thread_ids: Iterable[str] | None) -> UpkeepReport:
+    def reencrypt(self, thread_ids: Iterable[str] | None, cipher: Any) -> UpkeepReport:
         ledger = self._ledger
         if ledger.storage.seal is None:
             raise ValueError("This saver has no key. Give it serde=EncryptedSerializer.from_keys(new, old).")
@@ -95,9 +106,12 @@ class Upkeep:
                 write_image(lease, read_image(ledger, thread_id).reframed(lease.frames, lease.frames))
             self._report.rewritten.append(thread_id)
 
-        if self._each(thread_ids, rewrite).rewritten:
+        report = self._each(thread_ids, rewrite)
+        scopes: list[str | None] = [None] if thread_ids is None else [*report.rewritten, *report.skipped]
+        resealed = [self._served.reseal(cipher, scope, report.skipped) for scope in scopes if cipher]
+        if report.rewritten or any(resealed):
             ledger.backend.scrub()
-        return self._report
+        return report
 
     def _each(self, thread_ids: Iterable[str] | None, work: Callable[[str], None]) -> UpkeepReport:
         if thread_ids is None:
@@ -121,7 +135,8 @@ class Upkeep:
                 raise NoSuchThreadError(thread_id)
             if not is_due(row):
                 return False
-            if not unfinished_too and (row.status in ("running", "interrupted") or row.interrupts):
+            waits = row.status in ("running", "interrupted") or row.interrupts
+            if not unfinished_too and (waits or self._served.has_unfinished_run(thread_id)):
                 raise ThreadBusyError(f"Thread {thread_id!r} is unfinished. Pass include_unfinished=True.")
             return True
 
@@ -133,6 +148,7 @@ class Upkeep:
             with holding(ledger, thread_id) as lease:
                 if not may_go():  # a run was quicker
                     return
+                self._served.forget(thread_id)
                 ledger.backend.delete(thread_id, lease.token)
                 ledger.warm.forget(thread_id)
         self._report.deleted.append(thread_id)

@@ -1,4 +1,7 @@
-"""What the server stores. Times are Unix times, and a `request` is a text that the vault opens."""
+"""What the server stores. Times are Unix times, and a `request` is a text that the vault opens.
+
+A saver deletes a thread's rows, and encrypts them anew, by the list in `checkpoint/_upkeep/served.py`.
+"""
 
 from __future__ import annotations
 
@@ -105,6 +108,7 @@ class Delivery(Struct):
     """A webhook that its receiver has not yet accepted."""
 
     run_id: str
+    thread_id: str
     request: str  # its URL and body
     due_at: float
     attempts: int = 0
@@ -171,8 +175,8 @@ TABLES = Tables(
             key_id TEXT NOT NULL PRIMARY KEY, identity TEXT NOT NULL, role TEXT NOT NULL, digest TEXT NOT NULL,
             created_at {_TIME} NOT NULL, revoked_at {_TIME})""",
         f"""CREATE TABLE @server_outbox (
-            run_id TEXT NOT NULL PRIMARY KEY, due_at {_TIME} NOT NULL, attempts BIGINT NOT NULL,
-            request TEXT NOT NULL)""",
+            run_id TEXT NOT NULL PRIMARY KEY, thread_id TEXT NOT NULL, due_at {_TIME} NOT NULL,
+            attempts BIGINT NOT NULL, request TEXT NOT NULL)""",
         "CREATE INDEX rotonda_server_outbox_by_time ON @server_outbox (due_at)",
         """CREATE TABLE @server_tenant (
             seat BIGINT NOT NULL PRIMARY KEY, token TEXT NOT NULL, process TEXT NOT NULL,

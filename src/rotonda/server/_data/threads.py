@@ -95,7 +95,7 @@ def touch(sql: _sql.Run, thread: ThreadView, metadata: dict[str, Any], **changes
         schema.thread_entries.change(sql, this, metadata=merged, expires_at=expires_at)
 
 
-def forget(sql: _sql.Run, thread_id: str) -> None:
+def forget_temporary(sql: _sql.Run, thread_id: str) -> None:
     """A temporary run outlives its thread for a while, so that its result can be fetched."""
     for table in (schema.thread_entries, schema.answers, schema.crons):
         table.delete(sql, Where(thread_id=thread_id))
