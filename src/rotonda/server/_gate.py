@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rotonda.errors import StorageError
-from rotonda.server import _body
+from rotonda.server import _body, _paths
 from rotonda.server._access import Caller
 from rotonda.server._keys import Keyring
 from rotonda.server._problems import Refusal, reply_to, unauthenticated
@@ -74,6 +74,7 @@ class Gate:
         except (Refusal, StorageError) as error:
             await reply_to(error)(scope, receive, counted)
         else:
+            _paths.hide_slashes(scope)
             await self._app(scope, receive, counted)
 
     def _check_origin(self, headers: Headers) -> None:

@@ -28,7 +28,7 @@ class Continuation(Body):
 
 
 @router.post("/threads/{thread_id}/continue")
-async def continue_thread(call: Writer, thread_id: Id, body: Continuation) -> Response:
+async def continue_thread(call: Writer, thread_id: str, body: Continuation) -> Response:
     """Run on with the assistant, config and context of the thread's latest run.
 
     At an older `checkpoint_id` this forks. `values` replace those keys first, past their reducers and in the

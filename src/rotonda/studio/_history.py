@@ -32,7 +32,7 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
         ) from None
 
 
-@router.get("/threads/{thread_id:path}/trail")
+@router.get("/threads/{thread_id}/trail")
 async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
     """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page.
 
@@ -54,13 +54,13 @@ def _without_frames(trail: observe.Trail) -> observe.Trail:
     return replace(trail, steps=tuple(steps))
 
 
-@router.get("/threads/{thread_id:path}/shape")
+@router.get("/threads/{thread_id}/shape")
 async def get_shape(call: Reader, thread_id: str, at: Id | None = None) -> Response:
     """The name, version, nodes and edges of the graph that wrote a checkpoint, by default the latest."""
     return await _answer(call, thread_id, lambda saver: stored_shape(saver, thread_id, at))
 
 
-@router.get("/threads/{thread_id:path}/diff")
+@router.get("/threads/{thread_id}/diff")
 async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id | None = None) -> Response:
     """The state at `new`, by default the latest, and how it differs from `old`, by default its parent.
 
@@ -84,7 +84,7 @@ async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id 
     return await _answer(call, thread_id, read)
 
 
-@router.get("/threads/{thread_id:path}/blame")
+@router.get("/threads/{thread_id}/blame")
 async def get_blame(call: Reader, thread_id: str, key: str, at: Id | None = None) -> Response:
     """The last step up to `at` that set a key, or null."""
 

@@ -11,7 +11,7 @@ from rotonda.server._data.table import Where, page_of
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._problems import not_found
 from rotonda.server._routes import following, runs
-from rotonda.server._routes.bodies import Body, Id, Json, Limit, Offset, Page
+from rotonda.server._routes.bodies import Body, Json, Limit, Offset, Page
 from rotonda.server._routes.common import ApprovalReader, Approver, new_router
 from rotonda.server._services import Services
 from rotonda.server._states import learn_secret_keys
@@ -67,7 +67,7 @@ async def list_approvals(
 
 
 @router.get("/approvals/{thread_id}/{interrupt_id}")
-async def get_approval(call: ApprovalReader, thread_id: Id, interrupt_id: PauseId) -> Response:
+async def get_approval(call: ApprovalReader, thread_id: str, interrupt_id: PauseId) -> Response:
     """The pause while it waits, and afterwards who answered it."""
     services, thread = call.services, await call.thread(thread_id)
     for pause in await services.call(lambda: [*_waiting(services, thread)]):
@@ -81,7 +81,7 @@ async def get_approval(call: ApprovalReader, thread_id: Id, interrupt_id: PauseI
 
 @router.post("/approvals/{thread_id}/{interrupt_id}")
 async def answer_approval(
-    call: Approver, thread_id: Id, interrupt_id: PauseId, body: AnswerBody, wait: bool = False
+    call: Approver, thread_id: str, interrupt_id: PauseId, body: AnswerBody, wait: bool = False
 ) -> Response:
     """Go on with the config, context and webhook of the run that paused. A second answer gets 409.
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 MAX_PAGE = 1000
 
 Json = dict[str, Any]
+# For what is made here. A thread that a program made may have any id, so a path takes any.
 Id = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^/\x00-\x1f]+$")]
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=2**31)]

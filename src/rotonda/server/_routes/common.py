@@ -8,8 +8,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import APIKeyHeader
 from pydantic import TypeAdapter, ValidationError
+from starlette.types import Receive, Scope, Send
 
-from rotonda.server import _json, _views
+from rotonda.server import _json, _paths, _views
 from rotonda.server._accept import find_thread
 from rotonda.server._access import Action, Caller, Reach, reach_of
 from rotonda.server._data.schema import Run, runs
@@ -30,6 +31,10 @@ class _Route(APIRoute):
 
     FastAPI's general handler serves the other routes, and words every refusal of a request's shape.
     """
+
+    def handle(self, scope: Scope, receive: Receive, send: Send) -> Coroutine[Any, Any, None]:
+        _paths.restore_slashes(scope)
+        return super().handle(scope, receive, send)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         general = super().get_route_handler()

@@ -111,7 +111,7 @@ async def create_cron(call: Writer, body: CronCreate) -> Response:
 
 
 @router.post("/threads/{thread_id}/runs/crons")
-async def create_thread_cron(call: Writer, thread_id: Id, body: CronCreate) -> Response:
+async def create_thread_cron(call: Writer, thread_id: str, body: CronCreate) -> Response:
     return await _create(call, (await call.thread(thread_id)).thread_id, body)
 
 

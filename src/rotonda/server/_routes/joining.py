@@ -33,7 +33,7 @@ def _names(given: list[str] | None) -> list[str]:
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join")
-async def join_run(call: Reader, thread_id: Id, run_id: Id) -> Response:
+async def join_run(call: Reader, thread_id: str, run_id: Id) -> Response:
     """Wait for a run to end, and answer with its final state."""
     return await following.result(call, await call.run(thread_id, run_id))
 
@@ -41,7 +41,7 @@ async def join_run(call: Reader, thread_id: Id, run_id: Id) -> Response:
 @router.get("/threads/{thread_id}/runs/{run_id}/stream")
 async def join_run_stream(
     call: Reader,
-    thread_id: Id,
+    thread_id: str,
     run_id: Id,
     cancel_on_disconnect: bool = False,
     stream_mode: Modes = None,
@@ -56,7 +56,7 @@ async def join_run_stream(
 
 @router.get("/threads/{thread_id}/stream")
 async def join_thread_stream(
-    call: Reader, thread_id: Id, stream_mode: Modes = None, last_event_id: LastEventId = None
+    call: Reader, thread_id: str, stream_mode: Modes = None, last_event_id: LastEventId = None
 ) -> Response:
     """The events of the thread's active and future runs. It ends only with the thread or the server."""
     await call.thread(thread_id)

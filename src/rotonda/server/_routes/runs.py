@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Body as FromBody
 from fastapi import Query, Response
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from rotonda.server import _accept, _views
 from rotonda.server._data.schema import Run, runs
@@ -27,6 +27,8 @@ from rotonda.server._routes.bodies import (
 from rotonda.server._routes.common import Call, Reader, Writer, done, new_router
 
 router = new_router("runs")
+
+_ID: TypeAdapter[str] = TypeAdapter(Id)
 
 CancelAction = Literal["interrupt", "rollback"]
 RunStatus = Literal["pending", "running", "error", "success", "timeout", "interrupted"]
@@ -60,12 +62,25 @@ class RunsCancel(Body):
     status: Literal["pending", "running", "all"] | None = None
 
 
+async def _check_new_id(call: Call, thread_id: str) -> None:
+    try:
+        _ID.validate_python(thread_id)
+    except ValidationError:
+        thread = await call.services.read(call.services.threads.get, thread_id)
+        if not (thread and call.reach.covers(thread.owner)):
+            raise Refusal(
+                422, "A new thread's id has 1 to 256 characters, with no slash or control character."
+            ) from None
+
+
 async def start(
     call: Call, thread_id: str | None, body: Json, *, continues: bool = False, part: str = ""
 ) -> Run:
     key = call.request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= 255:
         raise Refusal(422, "An Idempotency-Key has 1 to 255 characters.")
+    if thread_id is not None and body.get("if_not_exists") == "create":
+        await _check_new_id(call, thread_id)
     order = _accept.Order(call.reach, thread_id, body, key and key + part, continues)
     return await _accept.accept(call.services, order)
 
@@ -75,20 +90,20 @@ def created(call: Call, run: Run) -> Response:
 
 
 @router.post("/threads/{thread_id}/runs")
-async def create_run(call: Writer, thread_id: Id, body: RunCreate) -> Response:
+async def create_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
     """Start a run in the background. With an `Idempotency-Key` header, a retry starts no second one."""
     return created(call, await start(call, thread_id, body.given()))
 
 
 @router.post("/threads/{thread_id}/runs/wait")
-async def wait_for_run(call: Writer, thread_id: Id, body: RunCreate) -> Response:
+async def wait_for_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
     """Run, and answer with the final state."""
     run = await start(call, thread_id, body.given())
     return await following.result(call, run, body.on_disconnect == "cancel")
 
 
 @router.post("/threads/{thread_id}/runs/stream")
-async def stream_run(call: Writer, thread_id: Id, body: RunCreate) -> Response:
+async def stream_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
     """Run, and answer with server-sent events."""
     run = await start(call, thread_id, body.given())
     return following.stream(call, run, FROM_THE_START, body.on_disconnect == "cancel")
@@ -136,7 +151,7 @@ async def cancel_runs(call: Writer, body: RunsCancel, action: CancelAction = "in
 @router.get("/threads/{thread_id}/runs")
 async def list_runs(
     call: Reader,
-    thread_id: Id,
+    thread_id: str,
     limit: Limit = 10,
     offset: Offset = 0,
     status: RunStatus | None = None,
@@ -149,13 +164,13 @@ async def list_runs(
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}")
-async def get_run(call: Reader, thread_id: Id, run_id: Id) -> Response:
+async def get_run(call: Reader, thread_id: str, run_id: Id) -> Response:
     return call.reply(_views.run(await call.run(thread_id, run_id), call.services.vault))
 
 
 @router.post("/threads/{thread_id}/runs/{run_id}/cancel", status_code=204)
 async def cancel_run(
-    call: Writer, thread_id: Id, run_id: Id, wait: bool = False, action: CancelAction = "interrupt"
+    call: Writer, thread_id: str, run_id: Id, wait: bool = False, action: CancelAction = "interrupt"
 ) -> Response:
     run = await call.run(thread_id, run_id)
     if not await _accept.cancel(call.services, Where(run_id=run_id), action):
@@ -166,7 +181,7 @@ async def cancel_run(
 
 
 @router.delete("/threads/{thread_id}/runs/{run_id}", status_code=204)
-async def delete_run(call: Writer, thread_id: Id, run_id: Id) -> Response:
+async def delete_run(call: Writer, thread_id: str, run_id: Id) -> Response:
     """Forget a run that has ended. Its checkpoints stay."""
     if (await call.run(thread_id, run_id)).is_active:
         raise Refusal(409, f"Run {run_id!r} has not ended. Cancel it first.")

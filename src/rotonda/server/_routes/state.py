@@ -77,18 +77,18 @@ async def _state(call: Call, thread_id: str, query: StateQuery) -> Response:
 
 
 @router.get("/threads/{thread_id}/state")
-async def get_state(call: Reader, thread_id: Id, subgraphs: bool = False, select: Select = None) -> Response:
+async def get_state(call: Reader, thread_id: str, subgraphs: bool = False, select: Select = None) -> Response:
     return await _state(call, thread_id, StateQuery(subgraphs=subgraphs, select=select))
 
 
 @router.post("/threads/{thread_id}/state/checkpoint")
-async def get_state_at(call: Reader, thread_id: Id, body: StateQuery) -> Response:
+async def get_state_at(call: Reader, thread_id: str, body: StateQuery) -> Response:
     return await _state(call, thread_id, body)
 
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")
 async def get_state_by_id(
-    call: Reader, thread_id: Id, checkpoint_id: Id, subgraphs: bool = False, select: Select = None
+    call: Reader, thread_id: str, checkpoint_id: Id, subgraphs: bool = False, select: Select = None
 ) -> Response:
     return await _state(
         call, thread_id, StateQuery(checkpoint_id=checkpoint_id, subgraphs=subgraphs, select=select)
@@ -96,7 +96,7 @@ async def get_state_by_id(
 
 
 @router.post("/threads/{thread_id}/history")
-async def get_history(call: Reader, thread_id: Id, body: HistoryQuery) -> Response:
+async def get_history(call: Reader, thread_id: str, body: HistoryQuery) -> Response:
     """Checkpoints, newest first."""
     thread, before = await call.thread(thread_id), body.before
     if isinstance(before, dict):  # a checkpoint, or a config around one
@@ -116,13 +116,13 @@ async def get_history(call: Reader, thread_id: Id, body: HistoryQuery) -> Respon
 
 @router.get("/threads/{thread_id}/history")
 async def get_recent_history(
-    call: Reader, thread_id: Id, limit: Limit = 10, before: str | None = None
+    call: Reader, thread_id: str, limit: Limit = 10, before: str | None = None
 ) -> Response:
     return await get_history(call, thread_id, HistoryQuery(limit=limit, before=before))
 
 
 @router.post("/threads/{thread_id}/state")
-async def update_state(call: Writer, thread_id: Id, body: StateEdit) -> Response:
+async def update_state(call: Writer, thread_id: str, body: StateEdit) -> Response:
     """Add a checkpoint, as if `as_node` had returned `values`. At an older checkpoint, this forks."""
     thread = await call.thread(thread_id)
     step = Superstep.model_construct(updates=[body])

@@ -194,13 +194,13 @@ async def prune_threads(call: Writer, body: ThreadPrune) -> Response:
 
 
 @router.get("/threads/{thread_id}")
-async def get_thread(call: Reader, thread_id: Id) -> Response:
+async def get_thread(call: Reader, thread_id: str) -> Response:
     return await _reply(call, thread_id)
 
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(
-    call: Writer, thread_id: Id, body: ThreadPatch, prefer: Annotated[str, Header()] = ""
+    call: Writer, thread_id: str, body: ThreadPatch, prefer: Annotated[str, Header()] = ""
 ) -> Response:
     thread = await call.thread(thread_id)
     ttl = {"ttl_minutes": body.ttl.ttl, "ttl_strategy": body.ttl.strategy} if body.ttl else {}
@@ -209,7 +209,7 @@ async def update_thread(
 
 
 @router.post("/threads/{thread_id}/copy")
-async def copy_thread(call: Writer, thread_id: Id) -> Response:
+async def copy_thread(call: Writer, thread_id: str) -> Response:
     thread, twin = await call.thread(thread_id), str(uuid.uuid4())
     await _add(call, twin, ThreadPatch(metadata=thread.metadata))
     if thread.run_status:
@@ -219,7 +219,7 @@ async def copy_thread(call: Writer, thread_id: Id) -> Response:
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
-async def delete_thread(call: Writer, thread_id: Id) -> Response:
+async def delete_thread(call: Writer, thread_id: str) -> Response:
     """Cancel the thread's runs, and remove it with them, its checkpoints and its crons."""
     await call.thread(thread_id)
     await remove_thread(call.services, thread_id)
