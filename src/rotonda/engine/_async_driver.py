@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
+from inspect import GEN_CLOSED, getgeneratorstate
 from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -71,8 +72,9 @@ async def stream(start: Callable[[], tuple[Job[Any], Outbox]]) -> AsyncIterator[
             yield event
         raise
     finally:
-        with suppress(Abandoned):
-            await drive(job, Abandoned())
+        if getgeneratorstate(job) != GEN_CLOSED:  # else the error would only tie its frames in a cycle
+            with suppress(Abandoned):
+                await drive(job, Abandoned())
     for event in outbox.hand_over(asyncio.current_task()):
         yield event
 

@@ -38,8 +38,13 @@ class Meter(Observer):
     unpriced_model: str | None = None  # the latest that used tokens at no known price
 
     def __init__(self, outer: Meter | None) -> None:
-        self.chain: tuple[Meter, ...] = (self, *outer.chain) if outer else (self,)
+        self._outer = outer.chain if outer else ()
         self._began = time.monotonic()
+
+    @property
+    def chain(self) -> tuple[Meter, ...]:
+        """Not stored, since a meter that held itself would wait for the garbage collector."""
+        return self, *self._outer
 
     def around_attempt(self, task: Task, job: Job[T]) -> Job[T]:
         if task.name != START and not task.cached:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +28,6 @@ _TOO_DEEP = (
     "Graphs that call graphs use Python's stack, which has room for about 150 levels of them. "
     "Go round a loop instead of nesting, or raise sys.setrecursionlimit()."
 )
-_ENDED = Context()  # a task and its own context hold each other, which would leave both to the collector
 
 
 def perform(task: Task, alone: bool = False) -> Job[None]:
@@ -67,7 +65,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             if (yield from _recover(task, error)):
                 continue
         task.seconds = time.time() - task.started
-        task.context = _ENDED
+        task.leave()
         return
 
 

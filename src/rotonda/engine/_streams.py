@@ -52,7 +52,7 @@ class Streamer(Observer):
         self.modes = modes
         self._sink = sink
         self.subgraphs = subgraphs
-        self._root = root or self
+        self._root = root  # None in the outermost run
         self.message_ids: set[str | None] = root.message_ids if root else set()  # not to be shown again
         self._namespace = tuple(run.namespace.split("|")) if run.namespace else ()
         self._hidden = TAG_HIDDEN in (run.config.get("tags") or ())
@@ -61,7 +61,7 @@ class Streamer(Observer):
         self._asked: set[str] = set()
 
     def nested(self, run: Run) -> Observer | None:
-        return Streamer(run, self.modes, self._sink, True, self._root) if self.subgraphs else None
+        return Streamer(run, self.modes, self._sink, True, self._root or self) if self.subgraphs else None
 
     def sent(self, task: Task, mode: str, data: Any) -> None:
         if mode in self.modes:
@@ -124,7 +124,7 @@ class Streamer(Observer):
             self._detail(sink, "tasks", "task_result", task.number, _payloads.task_result, task)
 
     def _when_stored(self, namespace: Namespace, mode: str, data: Any) -> None:
-        if self._root is self:
+        if self._root is None:
             self._sink(namespace, mode, data)
         else:
             self._root._held_back.append((namespace, mode, data))

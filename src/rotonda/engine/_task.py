@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rotonda.engine._state import Values
 
 _COUNTING = threading.Lock()
+_ENDED = Context()
 _ONLY_FOR_THE_RUN = ("run_id", "run_name")
 
 
@@ -174,6 +175,10 @@ class Task:
         if variable := self.run.langchain_config:
             context.run(variable.set, _LazyConfig(self))
         return context
+
+    def leave(self) -> None:
+        """Its context and its config hold the task, which would leave all three to the garbage collector."""
+        self.context, self._config = _ENDED, None
 
     def branch(self, index: int, outer: Context) -> Context:
         """A context for one of several calls that the node makes side by side, such as tool calls.
