@@ -171,9 +171,10 @@ def create(identity: str, role: Any, db: str, schema: str | None) -> None:
 def list_keys(db: str, schema: str | None) -> None:
     """Show each key's id, role, date and identity."""
     with _database(db, schema) as database:
-        from rotonda.server._data import schema, table
+        from rotonda.server._data.schema import keys as stored
+        from rotonda.server._data.table import Where
 
-        for key in schema.keys.select(database.query, table.Where(), "created_at"):
+        for key in stored.select(database.query, Where(), "created_at"):
             made = datetime.fromtimestamp(key.created_at, timezone.utc)
             click.echo(
                 f"{key.key_id}  {'revoked' if key.revoked_at else key.role:8}  {made:%Y-%m-%d}  {key.identity}"
