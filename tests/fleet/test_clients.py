@@ -36,6 +36,15 @@ def test_a_python_client_needs_no_server(fleet, thread):
     asyncio.run(main())
 
 
+def test_a_python_client_sees_only_the_fleet_of_its_schema(fleet, thread):
+    async def main():
+        async with Fleet(temporal=fleet.temporal.address, db=fleet.db, schema="another") as client:
+            with pytest.raises(ValueError, match="no graph 'expense'"):
+                await client.submit("expense", {"amount": 5}, thread_id=thread)
+
+    asyncio.run(main())
+
+
 def test_a_users_workflow_awaits_a_graph_through_its_pause(fleet, server, thread):
     async def main():
         client = await Client.connect(fleet.temporal.address)

@@ -112,6 +112,7 @@ def test_a_lease_that_always_falls_due_during_a_slow_renewal_is_kept(monkeypatch
 
 def test_a_dropped_lease_is_free_at_once(saver):
     assert ledger_of(saver).try_lease("t")
+    gc.collect()  # older Redis clients keep the caller's frame in a cycle
     assert ledger_of(saver).try_lease("t")
 
 

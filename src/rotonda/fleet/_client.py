@@ -33,14 +33,17 @@ _OPTIONS = (
 class Fleet:
     """Submits runs to a fleet's workers. Use it in `async with`; it needs no server, and no graph's code."""
 
-    def __init__(self, *, temporal: str, db: str, task_queue: str = TASK_QUEUE) -> None:
+    def __init__(
+        self, *, temporal: str, db: str, task_queue: str = TASK_QUEUE, schema: str | None = None
+    ) -> None:
         require_postgres(db)
-        self._db = db
+        self._db, self._schema = db, schema
         self._dispatcher = TemporalDispatcher(temporal, task_queue)
         self._opened: Services | None = None
 
     async def __aenter__(self) -> Self:
-        services = await asyncio.to_thread(Services, {}, self._db, Settings(**_project.from_environment()))
+        settings = Settings(**_project.from_environment())
+        services = await asyncio.to_thread(Services, {}, self._db, settings, schema=self._schema)
         services.dispatcher = self._dispatcher
         try:
             await self._dispatcher.start(services)
