@@ -10,6 +10,7 @@ import pytest
 
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.engine import _group_commit
 from rotonda.errors import LeaseLostError, StorageError
 from rotonda.func import entrypoint, task
 from rotonda.graph import StateGraph
@@ -30,6 +31,10 @@ def saver(tmp_path):
 
 def at(name):
     return {"configurable": {"thread_id": name}}
+
+
+def idle(saver):
+    return StateGraph(State).add_node("node", lambda _: None).set_entry_point("node").compile(saver)
 
 
 def run_in_step(saver, names, meanwhile=lambda: None, text=lambda name: name):
@@ -103,7 +108,7 @@ def test_a_run_that_is_cancelled_amid_its_commit_waits_for_it_and_spares_the_oth
         return commit_all(commits)
 
     async def main():
-        graph = StateGraph(State).add_node("node", lambda _: None).set_entry_point("node").compile(saver)
+        graph = idle(saver)
         cancelled = asyncio.create_task(graph.ainvoke({"name": "a"}, at("a")))
         await asyncio.to_thread(inside.wait, 20)
         other = asyncio.create_task(graph.ainvoke({"name": "b"}, at("b")))
@@ -116,6 +121,36 @@ def test_a_run_that_is_cancelled_amid_its_commit_waits_for_it_and_spares_the_oth
 
     monkeypatch.setattr(backend, "commit_all", slowly)
     asyncio.run(main())
+
+
+def test_a_run_that_is_cancelled_while_it_claims_its_thread_lets_go_of_it(saver, monkeypatch):
+    backend = ledger_of(saver).backend
+    acquire, inside, go_on = backend.acquire, threading.Event(), threading.Event()
+
+    def slowly(*arguments):
+        inside.set()
+        go_on.wait(20)
+        return acquire(*arguments)
+
+    async def main():
+        run = asyncio.create_task(idle(saver).ainvoke({"name": "a"}, at("a")))
+        await asyncio.to_thread(inside.wait, 20)
+        run.cancel()
+        go_on.set()
+        with pytest.raises(asyncio.CancelledError):
+            await run
+
+    monkeypatch.setattr(backend, "acquire", slowly)
+    asyncio.run(main())
+    assert backend.thread("a") is None
+
+
+def test_commits_go_on_when_the_system_has_no_more_threads(saver, monkeypatch):
+    def refuse(work):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(_group_commit, "in_thread", refuse)
+    assert run_in_step(saver, "abc") == {name: {"name": name, "text": name} for name in "abc"}
 
 
 def test_on_a_full_disk_a_run_is_stored_exactly_if_it_returned(saver):
