@@ -47,7 +47,7 @@ def test_mutual_tls_an_api_key_a_namespace_and_metrics(fleet, tmp_path, monkeypa
                 assert (await client.result(run_id))["log"] == ["check", "gated", "pay"]
             assert "temporal_worker_task_slots_available" in httpx.get(f"http://{metrics}/metrics").text
             assert await asyncio.to_thread(worker.stop, signal.SIGTERM) == 0
-            assert await asyncio.to_thread(stranger.process.wait, 30) == 1
+            assert await asyncio.to_thread(stranger.process.wait, 30) == 2
             assert "TEMPORAL_* variables" in stranger.log and "Traceback" not in stranger.log
         return run_id, {request.get("authorization") for request in requests}
 

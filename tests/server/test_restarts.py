@@ -29,8 +29,8 @@ def test_after_a_kill_runs_go_on_and_what_fell_due_fires_once(tmp_path):
         queued = server.run("a", "steps", input={}).json()
         secretive = held_run(server, "b", config=CREDENTIAL)
         server.post("/threads", thread_id="cron")
-        ends = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 4))
         server.run("late", "expense", "/wait", input={"amount": 1, "deadline": 2}, context={"limit": 5})
+        ends = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 4))
         server.post(
             "/threads/cron/runs/crons", assistant_id="steps", schedule="* * * * * *", input={}, end_time=ends
         )
