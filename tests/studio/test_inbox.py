@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from playwright.sync_api import expect
 from support.serving import until
@@ -39,13 +41,12 @@ def test_whoever_comes_second_is_told_who_answered(server, visit, ask, thread):
     assert server.state(thread)["values"]["answer"] == "first"
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="the tested langchain needs Python 3.11")
 @pytest.mark.parametrize(
     ("choice", "typed", "result"),
     [("Approve", None, "sent 2 to sales"), ("Edit", "To", "sent 2 to legal"), ("Reject", "Reason", "legal")],
 )
 def test_a_langchain_agents_tool_call_is_decided(server, visit, ask, thread, choice, typed, result):
-    import langchain  # noqa: F401  (the server needs it, and where it cannot be had this skips)
-
     page = visit(ask(None, graph="mailer", messages=["Send the figures."]), "finance")
     expect(page.locator(".request h2")).to_have_text("Send email")
     assert "{" not in page.locator(".request").inner_text()
