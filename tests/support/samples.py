@@ -12,6 +12,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from support import served_sample
 from support.orders import finish, order_graph, start
 from support.servers import find_program, postgres_server, redis_server
 
@@ -105,6 +106,8 @@ def write_set(folder):
         ]:
             (folder / "export.jsonl").write_text(write_threads(url))
             (folder / name).write_text(dump(url))
+        served_sample.fill(served := f"{scratch}/served.db")
+        (folder / "served.sql").write_text(dump_sqlite(served))
 
 
 if __name__ == "__main__":
