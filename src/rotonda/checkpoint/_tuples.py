@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timezone
 from itertools import chain, islice
 from typing import Any, NamedTuple, get_args
 
 from typing_extensions import TypedDict
 
+from rotonda import _clock
 from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._records import Saved, Source, Status, TaskRecord
 from rotonda.checkpoint.backend import FORMAT
@@ -103,7 +103,7 @@ def _as_tuple(saved: Saved) -> CheckpointTuple:
     checkpoint = Checkpoint(
         v=FORMAT,
         id=step.id,
-        ts=datetime.fromtimestamp(step.created, timezone.utc).isoformat(),
+        ts=_clock.iso(step.created),
         channel_values=step.values | inputs,
         channel_versions={},
         versions_seen={},
