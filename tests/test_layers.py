@@ -1,6 +1,7 @@
-"""Imports point down the layers, and the core stays light."""
+"""Imports point down the layers and go through each package's face, and the core stays light."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ SOURCE = Path(rotonda.__file__).parent
 
 # From the bottom up. What is not listed is vocabulary, the lowest layer.
 LAYERS = [
-    {"_sql"},
+    {"_sql", "_codec", "_records"},
     {"checkpoint", "store", "cache"},
     {"engine"},
     {"_langchain", "usage", "callbacks"},
@@ -50,6 +51,44 @@ def test_imports_point_down():
         if module.startswith("rotonda.") and height(module.split(".")[1]) > height(package)
     ]
     assert upward == []
+
+
+def crossings():
+    """What each package imports from another: the importer, the exporter, and the path within the exporter."""
+    for file, package, module in every_import():
+        top, *path = module.split(".")
+        if top == "rotonda" and path and path[0] not in (package, "__version__"):
+            yield file, package, path[0], path[1:]
+
+
+def face_of(package):
+    """A private package declares its face in `__init__`, and a public one in `_face`."""
+    tree = ast.parse((SOURCE / package / "__init__.py").read_text("utf-8"))
+    declared = [n.value for n in tree.body if isinstance(n, ast.Assign) and n.targets[0].id == "__all__"]
+    return ast.literal_eval(declared[0])
+
+
+def is_through_the_face(package, path):
+    if package.startswith("_"):
+        return not path or path[0] in face_of(package)
+    return path[:1] in (["_face"], ["_drawing"]) or not any(part.startswith("_") for part in path)
+
+
+def test_packages_use_only_each_others_faces():
+    behind = [
+        f"{file.relative_to(SOURCE)} imports {'.'.join([package, *path])}"
+        for file, _, package, path in crossings()
+        if package not in ("engine", "server", "fleet", "studio") and not is_through_the_face(package, path)
+    ]
+    assert behind == []
+
+
+def test_no_packages_import_each_other_in_a_circle():
+    needs = {}
+    for _, importer, package, _ in crossings():
+        if (importer, package) != ("server", "studio"):
+            needs.setdefault(importer, set()).add(package)
+    assert "engine" in graphlib.TopologicalSorter(needs).static_order()
 
 
 def test_the_engine_knows_no_database_and_no_langchain():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import UUID
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda.types import Interrupt
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from rotonda._context import ambient_config, current_task, outside_a_run
+from rotonda._base.context import ambient_config, current_task, outside_a_run
 
 if TYPE_CHECKING:
     from rotonda.store.base import BaseStore
@@ -23,9 +23,11 @@ def get_config() -> dict[str, Any]:
 
 def get_store() -> BaseStore:
     """The store given to `compile(store=...)`. It is None if there was none."""
-    return current_task("get_store()").runtime.store  # type: ignore[return-value]
+    store: BaseStore = current_task("get_store()").runtime.store
+    return store
 
 
 def get_stream_writer() -> StreamWriter:
     """A function that sends its argument to the `custom` stream."""
-    return current_task("get_stream_writer()").runtime.stream_writer
+    writer: StreamWriter = current_task("get_stream_writer()").runtime.stream_writer
+    return writer

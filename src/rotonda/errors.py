@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from rotonda.types import Command, Interrupt
+from typing import Any, Literal
 
 __all__ = [
     "BudgetExceededError",
@@ -197,14 +194,14 @@ class GraphBubbleUp(Exception):
 class GraphInterrupt(GraphBubbleUp):
     """Raised by `interrupt()`. `args[0]` holds the pauses."""
 
-    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
+    def __init__(self, interrupts: Sequence[Any] = ()) -> None:
         super().__init__(interrupts)
 
 
 class ParentCommand(GraphBubbleUp):
     """Carries a `Command` to the graph that it is meant for. `args[0]` holds it."""
 
-    def __init__(self, command: Command[Any]) -> None:
+    def __init__(self, command: Any) -> None:
         super().__init__(command)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from rotonda._context import CURRENT_TASK, current_task
+from rotonda._base.context import CURRENT_TASK, current_task
 from rotonda.constants import END
 from rotonda.engine._children import RETURN, start_child
 from rotonda.engine._jobs import Action
@@ -18,11 +18,18 @@ from rotonda.engine._plan import NodePlan, Plan
 from rotonda.engine._policies import cache_namespace, sync_timeout_error
 from rotonda.engine._state import Keys, View
 from rotonda.errors import InvalidUpdateError
-from rotonda.graph._arguments import renamed_arguments
-from rotonda.graph._callee import Callee, arguments, injected_parameters, is_async, name_of, sync_call_error
-from rotonda.graph._compile import retry_policies
-from rotonda.graph._compiled import CompiledGraph
-from rotonda.graph._specs import NodeSpec
+from rotonda.graph._face import (
+    Callee,
+    CompiledGraph,
+    NodeSpec,
+    arguments,
+    injected_parameters,
+    is_async,
+    name_of,
+    renamed_arguments,
+    retry_policies,
+    sync_call_error,
+)
 from rotonda.types import CachePolicy, Checkpointer, Command, RetryPolicy, TimeoutPolicy
 from rotonda.typing import ContextT
 

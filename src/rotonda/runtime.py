@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Generic
 
-from rotonda._context import current_task
+from rotonda._base.context import current_task
 from rotonda.typing import ContextT
 
 if TYPE_CHECKING:
@@ -95,4 +95,5 @@ class Runtime(Generic[ContextT]):
 
 def get_runtime(context_schema: type[ContextT] | None = None) -> Runtime[ContextT]:
     """The running node's `Runtime`. `context_schema` only informs type checkers."""
-    return current_task("get_runtime()").runtime
+    runtime: Runtime[ContextT] = current_task("get_runtime()").runtime
+    return runtime

@@ -11,7 +11,7 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
 
-from rotonda.checkpoint._codec import StoredError, Unloaded, decode, encode
+from rotonda._codec import StoredError, Unloaded, decode, encode
 from rotonda.checkpoint._delta import Tracker, rebuild
 from rotonda.checkpoint.serde import register_former_name
 from rotonda.errors import StorageError, UnloadableValueError
@@ -26,7 +26,7 @@ def record(name, **fields):
 
 
 def run(program, *arguments):
-    prelude = "import sys\nfrom rotonda.checkpoint._codec import decode, encode\n"
+    prelude = "import sys\nfrom rotonda._codec import decode, encode\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(program), *arguments]
     return subprocess.check_output(command, text=True).strip()
 

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from support.stored_values import CALL, EXAMPLES, Invoice, Level, Role, anatomy
 
-from rotonda.checkpoint._codec import encode
+from rotonda._codec import encode
 from rotonda.checkpoint._delta import Tracker, rebuild
 from rotonda.checkpoint._delta.changes import SPLICE
 from rotonda.errors import CorruptCheckpointError, SerializationError

@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from support.stored_values import EXAMPLES, Box, Invoice, Profile
 
-from rotonda.checkpoint._codec import MAX_BYTES, MAX_DEPTH, decode, encode, fingerprint, writer
+from rotonda._codec import MAX_BYTES, MAX_DEPTH, decode, encode, fingerprint, writer
 from rotonda.checkpoint._delta import Tracker
 from rotonda.errors import CorruptCheckpointError, SerializationError, StorageError
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from langchain_core.messages import AIMessage, HumanMessage
 from support.stored_values import EXAMPLES, Box, Invoice, Point, Profile, anatomy, values
 
-from rotonda.checkpoint._codec import StoredError, decode, encode, fingerprint
+from rotonda._codec import StoredError, decode, encode, fingerprint
 from rotonda.errors import NodeTimeoutError, SerializationError
 
 
@@ -225,7 +225,7 @@ def test_fingerprints_tell_values_and_types_apart():
 
 def test_fingerprints_do_not_depend_on_the_hash_seed():
     value = "{'tags': set('abcdefgh'), frozenset('xyz'): 1}"
-    program = f"from rotonda.checkpoint._codec import fingerprint; print(fingerprint({value}))"
+    program = f"from rotonda._codec import fingerprint; print(fingerprint({value}))"
     printed = {
         subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "12"

@@ -5,7 +5,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from support.stored_values import Box, Invoice, Level
 
-from rotonda.checkpoint._codec import StoredError, decode, encode, fingerprint
+from rotonda._codec import StoredError, decode, encode, fingerprint
 from rotonda.checkpoint._delta import rebuild
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer

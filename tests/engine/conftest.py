@@ -1,7 +1,7 @@
 import pytest
 from support.graphs import Caller
 
-from rotonda import _clock
+from rotonda._base import clock as _clock
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.sqlite import SqliteSaver
 

@@ -8,9 +8,9 @@ from langchain_core.tracers.context import collect_runs
 from support.graphs import THREAD, chain, logs, one_node
 from typing_extensions import TypedDict
 
-from rotonda._masking import MASK, mask
+from rotonda._codec import Unloaded
+from rotonda._secrets import MASK, mask
 from rotonda.channels import UntrackedValue
-from rotonda.checkpoint._codec import Unloaded
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.types import (
     Command,

@@ -35,7 +35,7 @@ from support.langchain_scenarios import (
     reply,
 )
 
-from rotonda._context import CURRENT_TASK
+from rotonda._base.context import CURRENT_TASK
 
 rotonda = LIBRARIES["rotonda"]
 

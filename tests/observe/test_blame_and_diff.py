@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 from support.histories import Essay, essay, nested, on
 
-from rotonda.checkpoint._codec import decode, encode
+from rotonda._codec import decode, encode
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.serde.jsonplus import JsonPlusSerializer
 from rotonda.graph import START, StateGraph

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.journals import Run, history, save, states, step_after, task
 
+from rotonda._records import TaskRecord
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import TaskRecord
 from rotonda.constants import START
 from rotonda.errors import SerializationError
 from rotonda.types import Interrupt, Send

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.journals import Run, history, save, states, task
 
+from rotonda._records import ThreadChange
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import ThreadChange
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import LeaseLostError, StorageError
 from rotonda.types import Interrupt

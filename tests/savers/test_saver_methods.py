@@ -7,9 +7,9 @@ import sys
 import pytest
 from support.journals import Run, history, save, states, task
 
+from rotonda._records import TaskRecord
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import TaskRecord
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer

@@ -2,9 +2,8 @@
 
 import time
 
-from rotonda.checkpoint._ids import checkpoint_id
+from rotonda._records import Step, TaskRecord, ThreadChange, checkpoint_id
 from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import Step, TaskRecord, ThreadChange
 
 NO_METADATA = {}
 

@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 from support.histories import Essay, essay, essay_builder, nested, on
 
-from rotonda import _clock, testing
+from rotonda import testing
+from rotonda._base import clock as _clock
 from rotonda.graph import END, START, StateGraph
 from rotonda.types import Command, RetryPolicy, interrupt, sleep
 

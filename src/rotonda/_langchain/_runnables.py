@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rotonda._optional import loaded, require
+from rotonda._base.optional import loaded, require
 
 FIRST_STEP = "seq:step:1"  # the tag of what a node calls; its routers come later
 

@@ -17,7 +17,7 @@ from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
 from rotonda._langchain._runnables import FIRST_STEP, steps_of, takes_chunks
-from rotonda._masking import mask
+from rotonda._secrets import mask
 from rotonda.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from rotonda.constants import START, TAG_HIDDEN
 from rotonda.engine._jobs import FLUSH, Action, Job, Request

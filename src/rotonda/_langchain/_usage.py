@@ -44,8 +44,7 @@ class UsageTap(BaseCallbackHandler):
             self._count(response, metadata, finished=False)
 
     def _count(self, response: Any, metadata: Any, finished: bool) -> None:
-        from rotonda.usage._calls import Call, read_call
-        from rotonda.usage._reporting import record
+        from rotonda.usage._face import Call, read_call, record
 
         message, output = _message_in(response), (response and response.llm_output) or {}
         usage = getattr(message, "usage_metadata", None)

@@ -20,4 +20,16 @@ any thread and after a fork, and reports a failure as a `StorageError`. Async ca
 from rotonda._sql.database import Database, Guard, Row, Run, Statement, Tables
 from rotonda._sql.text import from_text, to_text
 
-__all__ = ["Database", "Guard", "Row", "Run", "Statement", "Tables", "from_text", "to_text"]
+__all__ = [
+    "Database",
+    "Guard",
+    "Row",
+    "Run",
+    "Statement",
+    "Tables",
+    "from_text",
+    "postgres",
+    "postgres_pool",
+    "sqlite",
+    "to_text",
+]

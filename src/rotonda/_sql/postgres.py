@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda._sql.database import Database, Guard, Result, Row, Run, Statement
 from rotonda.errors import StorageError
 

@@ -21,7 +21,7 @@ Settings: TypeAlias = list[tuple[str, str]]
 # Without these, a server that vanished is noticed only after hours.
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 5, "keepalives_count": 3}
 _ONLY_WHEN_ASKED = 2**62  # uses of a statement before psycopg prepares it by itself
-_PYTHON_ONLY = ("autocommit", "prepare_threshold", "row_factory", "cursor_factory", "context")
+PYTHON_ONLY = ("autocommit", "prepare_threshold", "row_factory", "cursor_factory", "context")
 _SESSION_SETTINGS = b"""
     SELECT name, setting FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'
     UNION ALL SELECT 'role', current_setting('role') WHERE current_setting('role') <> 'none'"""
@@ -168,9 +168,7 @@ def _close_all(idle: list[Connection], owner: int) -> None:
 def _conninfo_of(pool: Any) -> str:
     """Asked anew for each connection, since a pool may compute short-lived credentials."""
     conninfo, options = (_finish(part()) if callable(part) else part for part in (pool.conninfo, pool.kwargs))
-    return make_conninfo(
-        conninfo or "", **{k: v for k, v in (options or {}).items() if k not in _PYTHON_ONLY}
-    )
+    return make_conninfo(conninfo or "", **{k: v for k, v in (options or {}).items() if k not in PYTHON_ONLY})
 
 
 def _conninfo_like(connection: psycopg.BaseConnection[Any]) -> str:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from rotonda._waiting import off_loop
+from rotonda._base.waiting import off_loop
 from rotonda.cache.base import BaseCache, FullKey, Namespace, ValueT
 from rotonda.errors import StorageError
-from rotonda.store._values import Values
+from rotonda.store._face import Values
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,7 @@ import re
 from itertools import islice
 from typing import Any
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda._sql import to_text
 from rotonda.cache._core import Cache, Entry, namespace_text
 from rotonda.cache.base import FullKey, Namespace, ValueT

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from rotonda._records import Saved, Status
 from rotonda.checkpoint._holding.heartbeat import holdings
 from rotonda.checkpoint._holding.journal import Journal
 from rotonda.checkpoint._holding.lease import Lease
 from rotonda.checkpoint._holding.process import is_dead, this_process
 from rotonda.checkpoint._holding.warm import WarmValues
 from rotonda.checkpoint._listing import Listing
-from rotonda.checkpoint._records import Saved, Status
 from rotonda.checkpoint._rows.frames import Frames
 from rotonda.checkpoint._rows.reader import Reader
 from rotonda.checkpoint._rows.threads import Thread, read_thread

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 from msgspec.structs import replace
 from typing_extensions import TypedDict
 
-from rotonda.checkpoint._records import Status
+from rotonda._records import Status
 from rotonda.checkpoint._rows.threads import Thread, read_thread
 from rotonda.checkpoint.backend import Position, ThreadQuery, ThreadRow
 from rotonda.errors import StorageError

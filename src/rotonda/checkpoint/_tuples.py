@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, get_args
 
 from typing_extensions import TypedDict
 
-from rotonda import _clock
+from rotonda._base import clock
+from rotonda._records import Saved, Source, Status, TaskRecord
 from rotonda.checkpoint._ledger import Ledger
-from rotonda.checkpoint._records import Saved, Source, Status, TaskRecord
 from rotonda.checkpoint.backend import FORMAT
 from rotonda.constants import INTERRUPT, START
 from rotonda.types import Send
@@ -103,7 +103,7 @@ def _as_tuple(saved: Saved) -> CheckpointTuple:
     checkpoint = Checkpoint(
         v=FORMAT,
         id=step.id,
-        ts=_clock.iso(step.created),
+        ts=clock.iso(step.created),
         channel_values=step.values | inputs,
         channel_versions={},
         versions_seen={},

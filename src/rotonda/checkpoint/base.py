@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
-from rotonda._waiting import off_loop
+from rotonda._base.waiting import off_loop
 from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
 from rotonda.checkpoint._listing import Age, Filters, Listing
 from rotonda.checkpoint._rows.threads import Thread

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from rotonda import _clock
+from rotonda._base import clock
 from rotonda.cli._options import json_or_text
 from rotonda.cli._output import (
     INTERRUPTED,
@@ -77,7 +77,7 @@ class Attendant:
             value = _parsed(answer, asked)
             self._go(Command(resume={asked.id: value} if asked else value))
         else:
-            is_due = thread.wake_at and thread.wake_at <= _clock.now()
+            is_due = thread.wake_at and thread.wake_at <= clock.now()
             can_ask = questions and thread.status == "interrupted" and (self._unused or self.ask)
             if is_due or not can_ask:  # asking needs no run first
                 self._go(None)

@@ -65,7 +65,7 @@ def draw(
 
 def _subject(target: str | None, thread: str | None, xray: bool, database: Any) -> tuple[Graph, Trail | None]:
     from rotonda.observe import trail
-    from rotonda.observe._history import stored_shape
+    from rotonda.observe._face import stored_shape
 
     if thread is None:
         if target is None:

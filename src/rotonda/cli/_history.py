@@ -39,7 +39,7 @@ def threads(
     **filters: Any,
 ) -> None:
     """List threads, newest first."""
-    from rotonda.observe._history import masked_thread
+    from rotonda.observe._face import masked_thread
 
     filters.update(status=filters["status"] or None, metadata=dict(filters["metadata"]))
     with open_database(db, schema) as saver, explained(ValueError):
@@ -79,7 +79,7 @@ def show(
 ) -> None:
     """Show what a thread did, its state, and what it waits for."""
     from rotonda.observe import state_at, trail
-    from rotonda.observe._history import masked_thread
+    from rotonda.observe._face import masked_thread
 
     with open_database(db, schema) as saver, explained(ValueError):
         row = existing(saver, thread)

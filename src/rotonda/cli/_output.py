@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from rotonda._printable import printable
+from rotonda._base.printable import printable
 
 NEGATIVE, CANNOT, PAUSED, INTERRUPTED = 1, 2, 3, 130  # exit codes
 

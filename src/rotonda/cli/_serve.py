@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda.cli._sources import explained
 
 if TYPE_CHECKING:

@@ -93,7 +93,7 @@ def encrypting(serde: Any = None) -> Any:
 
 def known(name: str, names: Collection[str], lack: str) -> str:
     """`name`, if it is one of `names`. `lack` begins the refusal, as in "The graph has no node"."""
-    from rotonda._diagnostics import did_you_mean, listed
+    from rotonda._base.diagnostics import did_you_mean, listed
 
     if name not in names:
         raise Refusal(f"{lack} {name!r}.{did_you_mean(name, names)} It has {listed(names)}.")
@@ -102,7 +102,7 @@ def known(name: str, names: Collection[str], lack: str) -> str:
 
 def existing(saver: Saver, thread_id: str) -> Thread:
     if (thread := saver.thread(thread_id)) is None:
-        from rotonda._diagnostics import did_you_mean
+        from rotonda._base.diagnostics import did_you_mean
 
         recent = [each.thread_id for each in saver.threads(newest_first=True, limit=200)]
         hint = did_you_mean(thread_id, recent) or " `rotonda threads` lists them."
@@ -138,7 +138,7 @@ def with_id(target: str, graph_id: str) -> str:
 def load(target: str, passing: tuple[type[Exception], ...] = ()) -> Any:
     """The graph or builder at `[id=]module:name` or `[id=]file.py:name`. A function there is called to make it."""
     from rotonda import compat
-    from rotonda._targets import TargetError, load_object
+    from rotonda._base.targets import TargetError, load_object
 
     with redirect_stdout(sys.stderr):
         try:
@@ -173,7 +173,7 @@ def load_graph(target: str) -> Any:
 @contextmanager
 def graph_with_saver(target: str, db: str | None, schema: str | None, **access: bool) -> Iterator[Any]:
     """The graph on the database that was named, or else on its own, or else on the default one."""
-    from rotonda.checkpoint._ledger import ledger_of
+    from rotonda.checkpoint._face import ledger_of
 
     graph = load_graph(target)
     own = None if isinstance(graph.checkpointer, bool) else graph.checkpointer

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from rotonda._printable import printable
+from rotonda._base.printable import printable
 
 Cell = str | tuple[str, str] | list[tuple[str, str]]  # text; text and its style; several such lines
 

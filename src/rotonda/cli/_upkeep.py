@@ -94,7 +94,7 @@ def prune(
 @shared.json_option
 def erase(thread_ids: tuple[str, ...], yes: bool, db: str | None, schema: str | None, as_json: bool) -> None:
     """Delete threads, and leave none of their bytes in a SQLite file."""
-    from rotonda.checkpoint._upkeep.served import Served
+    from rotonda.checkpoint._face import Served
 
     with open_database(db, schema, write=True) as saver:
         served, chosen = Served(saver._ledger), [*dict.fromkeys(thread_ids)]

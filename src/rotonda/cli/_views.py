@@ -13,7 +13,7 @@ from rotonda.cli._sources import UNNAMED_GRAPH, questions_of
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
 from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit, to_json
-from rotonda.observe._diff import changes
+from rotonda.observe._face import changes
 
 if TYPE_CHECKING:
     from rotonda.checkpoint.base import Thread

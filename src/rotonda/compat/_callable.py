@@ -11,8 +11,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.base import RunnableLike
 
 from rotonda.engine._jobs import Action, Job
-from rotonda.graph._callee import Callee, name_of
-from rotonda.prebuilt._runnable import JobRunnable
+from rotonda.graph._face import Callee, name_of
+from rotonda.prebuilt._face import JobRunnable
 
 __all__ = ["RunnableCallable", "RunnableLike"]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rotonda.checkpoint._ledger import PUT_METHODS
+from rotonda.checkpoint._face import PUT_METHODS
 from rotonda.compat import _names
 from rotonda.compat._names import ALIAS_ONLY, IMPORT_ONLY, ROOT
 from rotonda.errors import MissingExtraError

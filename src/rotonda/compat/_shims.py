@@ -10,8 +10,8 @@ from typing_extensions import TypedDict
 
 from rotonda import config as _config
 from rotonda import graph as _graph
-from rotonda._context import CURRENT_TASK, task_of
-from rotonda.checkpoint._records import TaskRecord, Write
+from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda._records import TaskRecord, Write
 from rotonda.engine._task import Task
 from rotonda.graph.state import CompiledStateGraph
 from rotonda.typing import ContextT, InputT, OutputT, StateT

@@ -11,15 +11,15 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from rotonda import _clock
-from rotonda._diagnostics import listed, warn
-from rotonda._optional import require
-from rotonda.checkpoint._records import TaskRecord
+from rotonda._base import clock
+from rotonda._base.diagnostics import listed, warn
+from rotonda._base.optional import require
+from rotonda._records import TaskRecord
 from rotonda.engine import _deadlines
 from rotonda.engine._schedule import checked
 from rotonda.errors import AmbiguousResumeError, DeadlinePassedError, GraphInterrupt, UnknownInterruptError
 from rotonda.types import Interrupt
-from rotonda.types._control import NO_DEFAULT, Question
+from rotonda.types._face import NO_DEFAULT, Question
 
 if TYPE_CHECKING:
     from rotonda.engine._task import Task
@@ -61,7 +61,7 @@ def _set_deadline(task: Task, pause: Interrupt, question: Question) -> None:
     earlier = [around.deadlines.get(pause.id) for around in _around(task)]
     pause.deadline = next(filter(None, earlier), None) or _deadlines.moment(question.deadline)
     if question.is_timer:
-        pause.value, pause.is_timer = {"sleep_until": _clock.iso(pause.deadline, "seconds")}, True
+        pause.value, pause.is_timer = {"sleep_until": clock.iso(pause.deadline, "seconds")}, True
 
 
 def _without_an_answer(task: Task, question: Question) -> Any:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rotonda._context import task_of
-from rotonda.checkpoint._ids import digest
+from rotonda._base.context import task_of
+from rotonda._records import digest
 from rotonda.engine._complaints import complain
 from rotonda.engine._jobs import Job
 from rotonda.engine._nesting import nearest_saved
@@ -33,7 +33,7 @@ def thread_id_in(configurable: Mapping[str, Any]) -> str:
 def attach(run: Run) -> Job[Recorder]:
     """Get hold of the run's thread, waiting for it if need be."""
     # The savers and their codec are imported only by programs that use one.
-    from rotonda.checkpoint._ledger import ledger_of
+    from rotonda.checkpoint._face import ledger_of
     from rotonda.engine._lease import Hold
     from rotonda.engine._recorder import Recorder
 

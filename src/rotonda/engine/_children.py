@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-from rotonda.checkpoint._records import UNNAMED
+from rotonda._records import UNNAMED
 from rotonda.engine import _sync_driver
 from rotonda.engine._jobs import Action, Job
 from rotonda.engine._perform import perform

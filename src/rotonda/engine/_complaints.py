@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rotonda._bytecode import place_in
-from rotonda._places import Place, file_and_line, is_ours, warn_at
+from rotonda._base.places import Place, file_and_line, is_ours, warn_at
+from rotonda._guards.bytecode import place_in
 from rotonda.constants import ROOT
 from rotonda.errors import RotondaWarning, StateTypeError, StrictError
 

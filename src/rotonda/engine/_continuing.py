@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rotonda import _clock
-from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda._base import clock
+from rotonda._records import Saved, TaskRecord
 from rotonda.constants import START
 from rotonda.engine import _answers, _deadlines
 from rotonda.engine._guards import check_given
@@ -28,7 +28,7 @@ def go_on(run: Run, recorder: Recorder, answers: Mapping[str, Any] | None = None
     _store_upgrade(run, recorder)
     # Deadlines close where answers are kept: on the outermost run, unless a node itself resumes a subgraph.
     records = run.records.values() if answers or not run.parent else ()
-    if run.step and (settled := _deadlines.settle(records, answers or {}, run.answered_by)):
+    if run.step and (settled := _deadlines.settle(records, answers or {}, run.answered_by, run.answered_at)):
         recorder.note(run.step, settled)
         run.answered = answers or ()
     run.continuing, run.shown = True, run.values
@@ -81,14 +81,14 @@ def resume(
     if not by_id:
         _check_bare_answer(run, recorder, saved, status, [*waiting])
     if waiting and not questions:
-        until = _clock.iso(_deadlines.wake_time(waiting.values()) or 0, "seconds")
+        until = clock.iso(_deadlines.wake_time(waiting.values()) or 0, "seconds")
         raise _answers.not_pending(run.thread_id, f"asks nothing: it sleeps until {until}")
     if status == "failed" and not questions:  # the answer may be why it failed, so a new one replaces it
         questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}
     answers = _answers.match(command.resume, [*questions], run.thread_id)
-    _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers))
+    _deadlines.refuse_late(run.thread_id, (questions[pause_id] for pause_id in answers), run.answered_at)
     if command.update is not None or command.goto or run.durability == "exit":
-        from rotonda.checkpoint._codec import encode_as
+        from rotonda._codec import encode_as
 
         encode_as(command.resume, "The answer")  # else it is refused only after other things have changed
     unasked = {_answers.UNASKED: command.resume} if not answers and status == "interrupted" else None

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from rotonda import _clock
-from rotonda.checkpoint._records import TaskRecord
+from rotonda._base import clock
+from rotonda._records import TaskRecord
 from rotonda.errors import GraphBubbleUp, LateAnswerError
 from rotonda.types import Interrupt
 
@@ -30,35 +30,37 @@ def moment(when: datetime | timedelta | float) -> float:
         raise ValueError(
             f"A number counts seconds from now, and {when!r} is over 30 years. For a date, pass a datetime."
         )
-    return _clock.now() + seconds
+    return clock.now() + seconds
 
 
 def is_due(pause: Interrupt) -> bool:
-    return pause.deadline is not None and pause.deadline <= _clock.now()
+    return pause.deadline is not None and pause.deadline <= clock.now()
 
 
 def wake_time(pauses: Iterable[Interrupt]) -> float | None:
     return min((pause.deadline for pause in pauses if pause.deadline is not None), default=None)
 
 
-def refuse_late(thread: str | None, answered: Iterable[Interrupt]) -> None:
+def refuse_late(thread: str | None, answered: Iterable[Interrupt], at: float | None) -> None:
     for pause in answered:
-        if pause.deadline is not None and is_due(pause):
+        if pause.deadline is not None and pause.deadline <= (at or clock.now()):
             raise LateAnswerError(
                 f"Cannot resume: the question of thread {thread!r} had to be answered by "
-                f"{_clock.iso(pause.deadline, 'seconds')}. Nothing was changed. The thread goes on without this answer "
+                f"{clock.iso(pause.deadline, 'seconds')}. Nothing was changed. The thread goes on without this answer "
                 "when wake_due() is called, or when it is run with None as the input.",
                 interrupt_ids=[pause.id],
             )
 
 
-def settle(records: Iterable[TaskRecord], answers: Mapping[str, Any], who: str | None) -> list[TaskRecord]:
+def settle(
+    records: Iterable[TaskRecord], answers: Mapping[str, Any], who: str | None, at: float | None
+) -> list[TaskRecord]:
     """Give the records these answers, close their questions that are due, and return those that changed."""
-    changed, now = [], _clock.now()
+    changed, now = [], clock.now()
     for record in records:
         if "|" in record.slot:  # a child's questions are listed, and answered, on its parent
             continue
-        expired = [pause.id for pause in record.waiting if is_due(pause)]
+        expired = [pause.id for pause in record.waiting if is_due(pause) and pause.id not in answers]
         given = {pause.id: answers[pause.id] for pause in record.pauses if pause.id in answers}
         if expired or given:
             notes = record.notes or {}
@@ -66,7 +68,7 @@ def settle(records: Iterable[TaskRecord], answers: Mapping[str, Any], who: str |
             record.notes = notes | {
                 "answers": notes.get("answers", {})
                 | {pause: {"by": None, "at": now, "expired": True} for pause in expired}
-                | {pause: {"by": who, "at": now} for pause in given}
+                | {pause: {"by": who, "at": at or now} for pause in given}
             }
             changed.append(record)
     return changed

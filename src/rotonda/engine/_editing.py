@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rotonda._diagnostics import did_you_mean, listed
-from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.constants import END, START
 from rotonda.engine import _answers, _payloads
 from rotonda.engine._attach import attach

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from rotonda._bytecode import subscripted_name
-from rotonda._diagnostics import did_you_mean, listed
-from rotonda._places import is_ours
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda._base.places import is_ours
+from rotonda._guards.bytecode import subscripted_name
 from rotonda.constants import START
 from rotonda.errors import InvalidUpdateError
 

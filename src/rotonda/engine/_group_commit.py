@@ -9,7 +9,7 @@ import asyncio
 from collections import deque
 from typing import TYPE_CHECKING
 
-from rotonda.checkpoint._holding.commits import Sharing, Writing, write_together
+from rotonda.checkpoint._face import Sharing, Writing, write_together
 from rotonda.engine._async_driver import Uncancellable
 from rotonda.engine._pool import in_thread
 

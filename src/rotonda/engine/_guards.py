@@ -8,17 +8,17 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rotonda import _bytecode
-from rotonda._diagnostics import did_you_mean, listed
-from rotonda._optional import loaded
-from rotonda._places import callers_place, is_ours
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda._base.optional import loaded
+from rotonda._base.places import callers_place, is_ours
+from rotonda._guards import bytecode as _bytecode
 from rotonda.constants import ROOT, START
 from rotonda.engine._complaints import complain, complain_of_task, subject
 from rotonda.engine._in_place import equal, fields_of
 from rotonda.types import Command, Overwrite
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import Write
+    from rotonda._records import Write
     from rotonda.engine._run import Run
     from rotonda.engine._task import Task
 

@@ -10,13 +10,13 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rotonda._bytecode import may_name, place_in
-from rotonda._optional import is_model_class
+from rotonda._base.optional import is_model_class
+from rotonda._guards.bytecode import may_name, place_in
 from rotonda.constants import ROOT, START
 from rotonda.engine._complaints import complain_of_task, subject
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import TaskRecord, Write
+    from rotonda._records import TaskRecord, Write
     from rotonda.engine._plan import Router
     from rotonda.engine._task import Task
 

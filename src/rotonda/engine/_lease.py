@@ -9,13 +9,13 @@ from functools import partial
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rotonda._context import CURRENT_TASK
-from rotonda.checkpoint._holding.commits import Writing, write
+from rotonda._base.context import CURRENT_TASK
+from rotonda.checkpoint._face import Writing, write
 from rotonda.engine._jobs import Action, Job, blocking, sleep
 from rotonda.errors import ThreadBusyError
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Lease, Ledger
+    from rotonda.checkpoint._face import Lease, Ledger
     from rotonda.checkpoint.base import Thread
 
 T = TypeVar("T")

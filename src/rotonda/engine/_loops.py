@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import listed
+from rotonda._base.diagnostics import listed
 from rotonda.constants import END, START
 from rotonda.engine._schedule import Schedule, advance
 from rotonda.errors import GraphRecursionError, MaxVisitsError

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rotonda._context import CURRENT_TASK
+from rotonda._base.context import CURRENT_TASK
 from rotonda.constants import START
 from rotonda.engine._jobs import Job
 from rotonda.engine._observer import Observer
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Lease
+    from rotonda.checkpoint._face import Lease
     from rotonda.engine._run import Run
     from rotonda.engine._task import Task
 

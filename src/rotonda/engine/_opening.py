@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import listed, warn
+from rotonda._base.diagnostics import listed, warn
 from rotonda.constants import START
 from rotonda.engine import _answers, _continuing, _same_call
 from rotonda.engine._attach import attach

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rotonda._context import TASK_KEY
-from rotonda.checkpoint._records import Step, TaskRecord, Write
+from rotonda._base.context import TASK_KEY
+from rotonda._records import Step, TaskRecord, Write
 from rotonda.engine._schedule import slots
 from rotonda.types import Interrupt
 

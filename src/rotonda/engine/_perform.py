@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import add_note
+from rotonda._base.diagnostics import add_note
 from rotonda.engine import _guards, _in_place, _policies
 from rotonda.engine._answers import is_refused_answer
 from rotonda.engine._complaints import MISTAKES
@@ -19,7 +19,7 @@ from rotonda.errors import GraphBubbleUp, GraphInterrupt, NodeCancelledError, Pa
 from rotonda.types import Command
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import Target
+    from rotonda._records import Target
     from rotonda.engine._plan import Router
     from rotonda.engine._task import Task
 

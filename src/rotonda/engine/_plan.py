@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from rotonda._places import Place
+from rotonda._base.places import Place
 from rotonda.constants import START
 from rotonda.engine._jobs import Action
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import Target, Write
+    from rotonda._records import Target, Write
     from rotonda.engine._state import Keys, View
     from rotonda.engine._versions import Versions
 

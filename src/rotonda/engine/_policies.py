@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import add_note
+from rotonda._base.diagnostics import add_note
 from rotonda.engine._jobs import Action, Job, sleep
 from rotonda.errors import NodeTimeoutError, SerializationError
 from rotonda.types import RetryPolicy
-from rotonda.types._policies import retry_after
+from rotonda.types._face import retry_after
 
 if TYPE_CHECKING:
     from rotonda.engine._plan import NodePlan
@@ -109,7 +109,7 @@ def look_up(task: Task) -> Job[None]:
     cache, policy = task.run.cache, task.node.cache
     if cache is None or policy is None or task.writes is not None:
         return
-    from rotonda.checkpoint._codec import fingerprint
+    from rotonda._codec import fingerprint
 
     args, kwargs = task.input if task.parent else ((task.input,), {})
     try:

@@ -9,11 +9,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from rotonda.checkpoint._holding.commits import Writing
-from rotonda.checkpoint._ids import checkpoint_id
-from rotonda.checkpoint._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write
+from rotonda._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write, checkpoint_id
+from rotonda._secrets import storable_metadata
+from rotonda.checkpoint._face import Writing
 from rotonda.constants import START
-from rotonda.engine._credentials import storable_metadata
 from rotonda.engine._deadlines import wake_time
 from rotonda.engine._jobs import Job, blocking
 from rotonda.engine._lease import Hold
@@ -23,7 +22,7 @@ from rotonda.errors import StorageError
 from rotonda.types import Interrupt, Send
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._ledger import Journal
+    from rotonda.checkpoint._face import Journal
     from rotonda.engine._meter import Meter
     from rotonda.engine._run import Run
     from rotonda.engine._schedule import Schedule

@@ -7,10 +7,9 @@ from contextvars import copy_context
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import listed
-from rotonda._optional import langchain_config_var
-from rotonda.checkpoint._ids import checkpoint_id
-from rotonda.checkpoint._records import Source, Step, TaskRecord
+from rotonda._base.diagnostics import listed
+from rotonda._base.optional import langchain_config_var
+from rotonda._records import Source, Step, TaskRecord, checkpoint_id
 from rotonda.constants import START
 from rotonda.engine import _loops
 from rotonda.engine._jobs import Abandoned, Job
@@ -48,6 +47,7 @@ class Run:
     busy_timeout: float | None = None
     lease_owner: str | None = None
     answered_by: str | None = None
+    answered_at: float | None = None
     only_if: Callable[[Thread], bool] | None = None  # else the run leaves the thread alone
     callbacks_for: Callable[[Task], Any] | None = None  # makes LangChain's callbacks for a task's config
 

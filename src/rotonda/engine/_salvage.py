@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rotonda._diagnostics import add_note
-from rotonda.checkpoint._records import Status, TaskRecord
+from rotonda._base.diagnostics import add_note
+from rotonda._records import Status, TaskRecord
 from rotonda.engine._answers import is_refused_answer, waiting
 from rotonda.engine._jobs import Job
 from rotonda.errors import GraphDrained, LeaseLostError, SerializationError, StorageError

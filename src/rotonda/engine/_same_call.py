@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import listed, warn
-from rotonda.checkpoint._records import Saved, ThreadChange
+from rotonda._base.diagnostics import listed, warn
+from rotonda._records import Saved, ThreadChange
 from rotonda.constants import START
 from rotonda.engine import _answers
 from rotonda.engine._jobs import Job

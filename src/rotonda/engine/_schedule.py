@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from rotonda._diagnostics import brief, did_you_mean, listed
+from rotonda._base.diagnostics import brief, did_you_mean, listed
 from rotonda.constants import END, START
 from rotonda.errors import UnknownNodeError
 from rotonda.types import Send
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import Target
+    from rotonda._records import Target
     from rotonda.engine._plan import NodePlan, Plan, Router
 
 Joins = Mapping[str, Sequence[str]]

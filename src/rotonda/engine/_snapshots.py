@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rotonda import _clock
-from rotonda._context import task_of
-from rotonda._diagnostics import listed
-from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda._base import clock
+from rotonda._base.context import task_of
+from rotonda._base.diagnostics import listed
+from rotonda._records import Saved, TaskRecord
+from rotonda.checkpoint._face import ledger_of
 from rotonda.engine import _payloads
 from rotonda.engine._attach import thread_id_in
 from rotonda.engine._nesting import lasting, without_ids
@@ -121,7 +121,7 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
         waiting or tuple(name for _, name, _ in scheduled),
         _payloads.address(place.thread_id, place.namespace, step, step.id),
         dict(_payloads.metadata(step)),
-        _clock.iso(step.created),
+        clock.iso(step.created),
         _payloads.address(place.thread_id, place.namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
         tuple({pause.id: pause for task in tasks for pause in task.interrupts}.values()),

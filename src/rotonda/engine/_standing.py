@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rotonda.checkpoint._records import Saved, TaskRecord
+from rotonda._records import Saved, TaskRecord
 from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine._schedule import Schedule, rejoined, with_more
 from rotonda.engine._state import Values

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Protocol
 
-from rotonda._diagnostics import add_note, listed
-from rotonda._optional import is_model_class
-from rotonda.channels._single import overwritten
+from rotonda._base.diagnostics import add_note, listed
+from rotonda._base.optional import is_model_class
+from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING, BaseChannel
 from rotonda.errors import InvalidUpdateError
 from rotonda.types import Overwrite

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rotonda._diagnostics import add_note
-from rotonda.checkpoint._records import Write
+from rotonda._base.diagnostics import add_note
+from rotonda._records import Write
 from rotonda.constants import START
 from rotonda.engine import _in_place, _loops
 from rotonda.engine._failures import with_short_traceback

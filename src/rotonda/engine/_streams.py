@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rotonda import _clock
+from rotonda._base import clock
 from rotonda.constants import INTERRUPT, START, TAG_HIDDEN
 from rotonda.engine import _payloads
 from rotonda.engine._observer import Observer
@@ -142,7 +142,7 @@ class Streamer(Observer):
     ) -> None:
         """An event of the `tasks` or `checkpoints` mode, which `debug` wraps."""
         if "debug" in self.modes:
-            when = _clock.iso(time.time())
+            when = clock.iso(time.time())
             sink(
                 self._namespace,
                 "debug",

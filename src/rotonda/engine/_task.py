@@ -10,10 +10,9 @@ from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rotonda._context import CURRENT_TASK, TASK_KEY
-from rotonda._optional import langchain_config_var
-from rotonda.checkpoint._ids import interrupt_id, task_id
-from rotonda.checkpoint._records import UNNAMED, Step, Target, TaskRecord, Write
+from rotonda._base.context import CURRENT_TASK, TASK_KEY
+from rotonda._base.optional import langchain_config_var
+from rotonda._records import UNNAMED, Step, Target, TaskRecord, Write, interrupt_id, task_id
 from rotonda.constants import START
 from rotonda.engine._answers import answer_to
 from rotonda.engine._failures import own_frames
@@ -21,7 +20,7 @@ from rotonda.engine._schedule import path_of
 from rotonda.errors import GraphBubbleUp, NodeError
 from rotonda.runtime import ExecutionInfo, Runtime
 from rotonda.types import Interrupt, Send, TimeoutPolicy
-from rotonda.types._control import Question
+from rotonda.types._face import Question
 
 if TYPE_CHECKING:
     from rotonda.engine._children import Children

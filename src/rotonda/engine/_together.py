@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rotonda._diagnostics import listed
+from rotonda._base.diagnostics import listed
 from rotonda.engine._jobs import FLUSH, Job
 from rotonda.engine._perform import perform
 from rotonda.engine._sync_driver import ThreadCrew

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import add_note, brief
-from rotonda.checkpoint._records import Saved, Step, Target, TaskRecord
+from rotonda._base.diagnostics import add_note, brief
+from rotonda._records import Saved, Step, Target, TaskRecord
 from rotonda.constants import START
 from rotonda.engine._schedule import path_of, slots, with_more
 from rotonda.errors import GraphVersionError

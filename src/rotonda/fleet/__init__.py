@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 
 require("temporalio", "fleet", "A fleet")
 

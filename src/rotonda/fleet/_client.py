@@ -13,7 +13,7 @@ from rotonda.errors import ThreadBusyError, UnknownInterruptError
 from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._tables import require_postgres
 from rotonda.fleet._workflows import TASK_QUEUE
-from rotonda.remote._wire import RemoteException, encode
+from rotonda.remote._face import RemoteException, encode
 from rotonda.server import Settings, _accept, _assistants, _project
 from rotonda.server._access import Reach
 from rotonda.server._data.schema import Run, assistants, runs

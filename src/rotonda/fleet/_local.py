@@ -18,7 +18,7 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 60

@@ -8,8 +8,8 @@ from typing import Any
 
 from temporalio import activity
 
+from rotonda._codec import encode, encode_as
 from rotonda._langchain import observe
-from rotonda.checkpoint._codec import encode, encode_as
 from rotonda.engine import _meter, _policies
 from rotonda.engine._async_driver import drive
 from rotonda.engine._jobs import Job, SelfCancelled
@@ -26,7 +26,7 @@ from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import TooOld, ever_more_slowly
 from rotonda.fleet._watch import CALLS, Watch
 from rotonda.fleet._workflows import AT_ONCE
-from rotonda.graph import _calls
+from rotonda.graph._face import prepare
 from rotonda.server import _execute
 from rotonda.server._data import schema
 from rotonda.server._graph_loop import GraphLoop
@@ -148,7 +148,7 @@ def _run_for(root: Graph, call: dict[str, Any], config: dict[str, Any], context:
             f"This worker finds no node {'|'.join(path)!r} in {root.name!r}. Deploy a queue's workers first, "
             "and add a subgraph that has a node with queue= as a node itself."
         )
-    outer = _calls.prepare(root, config, True, root.plan.output, {"context": context})
+    outer = prepare(root, config, True, root.plan.output, {"context": context})
     run = Run(graph, outer.config, None, True)
     run.user_context, run.store, run.saver = outer.user_context, outer.store, None
     run.values = {}

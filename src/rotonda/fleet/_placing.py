@@ -10,7 +10,7 @@ import base64
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from rotonda.checkpoint._codec import encode, encode_as
+from rotonda._codec import encode, encode_as
 from rotonda.engine._answers import _around
 from rotonda.engine._jobs import Action, Job
 from rotonda.engine._meter import charge

@@ -7,8 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, get_args
 
+from rotonda._records import Status
 from rotonda._sql import Row, from_text
-from rotonda.checkpoint._records import Status
 from rotonda.fleet import _crons, _events
 from rotonda.fleet._temporal import PATIENCE_SECONDS, Temporal
 from rotonda.fleet._workflows import CRON, NODES, RUN, TIMER

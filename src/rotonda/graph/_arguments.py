@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any
 
-from rotonda._diagnostics import brief
+from rotonda._base.diagnostics import brief
 from rotonda.constants import END, INTERRUPT, START
 
 _RESERVED = (START, END, INTERRUPT, "__input__", "__copy__", "__metadata__")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 
 from typing_extensions import Self, Unpack
 
-from rotonda._diagnostics import did_you_mean, warn
-from rotonda._places import Place, callers_place
+from rotonda._base.diagnostics import did_you_mean, warn
+from rotonda._base.places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, START
 from rotonda.engine._versions import Migrations, Versions
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from rotonda.cache.base import BaseCache
     from rotonda.graph._signatures import Code, Input, NodeOptions
     from rotonda.store.base import BaseStore
-    from rotonda.usage._budget import Budgets
+    from rotonda.usage._face import Budgets
 
 Timeout = float | timedelta | TimeoutPolicy | None
 PathMap = Mapping[Any, str] | Sequence[str] | None

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from typing_extensions import TypedDict
 
-from rotonda._context import CURRENT_TASK
-from rotonda._diagnostics import did_you_mean, listed, warn
+from rotonda._base.context import CURRENT_TASK
+from rotonda._base.diagnostics import did_you_mean, listed, warn
+from rotonda._base.optional import is_model_class
 from rotonda._langchain import observe
-from rotonda._masking import mask
-from rotonda._optional import is_model_class
+from rotonda._secrets import mask
 from rotonda.constants import INTERRUPT
 from rotonda.engine._jobs import Job
 from rotonda.engine._meter import install as install_meter
@@ -30,7 +30,7 @@ from rotonda.types import All, Durability, GraphOutput, StreamMode
 
 if TYPE_CHECKING:
     from rotonda.graph._compiled import CompiledGraph
-    from rotonda.usage._budget import Budgets
+    from rotonda.usage._face import Budgets
 
     Graph = CompiledGraph[Any, Any, Any, Any]
 
@@ -65,7 +65,7 @@ def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Op
     if options:
         _apply(graph, run, **options)
     if (budget := options.get("budget")) is not None or (budget := graph.budget) is not None:
-        from rotonda.usage._budget import Guard
+        from rotonda.usage._face import Guard
 
         run.observers = [*run.observers, Guard(run, budget)]
     elif run.saver or CURRENT_TASK.get() or caller:
@@ -113,6 +113,8 @@ def _apply(
     busy_timeout: float | None = None,
     answered_by: str | None = None,
     _lease_owner: str | None = None,  # a fleet's run, whose later attempts take its lease at once
+    _answered_at: float
+    | None = None,  # when a server accepted the answer, which is what a deadline is held to
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
@@ -141,6 +143,7 @@ def _apply(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
     run.answered_by, run.lease_owner = answered_by, _lease_owner
+    run.answered_at = _answered_at
     run.control = control or run.control
     if busy_timeout is not None and not busy_timeout >= 0:
         raise ValueError(f"busy_timeout must be 0 or more seconds, not {busy_timeout!r}.")

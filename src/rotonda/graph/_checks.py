@@ -12,9 +12,9 @@ from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal
 
-from rotonda._bytecode import keys_always_returned, returns_of
-from rotonda._diagnostics import did_you_mean, listed
-from rotonda._places import Place, file_and_line, warn_at
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda._base.places import Place, file_and_line, warn_at
+from rotonda._guards.bytecode import keys_always_returned, returns_of
 from rotonda.constants import END, START
 from rotonda.engine._plan import Join, NodePlan, Plan, Router
 from rotonda.errors import GraphCheckError

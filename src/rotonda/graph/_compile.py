@@ -9,9 +9,9 @@ from functools import partial
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
-from rotonda._diagnostics import add_note
+from rotonda._base.diagnostics import add_note
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue, UntrackedValue
-from rotonda.channels._single import empty_value
+from rotonda.channels._face import empty_value
 from rotonda.channels.base import MISSING
 from rotonda.constants import END, ROOT, START
 from rotonda.engine._plan import Join, NodePlan, Plan, Router

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from typing_extensions import Self, Unpack
 
-from rotonda._context import Config
-from rotonda._waiting import off_loop
+from rotonda._base.context import Config
+from rotonda._base.waiting import off_loop
 from rotonda.engine import _sync_driver
 from rotonda.engine._jobs import Job
 from rotonda.engine._plan import Plan
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from rotonda.graph._builder import StateGraph
     from rotonda.graph._drawing import Graph
     from rotonda.graph._signatures import AsDict, Given
-    from rotonda.usage._budget import Budgets
+    from rotonda.usage._face import Budgets
 
 T = TypeVar("T")
 
@@ -64,11 +64,11 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         budget: Budgets | None = None,
     ) -> None:
         if budget is not None:
-            from rotonda.usage._budget import as_budgets
+            from rotonda.usage._face import as_budgets
 
             self.budget = as_budgets(budget)
         if checkpointer is not None and not isinstance(checkpointer, bool):
-            from rotonda.checkpoint._ledger import ledger_of
+            from rotonda.checkpoint._face import ledger_of
 
             ledger_of(checkpointer)  # refuses what is not a saver now, rather than at the first run
         self.plan = plan

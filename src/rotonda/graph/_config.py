@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rotonda._context import TASK_KEY, Config, ambient_config
-from rotonda._diagnostics import brief
+from rotonda._base.context import TASK_KEY, Config, ambient_config
+from rotonda._base.diagnostics import brief
 from rotonda._langchain import merge_callbacks
 
 _TOP_LEVEL = frozenset(

@@ -16,7 +16,7 @@ from uuid import UUID
 import typing_extensions
 from typing_extensions import NotRequired, Required, is_typeddict
 
-from rotonda._optional import is_model_class, require
+from rotonda._base.optional import is_model_class, require
 from rotonda.graph._schema import has_keys, resolve_hints
 
 if TYPE_CHECKING:

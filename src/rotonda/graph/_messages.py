@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from rotonda._optional import require
-from rotonda.channels._single import overwritten
+from rotonda._base.optional import require
+from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING
 from rotonda.types import Overwrite
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rotonda._context import Config
-from rotonda._optional import loaded, require
+from rotonda._base.context import Config
+from rotonda._base.optional import loaded, require
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

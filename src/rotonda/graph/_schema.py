@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hint
 
 from typing_extensions import NotRequired, ReadOnly, Required
 
-from rotonda._optional import is_model_class
+from rotonda._base.optional import is_model_class
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from rotonda.channels.base import MISSING
 from rotonda.constants import ROOT

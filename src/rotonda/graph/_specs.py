@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rotonda._places import Place
+from rotonda._base.places import Place
 from rotonda.graph._callee import Callee
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 

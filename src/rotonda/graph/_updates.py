@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rotonda._diagnostics import brief, listed
-from rotonda._masking import mask
-from rotonda._optional import is_model_class
-from rotonda.checkpoint._records import Target, Write
+from rotonda._base.diagnostics import brief, listed
+from rotonda._base.optional import is_model_class
+from rotonda._records import Target, Write
+from rotonda._secrets import mask
 from rotonda.constants import ROOT, START
 from rotonda.engine._schedule import checked
 from rotonda.errors import InvalidUpdateError, ParentCommand

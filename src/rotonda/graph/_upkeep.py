@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rotonda import _clock
-from rotonda._diagnostics import listed, warn
-from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint.base import Thread
+from rotonda._base import clock
+from rotonda._base.diagnostics import listed, warn
 from rotonda.engine._jobs import Job, blocking
 from rotonda.engine._nesting import lasting
 from rotonda.engine._plan import Program
@@ -21,13 +19,14 @@ from rotonda.graph import _calls, _config
 from rotonda.types import ThreadProblem
 
 if TYPE_CHECKING:
+    from rotonda.checkpoint.base import Thread
     from rotonda.graph._calls import Graph, Options
 
 UNFINISHED = ("running", "interrupted", "failed")
 
 
 def wake_due(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
-    now = _clock.now()
+    now = clock.now()
 
     def is_due(thread: Thread) -> bool:
         return thread.wake_at is not None and thread.wake_at <= now
@@ -94,6 +93,8 @@ def problem_of(graph: Graph, saver: Any, thread_id: str) -> ThreadProblem | None
 
 def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str) -> None:
     """Do all that a run does before it calls a node, in this graph and the subgraphs that are under way."""
+    from rotonda.checkpoint._face import ledger_of
+
     for saved in ledger_of(saver).read(thread_id, namespace, limit=1):
         run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, False)
         stand_at(run, saved)

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get
 
 from typing_extensions import NotRequired, Required, is_typeddict
 
-from rotonda._diagnostics import brief
-from rotonda._masking import mask
-from rotonda._optional import is_model_class
+from rotonda._base.diagnostics import brief
+from rotonda._base.optional import is_model_class
+from rotonda._secrets import mask
 from rotonda.channels import BinaryOperatorAggregate, LastValue
-from rotonda.channels._single import overwritten
+from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING
 from rotonda.engine._complaints import subject
 from rotonda.errors import StateTypeError
@@ -24,7 +24,7 @@ from rotonda.graph._schema import unwrapped
 from rotonda.graph.message import add_messages
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._records import Write
+    from rotonda._records import Write
     from rotonda.graph._builder import StateGraph
 
 _SAME_TYPE_REDUCERS = (operator.add, operator.iadd, operator.or_, operator.ior, operator.concat, max, min)

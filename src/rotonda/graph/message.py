@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, overload
 
 from typing_extensions import TypedDict
 
-from rotonda._context import current_task
+from rotonda._base.context import current_task
 from rotonda.graph._messages import as_messages, give_ids, is_removal, langchain_messages
 
 __all__ = ["REMOVE_ALL_MESSAGES", "MessagesState", "add_messages", "push_message"]

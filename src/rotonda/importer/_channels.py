@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._records import Target, Write
+from rotonda._codec import encode
+from rotonda._records import Target, Write
 from rotonda.constants import END, START
 from rotonda.engine._schedule import Schedule
 from rotonda.importer._source import Body

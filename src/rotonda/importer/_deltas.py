@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rotonda._codec import decode, encode
 from rotonda.channels.base import MISSING
-from rotonda.checkpoint._codec import decode, encode
 from rotonda.engine._plan import Plan
 from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint

@@ -10,9 +10,7 @@ from typing import Any
 from rotonda._sql import Row, Run, to_text
 from rotonda.importer._report import CannotCarry, ImportReport, contained
 from rotonda.importer._source import PAGE, Source, as_time
-from rotonda.store._marks import marks_of
-from rotonda.store._sql import SqlStore
-from rotonda.store._tables import microseconds, namespace_text
+from rotonda.store._face import SqlStore, marks_of, microseconds, namespace_text
 
 _COLUMNS = "prefix, key, value, created_at, updated_at, expires_at, ttl_minutes"
 _ADD = "INSERT INTO @store VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"

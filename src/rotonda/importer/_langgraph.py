@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from rotonda.checkpoint._ledger import Ledger
+from rotonda.checkpoint._face import Ledger
 from rotonda.checkpoint.backend import Commit
 from rotonda.engine._plan import Plan
 from rotonda.importer._items import import_items

@@ -10,9 +10,9 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from rotonda._records import Source as Origin
 from rotonda._sql import Database, Row
 from rotonda._sql.sqlite import open_sqlite
-from rotonda.checkpoint._records import Source as Origin
 from rotonda.importer._report import CannotCarry
 from rotonda.importer._values import Blobs
 

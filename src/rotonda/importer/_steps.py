@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._ids import interrupt_id, task_id
-from rotonda.checkpoint._records import Step, Target, TaskRecord
+from rotonda._codec import encode
+from rotonda._records import Step, Target, TaskRecord, interrupt_id, task_id
+from rotonda._secrets import storable_metadata
 from rotonda.constants import START
-from rotonda.engine._credentials import storable_metadata
 from rotonda.engine._schedule import Schedule, path_of, with_more
 from rotonda.importer._channels import entry_in, is_state, last_nodes, schedule_in, shared, targets_in
 from rotonda.importer._deltas import Deltas

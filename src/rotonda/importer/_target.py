@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from rotonda.checkpoint import open_saver
-from rotonda.checkpoint._ledger import Ledger, ledger_of
+from rotonda.checkpoint._face import Ledger, ledger_of
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 from rotonda.importer._source import Location, postgres_url, sqlite_path
-from rotonda.store._sql import SqlStore
+from rotonda.store._face import SqlStore
 from rotonda.store.sqlite import SqliteStore
 
 

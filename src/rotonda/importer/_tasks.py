@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rotonda.checkpoint._ids import interrupt_id
-from rotonda.checkpoint._records import UNNAMED, TaskRecord, Write
+from rotonda._records import UNNAMED, TaskRecord, Write, interrupt_id
 from rotonda.constants import START
 from rotonda.importer._channels import is_state, targets_in
 from rotonda.importer._source import WriteRow

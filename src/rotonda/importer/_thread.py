@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 
+from rotonda._codec import encode
+from rotonda._records import Status, Step, ThreadChange
 from rotonda.channels import DeltaChannel
-from rotonda.checkpoint._codec import encode
-from rotonda.checkpoint._records import Status, Step, ThreadChange
-from rotonda.checkpoint._rows.frames import Frames, task_label
-from rotonda.checkpoint._rows.reader import LINK
-from rotonda.checkpoint._rows.tasks import encode_pending
-from rotonda.checkpoint._rows.threads import changed_fields
-from rotonda.checkpoint._rows.writer import StepWriter
+from rotonda.checkpoint._face import LINK, Frames, StepWriter, changed_fields, encode_pending, task_label
 from rotonda.checkpoint.backend import CheckpointRow, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.constants import START
 from rotonda.engine._answers import waiting

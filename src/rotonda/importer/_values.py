@@ -15,13 +15,8 @@ from uuid import UUID
 
 from msgspec.msgpack import Decoder
 
-from rotonda._optional import require
-from rotonda.checkpoint._codec import Unloaded, encode, messages
-from rotonda.checkpoint._codec.classes import dotted
-from rotonda.checkpoint._codec.exceptions import stand_in
-from rotonda.checkpoint._codec.named import ENUM
-from rotonda.checkpoint._codec.records import DUMPED, RECORD
-from rotonda.checkpoint._codec.standard import BUILDERS, FORMS
+from rotonda._base.optional import require
+from rotonda._codec import BUILDERS, DUMPED, ENUM, FORMS, RECORD, Unloaded, dotted, encode, messages, stand_in
 from rotonda.importer._report import CannotCarry
 from rotonda.store.base import Item, SearchItem
 from rotonda.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from rotonda._masking import mask
-from rotonda.checkpoint._records import TaskRecord
-from rotonda.checkpoint._rows.reader import Stored
+from rotonda._records import TaskRecord
+from rotonda._secrets import mask
+from rotonda.checkpoint._face import Stored
 from rotonda.observe._history import At, History
 from rotonda.observe._rows import Rows, changed_keys
 from rotonda.observe._trail import kind_of

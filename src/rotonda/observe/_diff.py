@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from rotonda._masking import MASK, mask
-from rotonda.checkpoint._codec import fingerprint
+from rotonda._codec import fingerprint
+from rotonda._secrets import MASK, mask
 from rotonda.errors import SerializationError
 from rotonda.observe._history import At, History, StoredState
 from rotonda.observe._json import is_wrapped_secret, labelled

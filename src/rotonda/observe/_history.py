@@ -8,11 +8,9 @@ from functools import cached_property
 from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
-from rotonda._masking import mask
-from rotonda.checkpoint._ids import task_id
-from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import TaskRecord
-from rotonda.checkpoint._rows.reader import Stored
+from rotonda._records import TaskRecord, task_id
+from rotonda._secrets import mask
+from rotonda.checkpoint._face import Stored, ledger_of
 from rotonda.checkpoint.base import Thread
 from rotonda.engine._nesting import lasting
 from rotonda.errors import NotInHistoryError, StorageError

@@ -10,12 +10,8 @@ from dataclasses import fields, is_dataclass
 from datetime import date, time
 from typing import Any
 
-from rotonda._masking import MASK
-from rotonda.checkpoint._codec import Unloaded, messages, named
-from rotonda.checkpoint._codec.form import SCALARS, Refusal
-from rotonda.checkpoint._codec.forms import form_of
-from rotonda.checkpoint._codec.reader import _label
-from rotonda.checkpoint._codec.records import RECORD
+from rotonda._codec import RECORD, SCALARS, Refusal, Unloaded, form_of, label_of, messages, named
+from rotonda._secrets import MASK
 
 TYPE = "$type"
 _EXACT = 2**53  # JavaScript rounds whole numbers beyond it
@@ -56,7 +52,7 @@ def labelled(value: Any) -> tuple[str, dict[str, Any]] | None:
         return None
     try:
         form = form_of(value)
-        return _label(form.code, form.split(value)) if form.code in _NAMED else None
+        return label_of(form.code, form.split(value)) if form.code in _NAMED else None
     except Refusal:
         return None
 

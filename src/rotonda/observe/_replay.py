@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from rotonda._diagnostics import listed
-from rotonda.checkpoint._ledger import ledger_of
-from rotonda.checkpoint._records import Saved, Target, TaskRecord
-from rotonda.checkpoint._rows.reader import Stored
+from rotonda._base.diagnostics import listed
+from rotonda._records import Saved, Target, TaskRecord
+from rotonda.checkpoint._face import Stored, ledger_of
 from rotonda.constants import START
 from rotonda.engine import _loops, _sync_driver
 from rotonda.engine._jobs import Job
@@ -20,8 +19,7 @@ from rotonda.engine._schedule import Schedule, advance, slots
 from rotonda.engine._standing import stand_at
 from rotonda.engine._task import Task
 from rotonda.engine._versions import rank, upgrade
-from rotonda.graph import _calls
-from rotonda.graph._callee import is_async
+from rotonda.graph._face import is_async, prepare
 from rotonda.observe._diff import Change, changes, same
 from rotonda.observe._history import At, History
 from rotonda.observe._rows import Rows
@@ -168,7 +166,7 @@ class _Player:
             "thread_id": after.thread_id,
         }
         config = {**self.config, "configurable": configurable}
-        run = _calls.prepare(graph, config, False, graph.plan.output, {"context": self.context})
+        run = prepare(graph, config, False, graph.plan.output, {"context": self.context})
         written = {key for task in after.step.ran for key, _ in task.writes or ()}
         # What a node changed in place is part of its result, though no write says so.
         in_place = {key: value for key, value in after.step.values.items() if key not in written}
@@ -236,7 +234,7 @@ def _redo(run: Run, tasks: Sequence[Task]) -> Job[tuple[dict[str, Any], Schedule
 
 def _drive(job: Job[Any], tasks: Sequence[Task]) -> Any:
     if any(is_async(router.source) for task in tasks for router in task.node.routers):
-        from rotonda._waiting import finish
+        from rotonda._base.waiting import finish
         from rotonda.engine import _async_driver
 
         return finish(_async_driver.drive(job))

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rotonda.checkpoint._ledger import Ledger
-from rotonda.checkpoint._records import Saved, TaskRecord
-from rotonda.checkpoint._rows.frames import task_label, unpack
-from rotonda.checkpoint._rows.reader import LINK, Stored
-from rotonda.checkpoint._rows.tasks import decode_task
+from rotonda._records import Saved, TaskRecord
+from rotonda.checkpoint._face import LINK, Ledger, Stored, decode_task, task_label, unpack
 from rotonda.checkpoint.backend import CheckpointRow, TaskRow
 
 _FIRST_PAGE, _LARGEST_PAGE = 8, 512

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
-from rotonda._masking import mask
-from rotonda.checkpoint._records import Source, TaskRecord
-from rotonda.checkpoint._rows.reader import Stored
+from rotonda._records import Source, TaskRecord
+from rotonda._secrets import mask
+from rotonda.checkpoint._face import Stored
 from rotonda.constants import START
 from rotonda.observe._history import At, History, id_of
 from rotonda.observe._rows import Rows, changed_keys, scheduled

@@ -9,8 +9,8 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import __version__
-from rotonda._masking import mask
-from rotonda._optional import require
+from rotonda._base.optional import require
+from rotonda._secrets import mask
 from rotonda.constants import START
 from rotonda.engine._jobs import Job
 from rotonda.engine._meter import COUNTING, NO_USAGE, Amounts, added

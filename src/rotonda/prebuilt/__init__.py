@@ -1,6 +1,6 @@
 """Ready-made nodes and agents for models that call tools."""
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 
 require("langchain_core", "langchain", "rotonda.prebuilt")
 

@@ -15,7 +15,7 @@ from langchain_core.tools.base import _DirectlyInjectedToolArg, get_all_basemode
 from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
-from rotonda._context import CURRENT_TASK, task_of
+from rotonda._base.context import CURRENT_TASK, task_of
 from rotonda.runtime import ExecutionInfo
 from rotonda.store.base import BaseStore
 from rotonda.types import StreamWriter

@@ -11,9 +11,9 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSequence
 from langchain_core.tools import BaseTool
 
-from rotonda._diagnostics import brief, listed
+from rotonda._base.diagnostics import brief, listed
 from rotonda.engine._jobs import Action, Job
-from rotonda.graph._callee import Callee, is_async, is_runnable
+from rotonda.graph._face import Callee, is_async, is_runnable
 from rotonda.prebuilt._injection import read
 from rotonda.prebuilt._runnable import JobRunnable, invoke, is_traced
 from rotonda.runtime import get_runtime

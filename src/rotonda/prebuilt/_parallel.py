@@ -13,7 +13,7 @@ from typing import Any, cast
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 
-from rotonda._context import CURRENT_TASK
+from rotonda._base.context import CURRENT_TASK
 from rotonda.engine import _async_driver, _sync_driver
 from rotonda.engine._answers import is_refused_answer
 from rotonda.engine._children import RETURN

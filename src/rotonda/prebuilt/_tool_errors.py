@@ -10,7 +10,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from langchain_core.tools import ToolException
 from pydantic import ValidationError
 
-from rotonda._diagnostics import brief
+from rotonda._base.diagnostics import brief
 
 Kinds = tuple[type[Exception], ...]
 ErrorHandling = bool | str | Callable[..., Any] | type[Exception] | Kinds

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.messages import RemoveMessage, ToolCall, ToolMessage, convert_to_messages
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 
-from rotonda._diagnostics import brief
+from rotonda._base.diagnostics import brief
 from rotonda.graph.message import REMOVE_ALL_MESSAGES
 from rotonda.types import Command, Send
 

@@ -11,10 +11,10 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel, create_model
 from typing_extensions import NotRequired, TypedDict
 
-from rotonda._diagnostics import listed
-from rotonda._optional import is_model_class
+from rotonda._base.diagnostics import listed
+from rotonda._base.optional import is_model_class
 from rotonda.graph import END, START, StateGraph, add_messages
-from rotonda.graph._arguments import renamed_arguments
+from rotonda.graph._face import renamed_arguments
 from rotonda.graph.state import CompiledStateGraph
 from rotonda.managed import RemainingSteps
 from rotonda.prebuilt._injection import read

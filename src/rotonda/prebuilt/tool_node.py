@@ -15,8 +15,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
-from rotonda._context import CURRENT_TASK, task_of
-from rotonda._diagnostics import brief, warn
+from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda._base.diagnostics import brief, warn
 from rotonda.constants import END
 from rotonda.engine import _async_driver, _sync_driver
 from rotonda.engine._answers import is_refused_answer

@@ -14,10 +14,10 @@ from urllib.parse import quote
 import httpx
 from typing_extensions import Self, Unpack
 
-from rotonda._context import Config
+from rotonda._base.context import Config
 from rotonda.constants import INTERRUPT
-from rotonda.graph._config import for_run, merge
 from rotonda.graph._drawing import Graph
+from rotonda.graph._face import for_run, merge
 from rotonda.remote import _wire
 from rotonda.remote._options import (
     DrawingOptions,

@@ -7,8 +7,8 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from rotonda._context import Config
-from rotonda._diagnostics import did_you_mean
+from rotonda._base.context import Config
+from rotonda._base.diagnostics import did_you_mean
 
 
 class HttpOptions(TypedDict, total=False):

@@ -10,8 +10,7 @@ import httpx
 import msgspec
 
 from rotonda.constants import INTERRUPT
-from rotonda.graph._drawing import Graph
-from rotonda.graph._drawing._parts import Edge, Node
+from rotonda.graph._drawing import Edge, Graph, Node
 from rotonda.types import Command, Interrupt, PregelTask, Send, StateSnapshot
 
 _PLAIN = (str, int, float, bool, type(None))

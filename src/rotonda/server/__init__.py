@@ -1,6 +1,6 @@
 """Graphs behind HTTP, in the protocol that the LangGraph clients speak."""
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 
 for _package in ("fastapi", "cronsim", "httpx", "prometheus_client"):
     require(_package, "server", "The server")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rotonda import _sql
-from rotonda.graph._config import merge
+from rotonda.graph._face import merge
 from rotonda.server import _answers, _assistants, _webhooks
 from rotonda.server._access import Reach
 from rotonda.server._data import threads

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rotonda import _sql
-from rotonda._diagnostics import listed
+from rotonda._base.diagnostics import listed
 from rotonda.engine._answers import is_by_id
 from rotonda.server._data.schema import Answer, Run, answers
 from rotonda.server._data.table import Where

@@ -9,9 +9,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
-from rotonda._diagnostics import did_you_mean, listed
-from rotonda.graph._builder import StateGraph
-from rotonda.graph._compiled import CompiledGraph
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda.graph._face import CompiledGraph, StateGraph
 from rotonda.server._problems import Refusal
 
 Graph: TypeAlias = CompiledGraph[Any, Any, Any, Any]

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from rotonda._clock import iso
-from rotonda._masking import mask
+from rotonda._base.clock import iso
+from rotonda._secrets import mask
 
 
 def _simpler(value: Any) -> Any:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rotonda import _targets
-from rotonda._optional import require
+from rotonda._base import targets
+from rotonda._base.optional import require
 
 CONFIG_FILE = "langgraph.json"
 
@@ -84,7 +84,7 @@ def _from_config(path: Path) -> Project:
     for dependency in config.get("dependencies", ()):
         for place in (folder / dependency / "src", folder / dependency):
             if place.is_dir():
-                _targets.look_in(place)
+                targets.look_in(place)
     for graph_id, source in config["graphs"].items():
         project.graphs[graph_id] = load_object(
             source.get("path") if isinstance(source, dict) else source, folder
@@ -122,6 +122,6 @@ def _load_environment(env: Any, folder: Path) -> None:
 
 def load_object(source: Any, folder: Path) -> Any:
     try:
-        return _targets.load_object(str(source), folder)
-    except _targets.TargetError as error:
+        return targets.load_object(str(source), folder)
+    except targets.TargetError as error:
         raise ProjectError(str(error)) from None

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from rotonda.checkpoint._records import Status
+from rotonda._records import Status
 from rotonda.errors import StorageError
 from rotonda.server._accept import Order, accept
 from rotonda.server._access import Reach

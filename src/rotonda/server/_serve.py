@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda.server._data.schema import keys
 from rotonda.server._data.table import Where
 from rotonda.server._gate import is_loopback

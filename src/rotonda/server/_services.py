@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import _sql
-from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._face import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.engine._async_driver import in_lanes
 from rotonda.engine._pool import Lanes

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from rotonda import _clock
-from rotonda.checkpoint._records import Saved
+from rotonda._base import clock
+from rotonda._records import Saved
 from rotonda.engine import _payloads
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._services import Services
@@ -96,7 +96,7 @@ def _snapshot(thread_id: str, namespace: str, saved: Saved) -> StateSnapshot:
         tuple(each if isinstance(each, str) else each.node for each in step.next),
         _payloads.address(thread_id, namespace, step, step.id),
         dict(_payloads.metadata(step)),
-        _clock.iso(step.created),
+        clock.iso(step.created),
         _payloads.address(thread_id, namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
         tuple(pause for task in tasks for pause in task.interrupts),

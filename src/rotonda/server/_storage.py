@@ -7,8 +7,7 @@ from typing import Any
 
 from rotonda import _sql
 from rotonda.checkpoint import open_saver
-from rotonda.checkpoint._backends.sql import SqlBackend
-from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._face import SqlBackend, ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.server._data.schema import TABLES
 

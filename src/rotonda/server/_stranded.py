@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rotonda.graph._upkeep import UNFINISHED, problem_of
+from rotonda.graph._face import UNFINISHED, problem_of
 from rotonda.server._services import Services, log
 
 # A database may hold millions of threads, and has no index by graph.

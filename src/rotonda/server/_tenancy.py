@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from rotonda import _sql
-from rotonda.checkpoint._holding.process import is_dead, this_process
+from rotonda.checkpoint._face import is_dead, this_process
 from rotonda.errors import StorageError
 from rotonda.server._data.schema import Tenant, tenants
 from rotonda.server._data.table import Where

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rotonda.checkpoint._upkeep.served import is_plain, seal, unseal
-from rotonda.engine._credentials import looks_secret, names_credential
+from rotonda._secrets import looks_secret, names_credential
+from rotonda.checkpoint._face import is_plain, seal, unseal
 from rotonda.errors import DecryptionError
 
 HIDDEN = "<credential>"

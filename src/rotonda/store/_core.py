@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rotonda._waiting import off_loop
+from rotonda._base.waiting import off_loop
 from rotonda.store._matching import fixed_prefix, listed
 from rotonda.store._ops import Address, Namespace, checked_labels
 from rotonda.store._semantic import Vector, as_embeddings, as_vector, texts_at

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from typing_extensions import Self
 
+from rotonda._base.waiting import off_loop
 from rotonda._sql import Database, Row, Run, from_text, to_text
-from rotonda._waiting import off_loop
 from rotonda.store._core import Change, Store
 from rotonda.store._marks import marks_of, narrowed
 from rotonda.store._matching import value_test

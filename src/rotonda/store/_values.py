@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rotonda.checkpoint._codec import decode, encode
-from rotonda.checkpoint.serde._options import storage_options
+from rotonda._codec import decode, encode
+from rotonda.checkpoint._face import storage_options
 from rotonda.errors import SerializationError, StorageError
 
 

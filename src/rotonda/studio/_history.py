@@ -10,9 +10,9 @@ from typing import Any
 from fastapi import Response
 
 from rotonda import observe
-from rotonda._masking import MASK
+from rotonda._secrets import MASK
 from rotonda.errors import DecryptionError, NotInHistoryError
-from rotonda.observe._history import stored_shape
+from rotonda.observe._face import stored_shape
 from rotonda.server._problems import Refusal
 from rotonda.server._routes.bodies import Id, Json, Limit
 from rotonda.server._routes.common import Call, Reader, new_router

@@ -9,7 +9,7 @@ from fastapi import Response
 from rotonda import observe
 from rotonda.constants import END
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
-from rotonda.observe._history import stored_shape
+from rotonda.observe._face import stored_shape
 from rotonda.server._data.table import Where
 from rotonda.server._routes.bodies import Json, Limit
 from rotonda.server._routes.common import Call, Reader, new_router

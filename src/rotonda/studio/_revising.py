@@ -11,8 +11,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
 
-from rotonda._masking import MASK, mask
-from rotonda.observe._json import TYPE, to_json
+from rotonda._secrets import MASK, mask
+from rotonda.observe._face import TYPE, to_json
 
 _NEW: Any = object()  # in place of an old value
 _SHOWN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)

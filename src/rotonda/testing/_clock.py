@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone
 
-from rotonda import _clock
+from rotonda._base import clock
 
 # The seconds that each open clock has added. Concurrent tests need not end in the order in which they began.
 _advanced: dict[Clock, float] = {}
@@ -22,11 +22,11 @@ class Clock:
 
     def __exit__(self, *failure: object) -> None:
         _advanced.pop(self, None)
-        _clock.offset = sum(_advanced.values())
+        clock.offset = sum(_advanced.values())
 
     @property
     def now(self) -> datetime:
-        return datetime.fromtimestamp(_clock.now(), timezone.utc)
+        return datetime.fromtimestamp(clock.now(), timezone.utc)
 
     def advance(self, span: timedelta | float = 0, **units: float) -> None:
         """Move on by seconds, a timedelta, or its arguments, as in `advance(hours=72)`."""
@@ -38,4 +38,4 @@ class Clock:
         if seconds < 0:
             raise ValueError(f"The clock only moves forward, and this is {seconds} seconds.")
         _advanced[self] += seconds
-        _clock.offset = sum(_advanced.values())
+        clock.offset = sum(_advanced.values())

@@ -6,12 +6,12 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from rotonda._diagnostics import listed
-from rotonda.checkpoint._backends.memory import MemoryBackend
+from rotonda._base.diagnostics import listed
+from rotonda.checkpoint._face import MemoryBackend
 from rotonda.checkpoint.backend import Commit
 from rotonda.checkpoint.base import BaseCheckpointSaver
-from rotonda.graph import _config
-from rotonda.observe._diff import changes
+from rotonda.graph._face import merge
+from rotonda.observe._face import changes
 from rotonda.testing._running import Outcome, Session, compiled
 
 
@@ -56,7 +56,7 @@ def crash_at_every_step(
         options: those of `run`, such as `answers`.
     """
     __tracebackhide__ = True
-    config = _config.merge({"configurable": {"thread_id": "crash"}}, config)
+    config = merge({"configurable": {"thread_id": "crash"}}, config)
 
     def attempt(fatal: int | None) -> tuple[dict[str, Any], int, str]:
         if reset:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from rotonda.constants import START
 from rotonda.engine._payloads import by_key
-from rotonda.graph._callee import Callee, is_runnable
-from rotonda.observe._history import History
+from rotonda.graph._face import Callee, is_runnable
+from rotonda.observe._face import History
 from rotonda.testing._running import Answers, check_nodes, run
 from rotonda.types import Interrupt
 

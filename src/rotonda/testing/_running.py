@@ -8,12 +8,11 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from rotonda import _clock
-from rotonda._diagnostics import did_you_mean, listed
+from rotonda._base import clock
+from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.constants import START
-from rotonda.graph import _config
-from rotonda.graph._callee import is_async
+from rotonda.graph._face import is_async, merge
 from rotonda.observe import Trail, trail
 from rotonda.testing._clock import Clock
 from rotonda.types import Command, Interrupt
@@ -119,10 +118,10 @@ class Session:
             callable(answers) or isinstance(answers, Iterable)
         ):
             raise TypeError(f"answers is a list, with one for each question. Write answers=[{answers!r}].")
-        self.config = _config.merge(None, config)
+        self.config = merge(None, config)
         if "thread_id" not in self.config.get("configurable", {}) or not graph.checkpointer:
             graph = graph.copy({"checkpointer": InMemorySaver()})
-            self.config = _config.merge({"configurable": {"thread_id": os.urandom(4).hex()}}, self.config)
+            self.config = merge({"configurable": {"thread_id": os.urandom(4).hex()}}, self.config)
         self.thread_id = str(self.config["configurable"]["thread_id"])
         for name, stops in (("interrupt_before", stop_before), ("interrupt_after", stop_after)):
             if stops:
@@ -144,7 +143,7 @@ class Session:
 
     def play(self, input: Any) -> Outcome:
         if _needs_a_loop(self.graph):
-            from rotonda._waiting import finish
+            from rotonda._base.waiting import finish
 
             return finish(self.aplay(input))
         for each in self._inputs(input):
@@ -170,7 +169,7 @@ class Session:
             elif any(each is _UNSCRIPTED for each in answers.values()):
                 return
             else:
-                self._clock.advance(max(thread.wake_at - _clock.now(), 0) + 0.001)
+                self._clock.advance(max(thread.wake_at - clock.now(), 0) + 0.001)
                 yield None
         raise AssertionError(
             f"The run has paused {_MOST_PAUSES} times and has not ended. Give it a stop_before=."

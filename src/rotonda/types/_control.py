@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple
 
 from typing_extensions import TypeVar
 
-from rotonda._context import current_task
-from rotonda._optional import loaded
+from rotonda._base.context import current_task
+from rotonda._base.optional import loaded
 from rotonda.types._policies import TimeoutPolicy
 
 Destination = TypeVar("Destination", default=Any)

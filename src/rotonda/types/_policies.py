@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
-from rotonda._optional import loaded
+from rotonda._base.optional import loaded
 
 _PROGRAMMING_ERRORS = (
     ArithmeticError,

@@ -9,8 +9,8 @@ from datetime import timedelta
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from rotonda._diagnostics import brief
-from rotonda.checkpoint._ids import interrupt_id
+from rotonda._base.diagnostics import brief
+from rotonda._records import interrupt_id
 from rotonda.engine._jobs import Job
 from rotonda.engine._meter import COUNTING, NO_SPEND, Amounts, Meter, added, enclosing, install
 from rotonda.engine._observer import Observer

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from rotonda._context import CURRENT_TASK, ambient_config, task_of
-from rotonda._diagnostics import warn
+from rotonda._base.context import CURRENT_TASK, ambient_config, task_of
+from rotonda._base.diagnostics import warn
 from rotonda.engine._meter import COUNTING, charge, enclosing
 from rotonda.usage._calls import Call, check_amount, read_call
 from rotonda.usage._prices import cost_of

@@ -8,7 +8,7 @@ from functools import cache
 from hashlib import sha1
 from typing import Any
 
-from rotonda._optional import require
+from rotonda._base.optional import require
 from rotonda.errors import StorageError
 
 RECONNECT_SECONDS = 30.0

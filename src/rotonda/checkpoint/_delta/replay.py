@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import decode, decode_each, encode
-from rotonda.checkpoint._codec.reader import damaged
+from rotonda._codec import damaged, decode, decode_each, encode
 from rotonda.checkpoint._delta.changes import APPEND, ENTRIES, REPLACE, SPLICE
 from rotonda.errors import UnloadableValueError
 

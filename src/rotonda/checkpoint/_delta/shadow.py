@@ -19,11 +19,8 @@ from itertools import compress, count
 from operator import attrgetter, is_, is_not, ne
 from typing import Any
 
-from rotonda._optional import loaded
-from rotonda.checkpoint._codec import Unloaded, encode
-from rotonda.checkpoint._codec.form import SCALARS, Refusal
-from rotonda.checkpoint._codec.forms import form_of
-from rotonda.checkpoint._codec.messages import KIND_OF_CLASS
+from rotonda._base.optional import loaded
+from rotonda._codec import KIND_OF_CLASS, SCALARS, Refusal, Unloaded, encode, form_of
 
 _view = attrgetter("__class__", "__dict__", "__pydantic_fields_set__", "__pydantic_extra__")
 _SIMPLE_KEYS = SCALARS - {float}

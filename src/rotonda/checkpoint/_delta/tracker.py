@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import MAX_BYTES, encode
+from rotonda._codec import MAX_BYTES, encode
 from rotonda.checkpoint._delta.changes import REPLACE, Change, advance, find_change
 from rotonda.checkpoint._delta.replay import replay
 from rotonda.checkpoint._delta.shadow import shadow_of, value_of

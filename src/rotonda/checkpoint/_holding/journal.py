@@ -6,8 +6,8 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rotonda._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.checkpoint._holding.commits import Writing, write
-from rotonda.checkpoint._records import Saved, Step, TaskRecord, ThreadChange
 from rotonda.checkpoint._rows.frames import task_label
 from rotonda.checkpoint._rows.reader import LINK, Reader
 from rotonda.checkpoint._rows.tasks import encode_pending

@@ -10,11 +10,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from rotonda._records import ThreadChange
 from rotonda.checkpoint._holding.commits import Fenced, Writing, write
 from rotonda.checkpoint._holding.heartbeat import holdings
 from rotonda.checkpoint._holding.journal import Journal
 from rotonda.checkpoint._holding.process import this_process
-from rotonda.checkpoint._records import ThreadChange
 from rotonda.checkpoint._rows.threads import Thread, changed_fields, read_thread
 from rotonda.checkpoint.backend import CheckpointRow, Claim, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.errors import LeaseLostError, StorageError

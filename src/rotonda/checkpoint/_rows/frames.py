@@ -9,7 +9,7 @@ from zlib import crc32
 
 import msgspec
 
-from rotonda.checkpoint._codec import decode
+from rotonda._codec import decode
 from rotonda.checkpoint._delta import rebuild
 from rotonda.checkpoint.backend import CheckpointRow
 from rotonda.checkpoint.serde._options import StorageOptions

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
+from rotonda._records import Saved, Source, Step, TaskRecord
 from rotonda.checkpoint._delta import Tracker
-from rotonda.checkpoint._records import Saved, Source, Step, TaskRecord
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._rows.references import fill, resolve
 from rotonda.checkpoint._rows.tasks import decode_task

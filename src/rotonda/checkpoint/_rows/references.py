@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import is_
 from typing import Any, TypeAlias
 
-from rotonda.checkpoint._records import TaskRecord
+from rotonda._records import TaskRecord
 
 Reference: TypeAlias = list[Any]  # its kind, then what that kind needs
 Hole: TypeAlias = tuple[list[str], str, Reference]  # a path of dict keys, a state key, and the part of it

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import encode, encode_as, refusal
-from rotonda.checkpoint._records import TaskRecord
+from rotonda._codec import encode, encode_as, refusal
+from rotonda._records import TaskRecord
 from rotonda.checkpoint._rows.frames import Frames, pack
 from rotonda.constants import START
 from rotonda.errors import SerializationError

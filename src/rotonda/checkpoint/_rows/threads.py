@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from rotonda.checkpoint._codec import encode_as
-from rotonda.checkpoint._records import Status, ThreadChange
+from rotonda._codec import encode_as
+from rotonda._records import Status, ThreadChange
 from rotonda.checkpoint._rows.frames import Frames
 from rotonda.checkpoint.backend import ThreadRow
 from rotonda.errors import SerializationError

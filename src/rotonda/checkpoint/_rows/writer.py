@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rotonda.checkpoint._codec import encode, encode_as, refusal
+from rotonda._codec import encode, encode_as, refusal
+from rotonda._records import Step, TaskRecord, Write
 from rotonda.checkpoint._delta import Tracker
-from rotonda.checkpoint._records import Step, TaskRecord, Write
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label
 from rotonda.checkpoint._rows.references import WHOLE, Hole, Referrer
 from rotonda.checkpoint._rows.tasks import encode_write, pack_plain, task_fields

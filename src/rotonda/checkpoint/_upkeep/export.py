@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from rotonda.checkpoint._ids import digest
+from rotonda._records import digest
 from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._listing import STATUSES
 from rotonda.checkpoint._rows.frames import Frames

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rotonda.checkpoint._codec import encode, fingerprint
-from rotonda.checkpoint._codec.sealed import CUSTOM, is_sealed, unopenable
+from rotonda._codec import CUSTOM, encode, fingerprint, is_sealed, unopenable
 from rotonda.checkpoint.serde._sealing import AesKeys, Sealer, Wrapped
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 from rotonda.checkpoint.serde.jsonplus import JsonPlusSerializer

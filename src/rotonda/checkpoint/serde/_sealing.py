@@ -8,9 +8,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from rotonda._optional import require
-from rotonda.checkpoint._codec import decode, encode
-from rotonda.checkpoint._codec.sealed import AES, CIPHER
+from rotonda._base.optional import require
+from rotonda._codec import AES, CIPHER, decode, encode
 from rotonda.errors import CorruptCheckpointError, DecryptionError
 
 

@@ -6,8 +6,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from rotonda.checkpoint._codec import decode, encode
-from rotonda.checkpoint._codec.classes import dotted, name_of
+from rotonda._codec import decode, dotted, encode, name_of
 from rotonda.errors import SerializationError
 
 __all__ = ["JsonPlusSerializer"]

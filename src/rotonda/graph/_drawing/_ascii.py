@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from rotonda._printable import printable
+from rotonda._base.printable import printable
 from rotonda.graph._drawing._layout import Slot, Wire, arrange, rank
 from rotonda.graph._drawing._parts import Scene, subgraph_path
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rotonda._optional import is_model_class
+from rotonda._base.optional import is_model_class
 from rotonda.constants import END, START
 from rotonda.errors import MissingExtraError
 from rotonda.graph._drawing._ascii import to_ascii

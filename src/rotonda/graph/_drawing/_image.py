@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, Literal
 
-from rotonda._optional import require
-from rotonda._printable import printable
+from rotonda._base.optional import require
+from rotonda._base.printable import printable
 from rotonda.graph._drawing._parts import (
     VISITED_FILL,
     VISITED_LINE,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rotonda._printable import printable
+from rotonda._base.printable import printable
 
 Path = Iterable[str | Iterable[str]]
 """The steps of a run, oldest first. Each is a node's id, or the ids of nodes that ran together."""

@@ -187,7 +187,7 @@ async def _graph(call: Call, name: str) -> AsyncIterator[Graph]:
 
 
 def _schemas(graph: Any, graph_id: str) -> Json:
-    from rotonda.graph._json_schema import declared, json_schema
+    from rotonda.graph._face import declared, json_schema
 
     def attempt(describe: Callable[[], Any]) -> Any:
         try:

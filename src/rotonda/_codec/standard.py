@@ -13,7 +13,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from rotonda.checkpoint._codec.form import Form, Refusal
+from rotonda._codec.form import Form, Refusal
 from rotonda.errors import UnloadableValueError
 
 # By top-level module and class name, so that a type's module is imported only once a value needs it.

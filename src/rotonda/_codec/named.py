@@ -6,9 +6,9 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from rotonda._optional import loaded
-from rotonda.checkpoint._codec.classes import misfit, name_of, remember
-from rotonda.checkpoint._codec.form import SCALARS, Form
+from rotonda._base.optional import loaded
+from rotonda._codec.classes import misfit, name_of, remember
+from rotonda._codec.form import SCALARS, Form
 
 ENUM, SUBCLASS, URL = 41, 42, 43
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # bits of `type.__flags__`

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from rotonda.checkpoint._codec.classes import dotted, name_of, remember
+from rotonda._codec.classes import dotted, name_of, remember
 from rotonda.errors import SerializationError
 
 EXCEPTION = 44

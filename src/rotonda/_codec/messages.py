@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, cast
 
-from rotonda._optional import loaded
-from rotonda.checkpoint._codec.classes import import_known
-from rotonda.checkpoint._codec.form import Form
-from rotonda.checkpoint._codec.records import Layout, layout_of
+from rotonda._base.optional import loaded
+from rotonda._codec.classes import import_known
+from rotonda._codec.form import Form
+from rotonda._codec.records import Layout, layout_of
 
 # The order of both tables is part of the stored format: only append.
 _CLASSES = (

@@ -11,7 +11,7 @@ from typing import Any
 
 from rotonda.errors import RotondaWarning
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # An instruction's offset, not its line: finding the line takes a search through the whole function or module.
 Place = tuple[CodeType, int]

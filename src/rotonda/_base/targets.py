@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rotonda._diagnostics import did_you_mean
+from rotonda._base.diagnostics import did_you_mean
 
 
 class TargetError(ValueError):

@@ -17,9 +17,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from rotonda._optional import is_model_class, loaded
-from rotonda.checkpoint._codec.classes import misfit, name_of, remember
-from rotonda.checkpoint._codec.form import Form
+from rotonda._base.optional import is_model_class, loaded
+from rotonda._codec.classes import misfit, name_of, remember
+from rotonda._codec.form import Form
 from rotonda.types import Send
 
 RECORD = 40
@@ -39,7 +39,7 @@ def _default(value: Any, factory: Any, missing: Any) -> Callable[[], Any] | None
 
 
 def _is_live(value: Any) -> bool:
-    from rotonda.checkpoint._codec.forms import has_form  # which imports this module
+    from rotonda._codec.forms import has_form  # which imports this module
 
     return not has_form(value)
 

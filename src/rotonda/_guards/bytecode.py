@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
-from rotonda._places import Place
+from rotonda._base.places import Place
 from rotonda.constants import END
 
 T = TypeVar("T")

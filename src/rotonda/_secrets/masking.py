@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from rotonda._optional import is_model_class
+from rotonda._base.optional import is_model_class
 from rotonda.types import Command, Interrupt, Send
 
 MASK = "********"

@@ -1,6 +1,5 @@
 """Helpers for errors and warnings that explain themselves."""
 
-import os
 import reprlib
 import sys
 import warnings
@@ -8,15 +7,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from rotonda._base.places import is_ours
 from rotonda.errors import RotondaWarning
-
-_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 def warn(message: str) -> None:
     """Warn at the nearest line of the user's own code."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and is_ours(frame.f_code):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RotondaWarning, stacklevel=level)
 

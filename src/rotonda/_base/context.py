@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from rotonda._optional import langchain_config_var
-
-if TYPE_CHECKING:
-    from rotonda.runtime import Runtime
+from rotonda._base.optional import langchain_config_var
 
 Config = Mapping[str, Any]
 
@@ -23,7 +20,7 @@ class RunningTask(Protocol):
     def config(self) -> dict[str, Any]: ...
 
     @property
-    def runtime(self) -> Runtime[Any]: ...
+    def runtime(self) -> Any: ...
 
     def ask(self, question: Any) -> Any: ...
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.msgpack import Encoder, Ext
 
-from rotonda.checkpoint._codec.form import SCALARS, Form, Refusal, Unloaded
-from rotonda.checkpoint._codec.forms import AS_TEXT, form_of
-from rotonda.checkpoint._codec.messages import NAMES as MESSAGE_NAMES
-from rotonda.checkpoint._codec.messages import without_generated_id
-from rotonda.checkpoint._codec.records import RECORD
-from rotonda.checkpoint._codec.standard import BIG_INT, ODD_KEYS, ODD_TEXT
+from rotonda._codec.form import SCALARS, Form, Refusal, Unloaded
+from rotonda._codec.forms import AS_TEXT, form_of
+from rotonda._codec.messages import NAMES as MESSAGE_NAMES
+from rotonda._codec.messages import without_generated_id
+from rotonda._codec.records import RECORD
+from rotonda._codec.standard import BIG_INT, ODD_KEYS, ODD_TEXT
 from rotonda.errors import SerializationError
 
 MAX_BYTES = 256 * 2**20

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from rotonda._optional import loaded, require
+from rotonda._base.optional import loaded, require
 from rotonda.errors import MissingExtraError, UnloadableValueError
 
 # The only modules that reading may import. Their classes need no place on an allow-list.

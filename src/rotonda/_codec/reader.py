@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.msgpack import Decoder
 
-from rotonda.checkpoint._codec import classes, messages, named
-from rotonda.checkpoint._codec.exceptions import EXCEPTION, build_exception
-from rotonda.checkpoint._codec.form import Unloaded
-from rotonda.checkpoint._codec.records import RECORD, build_record
-from rotonda.checkpoint._codec.sealed import is_sealed, unopenable
-from rotonda.checkpoint._codec.standard import BUILDERS, FORMS
+from rotonda._codec import classes, messages, named
+from rotonda._codec.exceptions import EXCEPTION, build_exception
+from rotonda._codec.form import Unloaded
+from rotonda._codec.records import RECORD, build_record
+from rotonda._codec.sealed import is_sealed, unopenable
+from rotonda._codec.standard import BUILDERS, FORMS
 from rotonda.errors import CorruptCheckpointError, UnloadableValueError
 
 _NAMED: dict[int, Callable[..., Any]] = {
@@ -84,18 +84,18 @@ def _reader(lenient: bool, allowed: frozenset[str] | None) -> Callable[[Any], An
         except UnloadableValueError as error:
             if not lenient:
                 raise
-            return Unloaded(*_label(code, parts), str(error), code, bytes(data))
+            return Unloaded(*label_of(code, parts), str(error), code, bytes(data))
         except Exception as error:
             if not lenient or code not in BUILDERS or not any(type(part) is Unloaded for part in parts):
                 raise
-            return Unloaded(*_label(code, parts), str(error), code, bytes(data))  # a time without its zone
+            return Unloaded(*label_of(code, parts), str(error), code, bytes(data))  # a time without its zone
         raise ValueError(f"unknown extension {code}")
 
     read = Decoder(ext_hook=build).decode
     return read
 
 
-def _label(code: int, parts: list[Any]) -> tuple[str, dict[str, Any]]:
+def label_of(code: int, parts: list[Any]) -> tuple[str, dict[str, Any]]:
     """The class name and the fields that a person is shown."""
     if code in messages.NAMES:
         return classes.dotted(messages.NAMES[code]), {"content": parts[0], "id": parts[1], **(parts[2] or {})}

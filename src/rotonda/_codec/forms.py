@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from rotonda._optional import loaded
-from rotonda.checkpoint._codec import messages, standard
-from rotonda.checkpoint._codec.classes import dotted, name_of
-from rotonda.checkpoint._codec.exceptions import EXCEPTION, split_exception
-from rotonda.checkpoint._codec.form import SCALARS, Form, Refusal, Unloaded
-from rotonda.checkpoint._codec.named import named_form
-from rotonda.checkpoint._codec.records import record_form
+from rotonda._base.optional import loaded
+from rotonda._codec import messages, standard
+from rotonda._codec.classes import dotted, name_of
+from rotonda._codec.exceptions import EXCEPTION, split_exception
+from rotonda._codec.form import SCALARS, Form, Refusal, Unloaded
+from rotonda._codec.named import named_form
+from rotonda._codec.records import record_form
 
 AS_TEXT = Form(-1, lambda text: [str.__str__(text)], frozen=True)  # written as a plain string
 
@@ -42,7 +42,7 @@ def _form_of_class(cls: type) -> Form:
     if package == "numpy" and issubclass(cls, loaded("numpy", "generic")):
         return standard.NUMPY_SCALAR
     if issubclass(cls, BaseException):
-        from rotonda.checkpoint._codec.writer import encode  # the writer imports this module
+        from rotonda._codec.writer import encode  # the writer imports this module
 
         return Form(EXCEPTION, lambda error: split_exception(error, encode))
     name = name_of(cls)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from rotonda.checkpoint._ids import task_id
+from rotonda._records.ids import task_id
 from rotonda.types import Interrupt, Send
 
 Source: TypeAlias = Literal["input", "loop", "update", "fork"]
