@@ -71,6 +71,8 @@ def face_of(package):
 def is_through_the_face(package, path):
     if package.startswith("_"):
         return not path or path[0] in face_of(package)
+    if (package, path[:1]) == ("server", ["_runs"]):
+        return path[1] in face_of("server/_runs")
     return path[:1] in (["_face"], ["_drawing"]) or not any(part.startswith("_") for part in path)
 
 
@@ -78,7 +80,7 @@ def test_packages_use_only_each_others_faces():
     behind = [
         f"{file.relative_to(SOURCE)} imports {'.'.join([package, *path])}"
         for file, _, package, path in crossings()
-        if package not in ("engine", "server", "fleet", "studio") and not is_through_the_face(package, path)
+        if package != "engine" and not is_through_the_face(package, path)
     ]
     assert behind == []
 
@@ -86,9 +88,19 @@ def test_packages_use_only_each_others_faces():
 def test_no_packages_import_each_other_in_a_circle():
     needs = {}
     for _, importer, package, _ in crossings():
-        if (importer, package) != ("server", "studio"):
-            needs.setdefault(importer, set()).add(package)
+        needs.setdefault(importer, set()).add(package)
     assert "engine" in graphlib.TopologicalSorter(needs).static_order()
+
+
+def test_the_parts_of_the_server_import_downwards():
+    parts = ["_data", "_auth", "_runs", "_http"]
+    upward = [
+        f"{file.relative_to(SOURCE)} imports {module}"
+        for file, package, module in every_import()
+        if package == "server" and (part := file.relative_to(SOURCE).parts[1]) in parts
+        if module.startswith(tuple(f"rotonda.server.{above}" for above in parts[parts.index(part) + 1 :]))
+    ]
+    assert upward == []
 
 
 def test_the_engine_knows_no_database_and_no_langchain():

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.graph import StateGraph
 from rotonda.server import Caller, Settings, create_app
-from rotonda.server._serve import check_address
+from rotonda.server._http.serve import check_address
 from rotonda.types import Secret, interrupt
 
 

@@ -6,14 +6,15 @@ from fastapi.testclient import TestClient
 from support.serving import PROJECT, rotonda, until
 
 from rotonda.errors import StorageError
-from rotonda.server import _tenancy, create_app
+from rotonda.server import create_app
+from rotonda.server._runs import tenancy
 
 LOCAL = {"base_url": "http://localhost", "client": ("127.0.0.1", 1)}
 
 
 @pytest.fixture
 def db(tmp_path, monkeypatch):
-    monkeypatch.setattr(_tenancy, "_BEAT_SECONDS", 0.05)
+    monkeypatch.setattr(tenancy, "_BEAT_SECONDS", 0.05)
     return tmp_path / "runs.db"
 
 
@@ -32,7 +33,7 @@ def test_a_second_server_is_refused_and_the_first_goes_on(served, thread, tmp_pa
 
 
 def test_an_app_may_start_as_soon_as_the_one_before_it_has_stopped(db, monkeypatch):
-    monkeypatch.setattr(_tenancy, "_SILENT_SECONDS", 3600)
+    monkeypatch.setattr(tenancy, "_SILENT_SECONDS", 3600)
     second = create_app(db=db)
     with (
         TestClient(create_app(db=db)),
@@ -45,7 +46,7 @@ def test_an_app_may_start_as_soon_as_the_one_before_it_has_stopped(db, monkeypat
 
 
 def test_a_server_that_cannot_be_seen_is_replaced_once_it_has_been_silent(db, monkeypatch):
-    monkeypatch.setattr(_tenancy, "_SILENT_SECONDS", 0.3)
+    monkeypatch.setattr(tenancy, "_SILENT_SECONDS", 0.3)
     app = create_app(db=db)
     seat_a_server_on_another_machine(db)
     began = time.monotonic()

@@ -5,11 +5,12 @@ from support.graphs import asks, chain
 from support.serving import until
 
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.server import _stranded, create_app
+from rotonda.server import create_app
+from rotonda.server._runs import stranded
 
 
 def test_one_warning_for_each_graph_that_strands_some_of_its_newest_threads(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(_stranded, "_MOST_CHECKED", 3)
+    monkeypatch.setattr(stranded, "_MOST_CHECKED", 3)
     old, new = chain(approve=asks("pay")), chain(sign_off=asks("pay"))
     with SqliteSaver(tmp_path / "runs.db") as saver:
         for number, builder in enumerate([old, old, old, new]):

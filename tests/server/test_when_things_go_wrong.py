@@ -16,8 +16,10 @@ from support.serving import PROJECT, Served, receiver, rotonda, until
 
 from rotonda.errors import StorageError
 from rotonda.graph import StateGraph
-from rotonda.server import Settings, _accept, _keys, _schedules, create_app
-from rotonda.server._access import Reach
+from rotonda.server import Settings, create_app
+from rotonda.server._auth import keys
+from rotonda.server._auth.access import Reach
+from rotonda.server._runs import accepting, schedules
 from rotonda.types import Secret, interrupt
 
 
@@ -113,13 +115,13 @@ def test_a_deadline_that_an_answer_has_overtaken_starts_no_run():
         services = http.app.state.services
         wake_at = services.threads.get(services.query, "a").wake_at
         run(http, command={"resume": "yes"})
-        assert http.portal.call(_schedules.wake_thread, services, "a", wake_at) is None
+        assert http.portal.call(schedules.wake_thread, services, "a", wake_at) is None
         assert http.get("/threads/a/state").json()["next"] == ["tell"]
 
 
 def test_a_run_that_was_stored_is_carried_out_although_its_request_was_cancelled(monkeypatch):
     body = {"assistant_id": "graph", "input": {}, "if_not_exists": "create"}
-    store, requests = _accept._store, []
+    store, requests = accepting._store, []
 
     async def store_and_leave(services, order):
         stored = await store(services, order)
@@ -128,11 +130,11 @@ def test_a_run_that_was_stored_is_carried_out_although_its_request_was_cancelled
         return stored
 
     async def send(services):
-        order = _accept.Order(Reach("E-1042", None), "a", body)
-        requests.append(asyncio.create_task(_accept.accept(services, order)))
+        order = accepting.Order(Reach("E-1042", None), "a", body)
+        requests.append(asyncio.create_task(accepting.accept(services, order)))
         await asyncio.wait(requests)
 
-    monkeypatch.setattr(_accept, "_store", store_and_leave)
+    monkeypatch.setattr(accepting, "_store", store_and_leave)
     with serving(line(tell)) as http:
         http.portal.call(send, http.app.state.services)
         assert until(lambda: values(http, "a"), 8) == {"seen": None}
@@ -207,7 +209,7 @@ def test_without_its_database_the_server_is_alive_but_not_ready(monkeypatch):
     def away(*_):
         raise StorageError("The database is away.")
 
-    monkeypatch.setattr(_keys, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(keys, "_FRESH_SECONDS", 0)
     with serving(line(tell)) as http:
         http.get("/ready")
         monkeypatch.setattr(http.app.state.services.db, "query", away)

@@ -7,8 +7,8 @@ from support.serving import PROJECT, Served, rotonda, until
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.server import Caller
-from rotonda.server._keys import create_key
-from rotonda.server._storage import database_of
+from rotonda.server._auth.keys import create_key
+from rotonda.server._data.storage import database_of
 
 ROLES = {"owner": "runner", "other": "runner", "viewer": "viewer", "approver": "approver"}
 PUBLIC = ("/ok", "/ready")

@@ -11,8 +11,8 @@ from support.serving import Served
 
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.server import Caller
-from rotonda.server._keys import create_key
-from rotonda.server._storage import database_of
+from rotonda.server._auth.keys import create_key
+from rotonda.server._data.storage import database_of
 
 ROOT = Path(__file__).parents[2]
 GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large", "fanned", "frugal")

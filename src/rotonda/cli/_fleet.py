@@ -50,21 +50,21 @@ def worker(
     Temporal's namespace, TLS and API key come from its TEMPORAL_* variables or its config file.
     """
     with explained():
-        from rotonda.fleet import _tables, _worker
-        from rotonda.server import Settings, _project
-        from rotonda.server._services import Services
+        from rotonda.fleet._face import WorkerError, export_metrics, require_postgres, work
+        from rotonda.server import Settings
+        from rotonda.server._face import ProjectError, Services, load_project
 
     with explained(ValueError):
-        _tables.require_postgres(db)
+        require_postgres(db)
     if metrics:
         try:
-            _worker.export_metrics(metrics)
+            export_metrics(metrics)
         except ValueError as error:
             raise click.BadParameter(
                 f"{error}. Give a free address, such as 0.0.0.0:9464.", param_hint="--metrics"
             ) from None
-    with explained(_project.ProjectError):
-        project = _project.load_project(targets, config)
+    with explained(ProjectError):
+        project = load_project(targets, config)
     with explained(ValueError, TypeError):
         own: dict[str, Any] = {"max_concurrent_runs": slots, "drain_seconds": drain_seconds}
         services = Services(project.graphs, db, Settings(**project.settings, **own), schema=schema)
@@ -75,10 +75,10 @@ def worker(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await _worker.work(services, temporal, task_queue, queue, stop)
+        await work(services, temporal, task_queue, queue, stop)
 
     gc.freeze()  # or every full collection would walk all that was imported
-    with explained(_worker.WorkerError):
+    with explained(WorkerError):
         asyncio.run(until_stopped())
     services.close()
 
@@ -101,7 +101,7 @@ def fleet(
     if sys.platform == "win32":
         raise Refusal("A local fleet needs Linux or macOS. On Windows, use WSL.")
     with explained():
-        from rotonda.fleet._local import FleetError, local_fleet
+        from rotonda.fleet._face import FleetError, local_fleet
 
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)

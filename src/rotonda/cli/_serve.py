@@ -84,12 +84,21 @@ def serve(
     with explained():
         if reload:
             return _restart_on_change(Path(config or "langgraph.json").resolve().parent)
-        from rotonda.server import Settings, _app, _project, _serve
-        from rotonda.server._services import Services
+        from rotonda.server import Settings
+        from rotonda.server._face import (
+            ProjectError,
+            Services,
+            app_for,
+            check_address,
+            check_port,
+            listen,
+            load_object,
+            load_project,
+        )
 
-    with explained(_project.ProjectError):
-        project = _project.load_project(targets, config)
-        settings["authenticate"] = auth and _project.load_object(auth, Path.cwd())
+    with explained(ProjectError):
+        project = load_project(targets, config)
+        settings["authenticate"] = auth and load_object(auth, Path.cwd())
     for key in project.unsupported:
         click.echo(f"Warning: {key!r} in the config file is not supported, and has no effect.", err=True)
     with explained(ValueError, TypeError):
@@ -97,19 +106,18 @@ def serve(
             **{**project.settings, **{name: value for name, value in settings.items() if value}}
         )
         dispatcher = _fleet_dispatcher(temporal, task_queue, db, settings) if temporal else None
-        _serve.check_port(host, port)
+        check_port(host, port)
         services = Services(project.graphs, db, chosen, schema=schema)
-        _serve.check_address(services, host)
-        app = _app.app_for(services, dispatcher)
+        check_address(services, host)
+        app = app_for(services, dispatcher)
     click.echo(f"Serving {', '.join(project.graphs)}. {services.db.name} keeps the runs.", err=True)
     with explained(), suppress(KeyboardInterrupt):
-        _serve.serve(app, host, port, access_log=access_log)
+        listen(app, host, port, access_log=access_log)
     return None
 
 
 def _fleet_dispatcher(address: str, task_queue: str, db: str, settings: dict[str, Any]) -> Any:
-    from rotonda.fleet._dispatcher import TemporalDispatcher
-    from rotonda.fleet._tables import require_postgres
+    from rotonda.fleet._face import TemporalDispatcher, require_postgres
 
     require_postgres(db)
     if settings["max_concurrent_runs"] or settings["drain_seconds"]:
@@ -138,7 +146,7 @@ def keys() -> None:
 @contextmanager
 def _database(db: str, schema: str | None) -> Iterator[Database]:
     with explained(ValueError, TypeError):
-        from rotonda.server._storage import database_of, open_at
+        from rotonda.server._face import database_of, open_at
 
         with open_at(db, schema) as saver:
             yield database_of(saver)
@@ -158,7 +166,7 @@ def create(identity: str, role: Any, db: str, schema: str | None) -> None:
     """Print a new key for IDENTITY. It cannot be shown again."""
     with _database(db, schema) as database:
         from rotonda.server import Caller
-        from rotonda.server._keys import create_key
+        from rotonda.server._face import create_key
 
         if not identity.isprintable():
             raise ValueError("An identity has only printable characters.")
@@ -171,10 +179,9 @@ def create(identity: str, role: Any, db: str, schema: str | None) -> None:
 def list_keys(db: str, schema: str | None) -> None:
     """Show each key's id, role, date and identity."""
     with _database(db, schema) as database:
-        from rotonda.server._data.schema import keys as stored
-        from rotonda.server._data.table import Where
+        from rotonda.server._face import stored_keys
 
-        for key in stored.select(database.query, Where(), "created_at"):
+        for key in stored_keys(database.query):
             made = datetime.fromtimestamp(key.created_at, timezone.utc)
             click.echo(
                 f"{key.key_id}  {'revoked' if key.revoked_at else key.role:8}  {made:%Y-%m-%d}  {key.identity}"
@@ -188,7 +195,7 @@ def list_keys(db: str, schema: str | None) -> None:
 def revoke(key_id: str, db: str, schema: str | None) -> None:
     """Make a key useless. A running server notices within a second."""
     with _database(db, schema) as database:
-        from rotonda.server._keys import revoke_key
+        from rotonda.server._face import revoke_key
 
         if not revoke_key(database, key_id):
             raise ValueError(f"There is no key with the id {key_id!r}. `rotonda keys list` shows the ids.")

@@ -34,9 +34,10 @@ def studio(db: str | None, schema: str | None, port: int | None, no_browser: boo
     """
     with open_database(db, schema) as saver:
         with explained(ValueError, TypeError):
-            from rotonda.server import Settings, _project, create_app
+            from rotonda.server import Settings, create_app
+            from rotonda.server._face import from_environment
 
-            app = create_app(db=saver, settings=Settings(**_project.from_environment()))
+            app = create_app(db=saver, settings=Settings(**from_environment()))
         _show(app, port, not no_browser)
 
 
@@ -50,7 +51,7 @@ def show_demo(port: int | None) -> None:
 
 
 def _show(app: Any, port: int | None, browse: bool) -> None:
-    from rotonda.server._serve import serve
+    from rotonda.server._face import listen
 
     port = _free_port(port)
     address = f"http://{_HOST}:{port}"
@@ -58,7 +59,7 @@ def _show(app: Any, port: int | None, browse: bool) -> None:
     if browse and sys.stdout.isatty():
         threading.Thread(target=_open_when_up, args=(port, f"{address}/studio"), daemon=True).start()
     with suppress(KeyboardInterrupt):
-        serve(app, _HOST, port)
+        listen(app, _HOST, port)
 
 
 def _free_port(wanted: int | None) -> int:

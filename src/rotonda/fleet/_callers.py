@@ -11,11 +11,7 @@ from rotonda._sql import to_text
 from rotonda.fleet._client import start_run
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._workflows import CALL
-from rotonda.server import _accept, _json, _states, _views
-from rotonda.server._data.schema import ACTIVE, runs
-from rotonda.server._data.table import Where
-from rotonda.server._problems import Refusal
-from rotonda.server._services import Services
+from rotonda.server._runs import ACTIVE, Refusal, Services, Where, accepting, jsonify, runs, states, views
 
 _LARGEST_RESULT = 2_000_000  # Temporal refuses a payload of 2 MiB
 
@@ -46,8 +42,8 @@ async def ending(services: Services, call: Call) -> dict[str, Any] | None:
 async def withdraw(services: Services, call: Call) -> None:
     """Cancel the caller's run or, if that has paused, whatever has gone on with its thread since."""
     for (run_id,) in await services.call(services.query, _RUN, _row(call)):
-        if not await _accept.cancel(services, Where(run_id=run_id), "interrupt"):
-            await _accept.cancel(services, Where(thread_id=call["thread_id"]), "interrupt")
+        if not await accepting.cancel(services, Where(run_id=run_id), "interrupt"):
+            await accepting.cancel(services, Where(thread_id=call["thread_id"]), "interrupt")
     await services.call(services.db.write, [(_REMOVE, [_row(call)])])
 
 
@@ -73,14 +69,14 @@ async def _ending(services: Services, thread_id: str) -> dict[str, Any] | None:
     if thread.run_status == "done" and (
         run.status == "success" or (thread.state_updated_at or 0) > run.updated_at
     ):
-        state = await _states.state_of(services, thread)
-        values = json.loads(_json.encode(state.values, services.graphs.secret_keys))
+        state = await states.state_of(services, thread)
+        values = json.loads(jsonify.encode(state.values, services.graphs.secret_keys))
         if len(json.dumps(values, separators=(",", ":"))) <= _LARGEST_RESULT:  # as Temporal will write it
             return {"values": values}
         return _failure(
             "ResultTooLarge", f"Thread {thread_id!r} is done, with more state than Temporal takes."
         )
-    if error := _views.run(run, services.vault)["error"]:
+    if error := views.run(run, services.vault)["error"]:
         return _failure(error["error"], error["message"][:10_000])
     return _failure("RunCancelled", f"Thread {thread_id!r} was stopped before it was done.")
 

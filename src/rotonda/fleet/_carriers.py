@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rotonda.fleet._temporal import Temporal, or_later
 from rotonda.fleet._workflows import NODES
-from rotonda.server._services import Services
+from rotonda.server._runs import Services
 
 BATCH_CALLS = 500
 BATCH_BYTES = 4 * 2**20

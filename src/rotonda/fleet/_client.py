@@ -14,14 +14,21 @@ from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._tables import require_postgres
 from rotonda.fleet._workflows import TASK_QUEUE
 from rotonda.remote._face import RemoteException, encode
-from rotonda.server import Settings, _accept, _assistants, _project
-from rotonda.server._access import Reach
-from rotonda.server._data.schema import Run, assistants, runs
-from rotonda.server._data.table import Where
-from rotonda.server._problems import Refusal
-from rotonda.server._results import result_of
-from rotonda.server._routes.runs import RunCreate
-from rotonda.server._services import Services
+from rotonda.server import Settings
+from rotonda.server._runs import (
+    Reach,
+    Refusal,
+    Run,
+    RunCreate,
+    Services,
+    Where,
+    accepting,
+    assistants,
+    default_assistant_id,
+    from_environment,
+    result_of,
+    runs,
+)
 from rotonda.types import Command
 
 _OPTIONS = (
@@ -42,7 +49,7 @@ class Fleet:
         self._opened: Services | None = None
 
     async def __aenter__(self) -> Self:
-        settings = Settings(**_project.from_environment())
+        settings = Settings(**from_environment())
         services = await asyncio.to_thread(Services, {}, self._db, settings, schema=self._schema)
         services.dispatcher = self._dispatcher
         try:
@@ -87,7 +94,7 @@ class Fleet:
     async def cancel(self, run_id: str) -> None:
         """Stop a run, unless it has ended, and wait for that. Its finished steps stay."""
         run = await self._find(run_id)
-        await _accept.cancel(self._services, Where(run_id=run_id), "interrupt")
+        await accepting.cancel(self._services, Where(run_id=run_id), "interrupt")
         await self._dispatcher.wait(run)
 
     @property
@@ -113,5 +120,5 @@ async def start_run(services: Services, thread_id: str, body: Mapping[str, Any],
         if graph_id not in graphs.elsewhere:
             known = ", ".join(sorted(graphs.elsewhere)) or "none yet: start a worker"
             raise ValueError(f"This fleet has no graph {graph_id!r}. It has {known}.")
-    given["assistant_id"] = _assistants.default_id(graph_id)
-    return await _accept.accept(services, _accept.Order(Reach(None, None), thread_id, given, key))
+    given["assistant_id"] = default_assistant_id(graph_id)
+    return await accepting.accept(services, accepting.Order(Reach(None, None), thread_id, given, key))

@@ -28,9 +28,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from rotonda.fleet._temporal import TASK_TIMEOUT, Temporal, unless_missing
 from rotonda.fleet._workflows import CRON
-from rotonda.server import _schedules
-from rotonda.server._data.schema import Cron, crons
-from rotonda.server._services import Services, log
+from rotonda.server._runs import Cron, Services, crons, log, schedules
 
 OUT_OF_STEP = """
     SELECT cron_id FROM @server_crons c FULL JOIN @fleet_schedules s USING (cron_id)
@@ -50,7 +48,7 @@ async def fire(services: Services, temporal: Temporal, cron_id: str) -> float | 
         await mirror(services, temporal, cron_id)  # its Schedule may have been made just as it was deleted
     elif cron.next_run_date is not None:
         if (early := cron.next_run_date - time.time()) <= 0:
-            await _schedules.fire_cron(services, cron)
+            await schedules.fire_cron(services, cron)
         elif early < _SKEW_SECONDS:
             return early
     return None

@@ -10,10 +10,7 @@ from rotonda.fleet._tables import prepare_database
 from rotonda.fleet._temporal import Temporal, or_later
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import RUN, TIMER
-from rotonda.server import _execute, _json, _views
-from rotonda.server._data.schema import Run, runs
-from rotonda.server._dispatch import Event
-from rotonda.server._services import Services
+from rotonda.server._runs import Event, Run, Services, executing, jsonify, runs, views
 
 Send = Callable[[str, str], Awaitable[None]]
 
@@ -48,8 +45,8 @@ class TemporalDispatcher:
 
     async def cancel(self, run: Run) -> None:
         if run.status == "pending":  # and no worker begins it now
-            await _execute.settle(self._services, run, None, lambda name, data: None)
-            await _execute.tidy(self._services, run)
+            await executing.settle(self._services, run, None, lambda name, data: None)
+            await executing.tidy(self._services, run)
             if run.cancel == "rollback":  # its row is gone, so its workflow cannot make way for the next
                 await self.thread_changed(run.thread_id)
         await self._tell(self.temporal.nudge, RUN, run.run_id)
@@ -63,7 +60,7 @@ class TemporalDispatcher:
         async for batch in _events.follow(services, self._watch, run, after, idle):
             yield batch
         if (ended := await services.read(runs.get, run.run_id)) and ended.status == "error":
-            yield [Event("error", _json.encode(_views.run(ended, services.vault)["error"]))]
+            yield [Event("error", jsonify.encode(views.run(ended, services.vault)["error"]))]
 
     async def thread_changed(self, thread_id: str) -> None:
         await self._tell(self.temporal.nudge, TIMER, thread_id)

@@ -13,10 +13,7 @@ from collections.abc import AsyncIterator
 
 from rotonda.errors import StorageError
 from rotonda.fleet._watch import Watch
-from rotonda.server._data.schema import ACTIVE, Run
-from rotonda.server._dispatch import FROM_THE_START, Event
-from rotonda.server._event_log import EventLog, gap
-from rotonda.server._services import Services, log
+from rotonda.server._runs import ACTIVE, FROM_THE_START, Event, EventLog, Run, Services, gap, log
 
 _REPLAY_SECONDS = 120.0
 _GATHER_SECONDS = 0.02

@@ -27,11 +27,8 @@ from rotonda.fleet._versions import TooOld, ever_more_slowly
 from rotonda.fleet._watch import CALLS, Watch
 from rotonda.fleet._workflows import AT_ONCE
 from rotonda.graph._face import prepare
-from rotonda.server import _execute
-from rotonda.server._data import schema
-from rotonda.server._graph_loop import GraphLoop
-from rotonda.server._graphs import Graph
-from rotonda.server._services import Services, log
+from rotonda.server._runs import Graph, GraphLoop, Services, executing, log, runs
+from rotonda.server._runs import Run as StoredRun
 
 _POLL_SECONDS = 0.25
 _LIVE_MODES = {"custom", "messages", "tools"}
@@ -67,7 +64,7 @@ class NodeRunner:
         spreading = None
         try:
             while not self._draining:
-                run = await services.read(schema.runs.get, carrier.run_id)
+                run = await services.read(runs.get, carrier.run_id)
                 if not (
                     run
                     and run.is_active
@@ -89,7 +86,7 @@ class NodeRunner:
             if spreading:
                 await spreading
 
-    async def _answer(self, run: schema.Run, mail: Mail, attempt: int, frame: bytes) -> bool:
+    async def _answer(self, run: StoredRun, mail: Mail, attempt: int, frame: bytes) -> bool:
         """False if the run has ended meanwhile, or another attempt has taken the call."""
         services = self._services
         relay = Relay(services, mail.call_id, attempt, "@fleet_nodes WHERE id")
@@ -104,7 +101,7 @@ class NodeRunner:
             await services.call(services.db.write, [(_END, [(mail.close(reply), mail.call_id)])])
         return bool(reply)
 
-    async def _reply(self, stored: schema.Run, mail: Mail, cut_off: int, frame: bytes, relay: Relay) -> bytes:
+    async def _reply(self, stored: StoredRun, mail: Mail, cut_off: int, frame: bytes, relay: Relay) -> bytes:
         services, reply = self._services, dict[str, Any]()
 
         def publish(namespace: object, mode: str, data: Any) -> None:
@@ -114,7 +111,7 @@ class NodeRunner:
             if cut_off >= services.settings.max_run_attempts:
                 raise RuntimeError(f"This node was cut off {cut_off} times, and may be why.")
             request, call = services.vault.open(stored.run_id, stored.request), mail.open(frame)
-            config = _execute.config_of(stored, request)
+            config = executing.config_of(stored, request)
             async with services.graphs.open(stored.graph_id, config) as graph:
                 run = _run_for(graph, call, config, request.get("context"))
                 if modes := {mode.removesuffix("-tuple") for mode in request["stream_mode"]} & _LIVE_MODES:

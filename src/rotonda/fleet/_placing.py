@@ -22,7 +22,7 @@ from rotonda.fleet._carriers import Call, Outbox
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import outermost
 from rotonda.fleet._watch import CALLS, Watch
-from rotonda.server._services import Services
+from rotonda.server._runs import Services
 
 T = TypeVar("T")
 

@@ -20,12 +20,7 @@ from rotonda.fleet._versions import TooOld, VersionGuard, ever_more_slowly
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import AT_ONCE, RUN, TIMER
 from rotonda.runtime import RunControl
-from rotonda.server import _execute
-from rotonda.server._data.schema import ACTIVE, Run, runs
-from rotonda.server._data.table import Where
-from rotonda.server._event_log import gap
-from rotonda.server._graph_loop import GraphLoop
-from rotonda.server._services import Services, log
+from rotonda.server._runs import ACTIVE, GraphLoop, Run, Services, Where, executing, gap, log, runs
 
 T = TypeVar("T")
 
@@ -132,13 +127,13 @@ class Runner:
             return False
         return await self._settle(run, outcome)
 
-    async def _attempt(self, run: Run, relay: Relay, cut_off: int) -> _execute.Outcome | None:
+    async def _attempt(self, run: Run, relay: Relay, cut_off: int) -> executing.Outcome | None:
         """None if the run was cancelled, or a newer attempt has begun."""
         control = RunControl()
         self._controls.add(control)
         if self._draining:
             control.request_drain()
-        work = _execute.attempt(
+        work = executing.attempt(
             self._services, run, relay.publish, control, cut_off=cut_off, _lease_owner=run.run_id
         )
         overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
@@ -147,9 +142,9 @@ class Runner:
         finally:
             self._controls.discard(control)
 
-    async def _settle(self, run: Run, outcome: _execute.Outcome | None) -> bool:
+    async def _settle(self, run: Run, outcome: executing.Outcome | None) -> bool:
         services = self._services
-        await _execute.settle(services, run, outcome, lambda name, data: None, attempt=run.attempt)
+        await executing.settle(services, run, outcome, lambda name, data: None, attempt=run.attempt)
         latest = await services.read(runs.get, run.run_id)
         return not (latest and latest.is_active)
 
@@ -159,7 +154,7 @@ class Runner:
 
     async def _make_way(self, run: Run, had_timer: bool) -> None:
         services = self._services
-        await _execute.tidy(services, run)
+        await executing.tidy(services, run)
         [(a_run, a_timer, a_caller)] = await services.call(
             services.query, _WHO_WAITS, [_sql.to_text(run.thread_id)] * 3
         )
@@ -177,4 +172,4 @@ def _begin(sql: _sql.Run, run: Run) -> Run | float:
     first = next_in_line(sql, run.thread_id)
     if first and first.run_id != run.run_id:
         return UNLESS_NUDGED
-    return _execute.mark_running(sql, run.run_id) or AT_ONCE
+    return executing.mark_running(sql, run.run_id) or AT_ONCE

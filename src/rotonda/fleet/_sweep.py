@@ -12,8 +12,7 @@ from rotonda._sql import Row, from_text
 from rotonda.fleet import _crons, _events
 from rotonda.fleet._temporal import PATIENCE_SECONDS, Temporal
 from rotonda.fleet._workflows import CRON, NODES, RUN, TIMER
-from rotonda.server._data.schema import ACTIVE
-from rotonda.server._services import Services, log
+from rotonda.server._runs import ACTIVE, Services, log
 
 _EVERY_SECONDS = 2.0
 _OVERDUE_SECONDS = 4.0

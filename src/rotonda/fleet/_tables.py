@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rotonda._sql import Tables
-from rotonda.server._services import Services
+from rotonda.server._runs import Services
 
 TABLES = Tables(
     "fleet",

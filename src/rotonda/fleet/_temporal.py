@@ -15,7 +15,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from rotonda.fleet._workflows import NUDGE, workflow_id
-from rotonda.server._services import log
+from rotonda.server._runs import log
 
 PATIENCE_SECONDS = 15.0
 TASK_TIMEOUT = timedelta(seconds=4)  # what a frozen worker can cost a workflow

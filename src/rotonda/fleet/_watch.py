@@ -9,8 +9,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rotonda.server._data.schema import ACTIVE
-from rotonda.server._services import Services, log
+from rotonda.server._runs import ACTIVE, Services, log
 
 _SECONDS_EACH = (
     0.0001  # the more are waited for, the rarer a look, so that looking costs the same each second

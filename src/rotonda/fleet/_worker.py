@@ -22,10 +22,7 @@ from rotonda.fleet._sweep import keep_sweeping
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import ever_more_slowly
 from rotonda.fleet._workflows import CALL, CANCEL, CRON, ENDING, NODES, RUN, TIMER, WITHDRAW, WORKFLOWS
-from rotonda.server import _assistants, _schedules
-from rotonda.server._data.schema import ACTIVE, runs
-from rotonda.server._data.table import Where
-from rotonda.server._services import Services, log
+from rotonda.server._runs import ACTIVE, Services, Where, add_default_assistants, log, runs, schedules
 
 _HEARTBEAT = timedelta(seconds=2)
 
@@ -50,7 +47,7 @@ async def work(
     dispatcher = services.dispatcher = TemporalDispatcher(address, task_queue, lazy=False)
     try:
         await dispatcher.start(services)
-        await _assistants.add_defaults(services)
+        await add_default_assistants(services)
         await _serve(services, dispatcher.temporal, node_queue, stop)
     except (RuntimeError, OSError) as error:
         raise WorkerError(
@@ -141,5 +138,5 @@ async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float
         return None if early < -3600 else ever_more_slowly(-early)
     if first:
         return UNLESS_NUDGED
-    await _schedules.wake_thread(services, thread_id, thread.wake_at)
+    await schedules.wake_thread(services, thread_id, thread.wake_at)
     return None

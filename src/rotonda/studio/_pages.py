@@ -5,9 +5,7 @@ from functools import cache
 from html import escape
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
-
-from rotonda.server._problems import not_found
+from fastapi import APIRouter, HTTPException, Request, Response
 
 router = APIRouter(include_in_schema=False)
 
@@ -44,7 +42,7 @@ def _file(name: str) -> tuple[bytes, str]:
 @router.get("/studio/static/{name}")
 async def static_file(name: str, v: str = "") -> Response:
     if name not in _TYPES:
-        raise not_found("file", name)
+        raise HTTPException(404, f"There is no file {name!r}.")
     content, version = _file(name)
     keep = "max-age=31536000, immutable" if v == version else "no-cache"
     return Response(content, headers={"Cache-Control": keep}, media_type=_TYPES[name])

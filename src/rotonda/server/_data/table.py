@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from rotonda._sql import Row, Run, from_text, to_text
-from rotonda.server._json import contains
+from rotonda.server._data.jsonify import contains
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 Item = TypeVar("Item")

@@ -1,0 +1,150 @@
+"""Runs on a schedule."""
+
+import time
+import uuid
+from typing import Annotated, Literal
+
+from fastapi import Response
+from msgspec.structs import asdict
+from pydantic import AwareDatetime, Field
+
+from rotonda.server._data.schema import Cron, crons
+from rotonda.server._data.table import Where
+from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
+from rotonda.server._problems import Refusal, not_found
+from rotonda.server._runs import schedules, views, webhooks
+from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant_id
+from rotonda.server._runs.bodies import Body, Id, Json, Page, RunSettings
+
+router = new_router("crons")
+
+Schedule = Annotated[str, Field(max_length=256)]
+
+_LAST_DATE = 250_000_000_000  # in the year 9892, so that every time zone can show it
+
+
+class CronPatch(RunSettings):
+    schedule: Schedule | None = None
+    timezone: Annotated[str, Field(max_length=64)] | None = None
+    end_time: AwareDatetime | None = None
+    enabled: bool = True
+    on_run_completed: Literal["delete", "keep"] = "delete"
+
+
+class CronCreate(CronPatch):
+    assistant_id: Id
+    schedule: Schedule
+
+
+class CronFilter(Body):
+    assistant_id: str | None = None
+    thread_id: str | None = None
+    enabled: bool | None = None
+    metadata: Json = {}
+
+    def where(self, call: Call) -> Where:
+        name = self.assistant_id
+        assistant_id = default_assistant_id(name) if name and name in call.services.graphs else name
+        return Where(
+            owner=call.reach.owner, assistant_id=assistant_id, thread_id=self.thread_id, enabled=self.enabled
+        )
+
+
+class CronSearch(CronFilter, Page):
+    sort_by: Literal[
+        "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
+    ] = "created_at"
+
+
+def _apply(call: Call, cron: Cron, body: CronPatch, request: Json) -> None:
+    given = body.given()
+    if body.webhook:
+        webhooks.check_url(call.services.settings, body.webhook)
+    for name in ("schedule", "timezone", "enabled"):
+        setattr(cron, name, given.pop(name, getattr(cron, name)))
+    if "end_time" in given:
+        cron.end_time = body.end_time.timestamp() if given.pop("end_time") and body.end_time else None
+        if not 0 <= (cron.end_time or 0) < _LAST_DATE:
+            raise Refusal(422, "end_time must be after 1970, and before the year 9892.")
+    if "on_run_completed" in given:
+        given["on_completion"] = given.pop("on_run_completed")
+    cron.metadata, cron.updated_at = {**cron.metadata, **given.pop("metadata", {})}, time.time()
+    cron.next_run_date = schedules.next_date(cron, cron.updated_at)
+    cron.request = call.services.vault.close(
+        cron.cron_id, {**request, **given, "assistant_id": cron.assistant_id}
+    )
+
+
+async def _create(call: Call, thread_id: str | None, body: CronCreate) -> Response:
+    services, now = call.services, time.time()
+    assistant = await services.read(assistant_for_run, services, call.reach, body.assistant_id)
+    cron = Cron(
+        str(uuid.uuid4()),
+        assistant.assistant_id,
+        thread_id,
+        call.reach.identity,
+        "",
+        None,
+        True,
+        None,
+        None,
+        {},
+        "",
+        now,
+        now,
+    )
+    _apply(call, cron, body, {})
+    await services.write(lambda sql: crons.insert(sql, cron))
+    return call.reply(views.cron(cron, services.vault))
+
+
+async def _find(call: Call, cron_id: str) -> Cron:
+    cron = await call.services.read(crons.get, cron_id)
+    if cron is None or not call.reach.covers(cron.owner):
+        raise not_found("cron", cron_id)
+    return cron
+
+
+@router.post("/runs/crons")
+async def create_cron(call: Writer, body: CronCreate) -> Response:
+    """Each run gets a thread of its own."""
+    return await _create(call, None, body)
+
+
+@router.post("/threads/{thread_id}/runs/crons")
+async def create_thread_cron(call: Writer, thread_id: str, body: CronCreate) -> Response:
+    return await _create(call, (await call.thread(thread_id)).thread_id, body)
+
+
+@router.post("/runs/crons/search")
+async def search_crons(call: Reader, body: CronSearch) -> Response:
+    page = body.order, body.limit + 1, body.offset
+    found = await call.services.read(crons.search, body.where(call), body.metadata, *page)
+    return call.page([views.cron(each, call.services.vault) for each in found], body)
+
+
+@router.post("/runs/crons/count")
+async def count_crons(call: Reader, body: CronFilter) -> Response:
+    return call.reply(await call.services.read(crons.count, body.where(call), body.metadata))
+
+
+@router.get("/runs/crons/{cron_id}")
+async def get_cron(call: Reader, cron_id: Id) -> Response:
+    return call.reply(views.cron(await _find(call, cron_id), call.services.vault))
+
+
+@router.patch("/runs/crons/{cron_id}")
+async def update_cron(call: Writer, cron_id: Id, body: CronPatch) -> Response:
+    cron = await _find(call, cron_id)
+    request = call.services.vault.open(cron_id, cron.request)
+    _apply(call, cron, body, request)
+    await call.services.write(lambda sql: crons.update(sql, Where(cron_id=cron_id), **asdict(cron)))
+    return call.reply(views.cron(cron, call.services.vault))
+
+
+@router.delete("/runs/crons/{cron_id}", status_code=204)
+async def delete_cron(call: Writer, cron_id: Id) -> Response:
+    await _find(call, cron_id)
+    await call.services.write(lambda sql: crons.delete(sql, Where(cron_id=cron_id)))
+    call.services.vault.forget(cron_id)
+    return done()

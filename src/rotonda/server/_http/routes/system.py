@@ -1,0 +1,48 @@
+"""Health, readiness, metrics, and who the caller is."""
+
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from rotonda import __version__
+from rotonda.server._data.schema import ACTIVE, runs
+from rotonda.server._data.table import Where
+from rotonda.server._http.routes.common import Reader, new_router
+from rotonda.server._problems import Refusal, stopping
+
+router = new_router("system")
+
+
+@router.get("/ok")
+async def health() -> dict[str, bool]:
+    """The process answers. Needs no key."""
+    return {"ok": True}
+
+
+@router.get("/ready")
+async def readiness(request: Request) -> dict[str, bool]:
+    """The database answers, and the server is not stopping. Needs no key."""
+    services = request.app.state.services
+    if services.stopping:
+        raise stopping()
+    await services.call(services.query, "SELECT 1", ())
+    return {"ok": True}
+
+
+@router.get("/info")
+async def info(call: Reader) -> Response:
+    """The server's version and graphs, and the caller's identity and role."""
+    services = call.services
+    about = {"version": __version__, "graphs": services.graphs.ids, "read_only": services.read_only}
+    return call.reply({**about, "caller": call.caller, "flags": {"assistants": True, "crons": True}})
+
+
+@router.get("/metrics")
+async def metrics(call: Reader) -> Response:
+    """In Prometheus's text format, for a viewer or an admin."""
+    if call.reach.owner is not None:
+        raise Refusal(403, f"The role {call.caller.role!r} may not read metrics.")
+    services = call.services
+    for status in ("pending", "running"):
+        count = await services.read(runs.count, Where(status=status).add(ACTIVE))
+        services.metrics.active_runs.labels(status).set(count)
+    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,77 @@
+"""Each pause takes one answer. The first run to claim it wins, and a later one is refused before it is stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rotonda import _sql
+from rotonda._base.diagnostics import listed
+from rotonda.engine._answers import is_by_id
+from rotonda.server._data.jsonify import timestamp
+from rotonda.server._data.schema import Answer, Run, answers
+from rotonda.server._data.table import Where
+from rotonda.server._problems import Refusal
+from rotonda.server._runs.services import Services
+
+
+def is_answer(request: dict[str, Any]) -> bool:
+    return (request.get("command") or {}).get("resume") is not None
+
+
+def pin(services: Services, thread_id: str, request: dict[str, Any]) -> list[str]:
+    """Tie the request's answer to the pauses that wait now, so that it can never meet a later one."""
+    resume = request["command"]["resume"]
+    thread = services.ledger.thread(thread_id)
+    if thread and (request.get("checkpoint") or {}).get("checkpoint_id") not in (None, thread.head):
+        return []  # an answer at an older checkpoint is for the engine to judge
+    pending = [pause.id for pause in thread.interrupts if not pause.is_timer] if thread else []
+    unasked = thread.status if thread and not thread.interrupts else None
+    if unasked == "failed":  # a new answer may replace one that made its node fail
+        pending = _asked_by_unfinished_tasks(services, thread_id)
+    if not is_by_id(resume) and (unasked == "interrupted" or (unasked == "failed" and pending)):
+        return []  # there is no open question to tie it to
+    if is_by_id(resume):
+        if stale := [each for each in resume if each not in pending]:
+            raise _too_late(services.query, thread_id, stale[:100])
+        return list(resume)
+    if not pending:
+        raise _too_late(services.query, thread_id, None)
+    if len(pending) > 1:
+        raise Refusal(
+            422,
+            f"Thread {thread_id!r} has multiple pending interrupts. Answer by id, with {listed(pending)}.",
+        )
+    request["command"] = {**request["command"], "resume": {pending[0]: resume}}
+    return pending
+
+
+def _asked_by_unfinished_tasks(services: Services, thread_id: str) -> list[str]:
+    latest = services.ledger.read(thread_id, "", limit=1, lenient=True)
+    records = [record for saved in latest for record in saved.tasks.values() if not record.done]
+    return [pause.id for record in records for pause in record.pauses]
+
+
+def claim(sql: _sql.Run, run: Run, pause_ids: Sequence[str]) -> None:
+    for pause_id in pause_ids:
+        # A pause that still waited after its answer's run had ended is being asked anew.
+        this = Where(thread_id=run.thread_id, interrupt_id=pause_id)
+        answers.delete(sql, this.add("settled_at < ?", run.created_at))
+        if not answers.insert(
+            sql, Answer(run.thread_id, pause_id, run.run_id, run.started_by, run.created_at)
+        ):
+            raise _too_late(sql, run.thread_id, [pause_id])
+
+
+def _too_late(sql: _sql.Run, thread_id: str, pause_ids: Sequence[str] | None) -> Refusal:
+    where = Where(thread_id=thread_id)
+    for first in answers.select(
+        sql, where.among("interrupt_id", pause_ids) if pause_ids else where, "answered_at DESC", 1
+    ):
+        return Refusal(
+            409,
+            f"This pause was already answered by {first.answered_by!r}. Nothing was changed.",
+            answered_by=first.answered_by,
+            answered_at=timestamp(first.answered_at),
+        )
+    return Refusal(409, f"Thread {thread_id!r} is not waiting for this answer. Nothing was changed.")

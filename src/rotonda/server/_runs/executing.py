@@ -1,0 +1,185 @@
+"""The life of a stored run: `mark_running`, `attempt`, `settle`, `tidy`. Each may be repeated after a crash."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from rotonda import _sql
+from rotonda.errors import GraphDrained, StorageError
+from rotonda.runtime import RunControl
+from rotonda.server._data import jsonify
+from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
+from rotonda.server._data.table import Where
+from rotonda.server._data.vault import require_credentials
+from rotonda.server._runs import webhooks
+from rotonda.server._runs.removal import erase_temporary_thread
+from rotonda.server._runs.services import Services, log
+from rotonda.server._runs.stream_modes import Translator
+from rotonda.types import Command, Send
+
+Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not block
+
+_PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
+
+
+@dataclass
+class Outcome:
+    result: bytes  # JSON, already masked: the final state, or the error
+    error: dict[str, str] | None = None
+
+
+def mark_running(sql: _sql.Run, run_id: str) -> Run | None:
+    """None if it was cancelled or has ended."""
+    this = Where(run_id=run_id).add("cancel IS NULL").add(ACTIVE)
+    found = runs.update(sql, this, "attempt = attempt + 1", status="running", updated_at=time.time())
+    return found[0] if found else None
+
+
+async def attempt(
+    services: Services,
+    run: Run,
+    publish: Publish,
+    control: RunControl,
+    cut_off: int | None = None,
+    **options: Any,
+) -> Outcome:
+    """Run the graph, or go on where this run was cut off. Cancel the task to cancel the run.
+
+    Raises `GraphDrained` or `StorageError` if the run should be attempted again. `cut_off` is how many
+    earlier attempts count against the limit, if not all.
+    """
+
+    def emit(name: str, data: Any) -> None:
+        publish(name, jsonify.encode(data, services.graphs.secret_keys))
+
+    emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
+    most, tries = services.settings.max_run_attempts, run.attempt if cut_off is None else cut_off + 1
+    try:
+        if tries > most:
+            raise RuntimeError(
+                f"This run was cut off {most} times, and may be why. Its finished steps are saved."
+            )
+        request = services.vault.open(run.run_id, run.request)
+        require_credentials(request)
+        config, input = config_of(run, request), input_of(request)
+        options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
+        if isinstance(input, Command) and input.resume is not None and run.started_by:
+            options["answered_by"] = run.started_by
+        translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
+        async with services.graphs.open(run.graph_id, config) as graph:
+            await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)
+    except GraphDrained:
+        raise
+    except (Exception, SystemExit) as error:
+        if type(error) is StorageError and tries < most:
+            raise
+        log.error(
+            "Run %s of %r on thread %r failed.", run.run_id, run.graph_id, run.thread_id, exc_info=error
+        )
+        described = jsonify.describe_error(error)
+        return Outcome(jsonify.encode({"__error__": described}, services.graphs.secret_keys), described)
+    return Outcome(jsonify.encode(translator.result, services.graphs.secret_keys))
+
+
+def input_of(request: dict[str, Any]) -> Any:
+    if not (command := request.get("command")):
+        return request.get("input")
+    goto, update = command.get("goto") or [], command.get("update")
+    targets = goto if isinstance(goto, list) else [goto]
+    return Command(
+        update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
+        resume=command.get("resume"),
+        goto=[each if isinstance(each, str) else Send(each["node"], each.get("input")) for each in targets],
+    )
+
+
+def config_of(run: Run, request: dict[str, Any]) -> dict[str, Any]:
+    given = request.get("config") or {}
+    ids = {"run_id": run.run_id, "graph_id": run.graph_id, "assistant_id": run.assistant_id}
+    user = run.started_by and {"langgraph_auth_user_id": run.started_by}
+    configurable = {**given.get("configurable", {}), **request.get("checkpoint", {}), **ids, **(user or {})}
+    return {
+        **given,
+        "run_id": uuid.UUID(run.run_id),
+        "configurable": {**configurable, "thread_id": run.thread_id},
+        "metadata": {**given.get("metadata", {}), **run.metadata, **ids, "thread_id": run.thread_id},
+    }
+
+
+async def settle(
+    services: Services, run: Run, outcome: Outcome | None, publish: Publish, *, attempt: int | None = None
+) -> bytes | None:
+    """Store how the run ended, with its webhook. `outcome` is None if it was cancelled. Returns its result.
+
+    Where several processes attempt a run, give `attempt`: nothing is stored if a newer one has begun.
+    """
+    known = run if outcome else await services.read(runs.get, run.run_id)
+    while known and known.is_active:
+        if attempt is not None and (known.attempt != attempt or not (outcome or known.cancel)):
+            return None
+        if known.cancel == "rollback":
+            await services.call(
+                lambda: services.saver.delete_for_runs([run.run_id], thread_ids=[run.thread_id])
+            )
+            outcome = None
+        if await _store_end(services, known, outcome, attempt):
+            break
+        known = await services.read(runs.get, run.run_id)
+    if outcome and outcome.error:
+        publish("error", jsonify.encode(outcome.error))
+    return outcome.result if outcome else None
+
+
+async def _store_end(services: Services, run: Run, outcome: Outcome | None, attempt: int | None) -> bool:
+    """False if the stored run is no longer as `run` has it: it was cancelled since, say."""
+    status, now = "interrupted" if outcome is None else "error" if outcome.error else "success", time.time()
+    run = replace(run, status=status, updated_at=now)
+    if outcome and (outcome.error or run.temporary):
+        run.outcome = services.vault.close("", {"result": outcome.result.decode()})
+    delivery = webhooks.delivery_for(services, run, outcome.result if outcome else None)
+    unchanged = Where(run_id=run.run_id, attempt=attempt).add(ACTIVE)
+    unchanged.add("coalesce(cancel, '') = ?", run.cancel or "")
+
+    def store(sql: _sql.Run) -> bool:
+        if not runs.change(sql, unchanged, status=status, updated_at=now, outcome=run.outcome):
+            return False
+        claims = Where(thread_id=run.thread_id, run_id=run.run_id)
+        if status != "interrupted":  # a run that failed may have taken its answer
+            answers.change(sql, claims, settled_at=now)
+        else:
+            answers.delete(sql, claims)
+        if run.cancel == "rollback":
+            runs.delete(sql, Where(run_id=run.run_id))
+        if run.temporary:  # so that the sweeper removes it, if `tidy` does not get to
+            thread_entries.change(
+                sql, Where(thread_id=run.thread_id), expires_at=now + 60, ttl_strategy="delete"
+            )
+        if delivery:
+            outbox.insert(sql, delivery)
+        return True
+
+    # The checkpoints are on disk. Should a power cut undo this, they give the same result again,
+    # but only to a server that restarts with its database.
+    synced = status != "success" or delivery is not None or attempt is not None
+    if stored := await services.write(store, synced=synced):
+        services.metrics.runs.labels(run.graph_id, status).inc()
+        services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))
+    return stored
+
+
+async def tidy(services: Services, run: Run) -> None:
+    """What can wait until the caller has its result."""
+    vault, held_for_thread = services.vault, f"thread {run.thread_id}"
+    if vault.holds(run.run_id) or vault.holds(held_for_thread):
+        thread = await services.call(services.ledger.thread, run.thread_id)
+        vault.rename(run.run_id, held_for_thread)  # for the run that an answer or a timer starts
+        if run.temporary or not thread or thread.status != "interrupted":
+            vault.forget(held_for_thread)
+    if run.temporary:
+        await erase_temporary_thread(services, run.thread_id)

@@ -1,0 +1,207 @@
+"""The dispatcher of a single server: runs are tasks of this process, and one loop polls for what is due."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from rotonda.errors import GraphDrained, StorageError
+from rotonda.runtime import RunControl
+from rotonda.server._data.schema import ACTIVE, Run, runs
+from rotonda.server._data.table import Where
+from rotonda.server._runs import executing, schedules
+from rotonda.server._runs.dispatch import Event
+from rotonda.server._runs.event_log import EventLog, gap
+from rotonda.server._runs.graph_loop import GraphLoop
+from rotonda.server._runs.services import Services, log
+from rotonda.server._runs.tenancy import Tenancy
+from rotonda.server._runs.upkeep import repeat
+
+T = TypeVar("T")
+
+_REPLAY_SECONDS = 120.0  # how long the events of an ended run can be read again
+_REPLAY_BYTES = 32 * 2**20
+_REPLAY_RUNS = 2_000
+
+
+class _Job:
+    task: asyncio.Task[None]
+    result: bytes | None = None
+    begun = False
+    cancelled = False
+    interrupt: Callable[[], object] | None = None  # stops whatever the job is waiting for
+
+    def __init__(self, run: Run, capacity: int) -> None:
+        self.run = run
+        self.events = EventLog(os.urandom(4).hex(), capacity)
+        self.control = RunControl()
+        self.over = asyncio.Event()
+
+    def stop(self) -> None:
+        interrupt, self.interrupt = self.interrupt, None
+        if interrupt:
+            interrupt()
+
+
+class LocalDispatcher:
+    async def start(self, services: Services) -> None:
+        self._tenancy = Tenancy(services, on_loss=self._stop_runs)
+        await self._tenancy.begin()
+        try:
+            active = await services.read(runs.select, Where().add(ACTIVE), "status DESC, created_at")
+        except BaseException:
+            await self._tenancy.end()
+            raise
+        self._services = services
+        self._jobs: dict[str, _Job] = {}
+        self._ended: OrderedDict[str, tuple[float, EventLog]] = OrderedDict()
+        self._ended_bytes = 0
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._slots = asyncio.Semaphore(services.settings.max_concurrent_runs)
+        self._graph_loop = GraphLoop()
+        for run in active:
+            self._enlist(run)
+        self._poller = asyncio.create_task(repeat(self._poll, services.settings.poll_seconds))
+
+    async def stop(self) -> None:
+        await self._stop_runs()
+        self._graph_loop.close()
+        await self._tenancy.end()
+
+    async def _stop_runs(self) -> None:
+        self._services.stopping = True
+        self._poller.cancel()
+        for job in self._jobs.values():
+            job.control.request_drain()
+            if not job.begun:
+                job.stop()
+        for seconds in (self._services.settings.drain_seconds, 2.0):
+            if self._jobs:
+                await asyncio.wait([job.task for job in self._jobs.values()], timeout=seconds)
+            for job in self._jobs.values():
+                job.stop()
+        for job in self._jobs.values():
+            job.task.cancel()
+
+    async def submit(self, run: Run) -> None:
+        if run.run_id not in self._ended:  # a retried request may have read it just before it ended
+            self._enlist(run)
+
+    def _enlist(self, run: Run) -> None:
+        if run.run_id not in self._jobs and not self._services.stopping:
+            job = self._jobs[run.run_id] = _Job(run, self._services.settings.stream_buffer_bytes)
+            job.cancelled = bool(run.cancel)
+            job.task = asyncio.create_task(self._see_through(job))
+
+    async def cancel(self, run: Run) -> None:
+        self._enlist(run)  # it may have been stored a moment ago
+        if job := self._jobs.get(run.run_id):
+            job.cancelled = True
+            job.stop()
+            if not job.begun:
+                await job.over.wait()
+
+    async def wait(self, run: Run) -> bytes | None:
+        if job := self._jobs.get(run.run_id):
+            await job.over.wait()
+        return job.result if job else None
+
+    async def events(self, run: Run, after: str | None, idle: float) -> AsyncIterator[list[Event]]:
+        job = self._jobs.get(run.run_id)
+        events = job.events if job else self._ended.get(run.run_id, (0.0, None))[1]
+        if events:
+            async for batch in events.read(after, idle):
+                yield batch
+        elif after is not None:
+            yield [gap("expired")]
+
+    async def thread_changed(self, thread_id: str) -> None:
+        """The next poll finds it."""
+
+    async def _poll(self) -> None:
+        self._drop_old_events()
+        await schedules.fire_all_due(self._services)
+
+    async def _see_through(self, job: _Job) -> None:
+        try:
+            async with AsyncExitStack() as held:
+                if not (job.cancelled or self._services.stopping):
+                    job.interrupt = job.task.cancel
+                    with suppress(asyncio.CancelledError):
+                        await self._take_turn(job.run, held)
+                    job.interrupt = None
+                if job.cancelled or not self._services.stopping:
+                    await self._carry_out(job)
+        except GraphDrained:
+            log.info("Run %s will go on after the restart.", job.run.run_id)
+        except Exception:
+            log.exception(
+                "Run %s could not be carried out. It is tried again at the next start.", job.run.run_id
+            )
+        finally:
+            self._announce_end(job)
+            del self._jobs[job.run.run_id]
+
+    async def _take_turn(self, run: Run, held: AsyncExitStack) -> None:
+        if (delay := run.start_at - time.time()) > 0:
+            await asyncio.sleep(delay)
+        await held.enter_async_context(self._turns.setdefault(run.thread_id, asyncio.Lock()))
+        await held.enter_async_context(self._slots)
+
+    async def _carry_out(self, job: _Job) -> None:
+        services, job.begun = self._services, not job.cancelled
+        outcome = await self._persist(partial(self._attempt, job))
+        if outcome is None and self._services.stopping and not job.cancelled:
+            raise GraphDrained
+        job.result = await self._persist(
+            partial(executing.settle, services, job.run, outcome, job.events.append)
+        )
+        self._announce_end(job)
+        await executing.tidy(services, job.run)
+
+    async def _attempt(self, job: _Job) -> executing.Outcome | None:
+        begin = partial(executing.mark_running, run_id=job.run.run_id)
+        run = None if job.cancelled else await self._services.write(begin, synced=False)
+        if run is None or job.cancelled:
+            return None
+        work = executing.attempt(self._services, run, job.events.append, job.control)
+        ended, job.interrupt = self._graph_loop.launch(work)
+        return await ended
+
+    async def _persist(self, work: Callable[[], Awaitable[T]]) -> T:
+        """A database that is away does not end a run."""
+        pause = 0.1
+        while True:
+            try:
+                return await work()
+            except StorageError as error:
+                if self._services.stopping:
+                    raise
+                log.warning("%s Trying again in %g s.", error, pause)
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, 30)
+
+    def _announce_end(self, job: _Job) -> None:
+        if not job.over.is_set():
+            job.events.close()
+            job.over.set()
+            if job.run.run_id not in self._ended:
+                self._ended[job.run.run_id] = time.monotonic() + _REPLAY_SECONDS, job.events
+                self._ended_bytes += job.events.size
+                self._drop_old_events()
+
+    def _drop_old_events(self) -> None:
+        while self._ended:
+            until, events = next(iter(self._ended.values()))
+            has_room = self._ended_bytes <= _REPLAY_BYTES and len(self._ended) <= _REPLAY_RUNS
+            if has_room and until > time.monotonic():
+                return
+            self._ended.popitem(last=False)
+            self._ended_bytes -= events.size

@@ -1,0 +1,91 @@
+"""From what a graph streams to the events of the protocol."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from rotonda.constants import INTERRUPT
+from rotonda.server._runs.graphs import Graph
+from rotonda.server._runs.views import checkpoint_of
+
+Emit = Callable[[str, Any], None]
+
+
+class Translator:
+    """Runs a graph, emits the events of the modes that were asked for, and keeps the final state."""
+
+    def __init__(self, modes: Collection[str], subgraphs: bool, emit: Emit) -> None:
+        self._modes = set(modes)
+        self._subgraphs = subgraphs
+        self._emit = emit
+        self._messages: dict[str, Any] = {}
+        self._values: Any = None
+        self._pauses: list[Any] = []
+
+    @property
+    def result(self) -> Any:
+        if not self._pauses:
+            return self._values
+        return {**(self._values if isinstance(self._values, dict) else {}), INTERRUPT: self._pauses}
+
+    async def run(self, graph: Graph, input: Any, config: dict[str, Any], **options: Any) -> None:
+        modes = {mode.removesuffix("-tuple") for mode in self._modes - {"events"}} | {"values"}
+        options.update(stream_mode=sorted(modes), subgraphs=self._subgraphs)
+        start: Any = self._with_events if "events" in self._modes else type(graph).astream
+        async with aclosing(start(graph, input, config, **options)) as parts:
+            async for part in parts:
+                self._take(*(part if self._subgraphs else ((), *part)))
+
+    async def _with_events(self, graph: Any, input: Any, config: Any, **options: Any) -> AsyncIterator[Any]:
+        async with aclosing(graph.astream_events(input, config, version="v2", **options)) as events:
+            async for event in events:
+                if event["event"] == "on_chain_stream" and not event["parent_ids"]:
+                    yield event["data"]["chunk"]
+                else:
+                    self._emit("events", event)
+
+    def _take(self, namespace: Sequence[str], mode: str, data: Any) -> None:
+        suffix = "".join(f"|{part}" for part in namespace)
+        if mode == "values" and not namespace:
+            self._values = data
+            if isinstance(data, dict):
+                self._pauses += data.get(INTERRUPT, ())
+        if mode == "messages":
+            if "messages-tuple" in self._modes:
+                self._emit(f"messages{suffix}", data)
+            if "messages" in self._modes:
+                self._accumulate(data[0], data[1], suffix)
+        elif mode in self._modes:
+            if mode == "checkpoints":
+                data = _addressed(data)
+            elif mode == "debug" and data["type"] == "checkpoint":
+                data = {**data, "payload": _addressed(data["payload"])}
+            self._emit(mode + suffix, data)
+
+    def _accumulate(self, message: Any, metadata: Any, suffix: str) -> None:
+        is_chunk = type(message).__name__.endswith("Chunk")
+        if message.id not in self._messages:
+            self._emit(f"messages/metadata{suffix}", {message.id: {"metadata": metadata}})
+        elif is_chunk and self._messages[message.id]:
+            message = self._messages[message.id] + message
+        self._messages[message.id] = message if is_chunk else None
+        if is_chunk:
+            from langchain_core.messages import message_chunk_to_message
+
+            self._emit(f"messages/partial{suffix}", [message_chunk_to_message(message)])
+        else:
+            self._emit(f"messages/complete{suffix}", [message])
+
+
+def _addressed(payload: dict[str, Any]) -> dict[str, Any]:
+    """Only the address of each config goes out, since the rest may hold credentials."""
+    here, parent = checkpoint_of(payload["config"]), checkpoint_of(payload["parent_config"])
+    return {
+        **payload,
+        "config": {"configurable": here},
+        "parent_config": parent and {"configurable": parent},
+        "checkpoint": here,
+        "parent_checkpoint": parent,
+    }
