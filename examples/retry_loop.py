@@ -6,32 +6,30 @@ from typing import Annotated, Literal, TypedDict
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.graph import END, START, StateGraph
 
-ENCODINGS = ("ascii", "utf-8", "cp1252")
+STOCK = {"Faro": {"tea"}, "Vigo": {"tea", "salt"}, "Porto": {"coffee"}}
 
 
 class State(TypedDict, total=False):
-    data: bytes
+    item: str
     attempts: int
-    encoding: str
-    text: str
+    warehouse: str
+    reserved: bool
     log: Annotated[list[str], operator.add]
 
 
 def plan(state: State) -> State:
-    encoding = ENCODINGS[state.get("attempts", 0)]
-    return {"encoding": encoding, "log": [f"try {encoding}"]}
+    warehouse = list(STOCK)[state.get("attempts", 0)]
+    return {"warehouse": warehouse, "log": [f"try {warehouse}"]}
 
 
 def act(state: State) -> State:
+    reserved = state["item"] in STOCK[state["warehouse"]]
     attempts = state.get("attempts", 0) + 1
-    try:
-        return {"attempts": attempts, "text": state["data"].decode(state["encoding"]), "log": ["worked"]}
-    except UnicodeDecodeError:
-        return {"attempts": attempts, "log": ["failed"]}
+    return {"attempts": attempts, "reserved": reserved, "log": ["worked" if reserved else "failed"]}
 
 
 def after_act(state: State) -> Literal["retry", "stop"]:
-    return "stop" if "text" in state or state["attempts"] == len(ENCODINGS) else "retry"
+    return "stop" if state["reserved"] or state["attempts"] == len(STOCK) else "retry"
 
 
 builder = StateGraph(State)
@@ -41,5 +39,5 @@ builder.add_conditional_edges("act", after_act, {"retry": "plan", "stop": END})
 graph = builder.compile(checkpointer=InMemorySaver())
 
 if __name__ == "__main__":
-    result = graph.invoke({"data": b"caf\xe9"}, {"configurable": {"thread_id": "menu"}})
-    print(", ".join(result["log"]), "->", result["text"])
+    result = graph.invoke({"item": "coffee"}, {"configurable": {"thread_id": "order"}})
+    print(", ".join(result["log"]), "->", result["warehouse"])

@@ -41,16 +41,17 @@ def expenses() -> None:
 @click.option(
     "--dates", type=click.Choice(get_args(DateOrder)), help="How to read a date such as 02/03/2025."
 )
+@click.option("--encoding", default="utf-8", show_default=True, help="The file's, such as cp1252 or utf-16.")
 @click.option("--dry-run", is_flag=True, help="Show how the file is read, and submit nothing.")
 @_database
-def submit(file: Path, dates: DateOrder | None, dry_run: bool, db: Path) -> None:
+def submit(file: Path, dates: DateOrder | None, encoding: str, dry_run: bool, db: Path) -> None:
     """Submit the reports in a CSV or JSON file.
 
     The file needs id, employee, date and amount, and may have currency, category, receipt and description.
     It can be up to 2 MB. Submitting it again is safe. The exit code is 1 if any row was refused.
     """
     try:
-        reports, problems = read_file(file, dates)
+        reports, problems = read_file(file, dates, encoding)
     except UnreadableFile as error:
         raise click.ClickException(plain(f"Nothing was submitted from {file}: {error}.")) from None
     if dry_run:

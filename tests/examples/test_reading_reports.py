@@ -23,10 +23,10 @@ OBJECTS = [report.as_text() for report in REPORTS]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, dates=None):
+    def read(content, dates=None, **options):
         path = tmp_path / "reports"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        reports, problems = read_file(path, dates)
+        reports, problems = read_file(path, dates, **options)
         return [report for _, report in reports], problems
 
     return read
@@ -40,9 +40,6 @@ SPELLINGS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1234.50", "1.234,50"),
     "tabs": CLEAN.replace(",", "\t"),
     "BOM": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 with no BOM": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -67,6 +64,20 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_file_reads_like_the_clean_one(read, spelling):
     assert read(SPELLINGS[spelling]) == (REPORTS, [])
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16", "utf-16-le", "utf-32"])
+def test_another_encoding_is_read_when_it_is_named_and_never_guessed(read, encoding):
+    content = CLEAN.replace("Café", "Łukasz").encode(encoding)
+    with pytest.raises(UnreadableFile, match=r"not utf-8 text.*--encoding"):
+        read(content)
+    assert read(content, encoding=encoding)[0][0].description == "Łukasz"
+
+
+@pytest.mark.parametrize("encoding", ["ansi-ish", "hex"])
+def test_what_is_no_encoding_is_refused(read, encoding):
+    with pytest.raises(UnreadableFile, match="names no text encoding"):
+        read(CLEAN, encoding=encoding)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import retry_loop
 import supervisor
 
 OUTPUTS = {
-    "retry_loop": "try ascii, failed, try utf-8, failed, try cp1252, worked -> café",
+    "retry_loop": "try Faro, failed, try Vigo, failed, try Porto, worked -> Porto",
     "text_pipeline": "{'split': {'words': ['round', 'and', 'round', 'again']}}\n"
     "{'join': {'slug': 'round-and-round-again'}}",
     "parallel_lookups": "Lisbon: fare 140 EUR; hotel 95 EUR a night; weather 21 degrees and sunny",
@@ -29,9 +29,9 @@ def test_a_check_finds_nothing_in_an_example(example):
 
 
 def test_the_retry_loop_gives_up_when_no_plan_is_left():
-    result = retry_loop.graph.invoke({"data": b"\x81"}, {"configurable": {"thread_id": "hopeless"}})
+    result = retry_loop.graph.invoke({"item": "saffron"}, {"configurable": {"thread_id": "hopeless"}})
     assert result["attempts"] == 3
-    assert "text" not in result
+    assert not result["reserved"]
 
 
 def test_the_lookups_are_in_flight_together(monkeypatch):

@@ -20,9 +20,11 @@ _KEYWORDS = ("date", "amount", "currency", "category")  # full-width letters and
 _JSON = re.compile(r'\s*(\[\s*[\[\]{"]|\{)')
 
 
-def read_file(path: Path, dates: DateOrder | None = None) -> tuple[list[tuple[int, Report]], list[Problem]]:
+def read_file(
+    path: Path, dates: DateOrder | None = None, encoding: str = "utf-8"
+) -> tuple[list[tuple[int, Report]], list[Problem]]:
     """The good reports with their line numbers, and what is wrong with each other row."""
-    text = read_text(path)
+    text = read_text(path, encoding)
     is_json = path.suffix.lower() in (".json", ".jsonl") or _JSON.match(text)
     found = list(json_rows(text) if is_json else csv_rows(text))
     if not found:
