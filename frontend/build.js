@@ -4,7 +4,7 @@ import { basename } from "node:path";
 import { build } from "esbuild";
 
 const target = "../src/rotonda/studio/static";
-const bundled = ["preact", "@dagrejs/dagre", "@dagrejs/graphlib"];
+const bundled = ["preact", "@dagrejs/dagre", "@dagrejs/graphlib", "eventsource-parser"];
 
 const { outputFiles } = await build({
   entryPoints: [
@@ -17,7 +17,7 @@ const { outputFiles } = await build({
   format: "esm",
   target: ["chrome111", "firefox121", "safari16.4"],
   legalComments: "none",
-  banner: { js: "/*! Includes Preact and dagre. Their licences are in LICENSES.txt, beside this file. */" },
+  banner: { js: "/*! The libraries in this file, and their licences, are in LICENSES.txt beside it. */" },
   write: false,
 });
 

@@ -1,3 +1,4 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
 import { t } from "./language";
 import { Store } from "./store";
 import type { Json, JsonObject } from "./types";
@@ -59,14 +60,12 @@ export async function api<T>(url: string, body?: unknown, signal?: AbortSignal):
 
 /** Server-sent events, read through `fetch` because `EventSource` cannot send a key. */
 export async function listen(url: string, signal: AbortSignal, take: (name: string, data: Json) => void) {
-  const reader = (await send(url, undefined, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-    const frames = (rest + chunk.value).split("\n\n");
-    rest = frames.pop() ?? "";
-    for (const frame of frames) {
-      const [, name, data] = /^event: ([^\n]*)\ndata: ([^\n]*)/.exec(frame) ?? [];
-      if (name && data) take(name, JSON.parse(data));
-    }
+  const { body } = await send(url, undefined, signal);
+  if (!body) return;
+  const events = body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
+  const reader = events.getReader();
+  for (let next = await reader.read(); !next.done; next = await reader.read()) {
+    const { event, data } = next.value;
+    if (event && data) take(event, JSON.parse(data));
   }
 }

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import httpx
+from httpx_sse import EventSource
 from typing_extensions import Self, Unpack
 
 from rotonda._base.context import Config
@@ -83,8 +84,8 @@ class RemoteGraph:
         with self._http.stream(**request) as reply:
             if not reply.is_success:
                 reply.read()
-            for chunk in _wire.checked(reply).iter_bytes():
-                yield from reader.feed(chunk)
+            for event in EventSource(_wire.checked(reply)).iter_sse():
+                yield from reader.parts(event)
 
     async def astream(
         self, input: Any, config: Config | None = None, **options: Unpack[StreamOptions]
@@ -93,8 +94,8 @@ class RemoteGraph:
         async with self._async_http() as http, http.stream(**request) as reply:
             if not reply.is_success:
                 await reply.aread()
-            async for chunk in _wire.checked(reply).aiter_bytes():
-                for part in reader.feed(chunk):
+            async for event in EventSource(_wire.checked(reply)).aiter_sse():
+                for part in reader.parts(event):
                     yield part
 
     def get_state(self, config: Config, **options: Unpack[StateOptions]) -> StateSnapshot:

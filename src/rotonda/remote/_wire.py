@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import httpx
 import msgspec
+from httpx_sse import ServerSentEvent
 
 from rotonda.constants import INTERRUPT
 from rotonda.graph._drawing import Edge, Graph, Node
@@ -125,30 +125,22 @@ def drawing(shape: Mapping[str, Any]) -> Graph:
 
 
 class PartReader:
-    """Takes the bytes of server-sent events, and gives what a local `stream` would yield."""
+    """Takes server-sent events, and gives what a local `stream` would yield."""
 
     def __init__(self, one_mode: bool, subgraphs: bool, version: str) -> None:
         self._one_mode, self._subgraphs, self._version = one_mode, subgraphs, version
-        self._unfinished = bytearray()
-        self._event = ""
 
-    def feed(self, chunk: bytes) -> Iterator[Any]:
-        self._unfinished += chunk
-        if b"\n" not in chunk:
-            return
-        *lines, self._unfinished = self._unfinished.split(b"\n")
-        for line in lines:
-            field, _, value = line.decode().partition(":")
-            if field == "event":
-                self._event = value.strip()
-            elif field == "data" and self._event in ("error", "gap"):
-                lost = {"error": "EventsLost", "message": "The stream was read too slowly. The run goes on."}
-                raise RemoteException(json.loads(value) if self._event == "error" else lost)
-            elif field == "data" and self._event not in ("metadata", "end"):
-                yield self._part(json.loads(value))
+    def parts(self, event: ServerSentEvent) -> Iterator[Any]:
+        if event.event == "error":
+            raise RemoteException(event.json())
+        if event.event == "gap":
+            message = "The stream was read too slowly. The run goes on."
+            raise RemoteException({"error": "EventsLost", "message": message})
+        if event.data and event.event not in ("metadata", "end"):  # a heartbeat has no data
+            yield self._part(event.event, event.json())
 
-    def _part(self, data: Any) -> Any:
-        mode, *path = self._event.split("|")
+    def _part(self, name: str, data: Any) -> Any:
+        mode, *path = name.split("|")
         data = tuple(data) if mode == "messages" else result(data) if mode in ("values", "updates") else data
         if self._version == "v2":
             part = {"type": mode, "ns": tuple(path), "data": data}
