@@ -239,7 +239,17 @@ class LeaseLostError(ThreadBusyError):
 
 
 class StorageError(RuntimeError):
-    """A database could not be opened, read or written."""
+    """A database could not be opened, read or written.
+
+    `transient` is true if a later try may succeed: after a lost connection, a failover, a timeout, a busy
+    database or a full disk.
+    """
+
+    transient: bool = False
+
+    def __init__(self, *args: object, transient: bool = False) -> None:
+        super().__init__(*args)
+        self.transient = transient
 
 
 class CorruptCheckpointError(StorageError):

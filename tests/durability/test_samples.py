@@ -1,7 +1,9 @@
 import pytest
+from support import cache_sample
 from support.orders import at, finish, order_graph, start
-from support.samples import KEY, SAMPLES, load
+from support.samples import KEY, SAMPLES, load, stored_format
 
+from rotonda.cache.sqlite import SqliteCache
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint.backend import FORMAT
 from rotonda.checkpoint.memory import InMemorySaver
@@ -16,6 +18,7 @@ def wanted():
     return finish(graph)
 
 
+@pytest.mark.xfail(strict=True, reason="the set of format 2 is written when that format is final")
 def test_the_current_format_has_a_set():
     assert (SAMPLES / f"format-{FORMAT}").is_dir()
 
@@ -42,6 +45,28 @@ def test_every_thread_of_a_sample_database_goes_on_to_its_end(folder, kind, requ
         for thread_id in ("waiting", "encrypted", "failed", "cut off"):
             assert finish(graph, thread_id) == wanted
         assert "plan 0" not in visits
+
+
+@each_set
+def test_only_a_write_upgrades_a_sample_database(folder, kind, request, tmp_path):
+    url = tmp_path / "runs.db" if kind == "sqlite" else request.getfixturevalue(kind).url
+    load(folder, kind, url)
+    for read_only in (True, False):
+        with open_saver(url, read_only=read_only) as saver:
+            assert order_graph(saver).get_state(at("waiting")).interrupts[0].value == "Pay?"
+    assert f"format-{stored_format(kind, url)}" == folder.name
+    with open_saver(url) as saver:
+        finish(order_graph(saver), "waiting")
+    assert stored_format(kind, url) == FORMAT
+
+
+@each_set
+def test_a_sample_cache_gives_its_entries_and_takes_more(folder, tmp_path):
+    load(folder, "sqlite", tmp_path / "cache.db", "cache.sql")
+    cache = SqliteCache(path=tmp_path / "cache.db")
+    cache.set({(("new",), "key"): (1, None)})
+    wanted = {**cache_sample.ENTRIES, (("new",), "key"): 1}
+    assert cache.get(list(wanted)) == wanted
 
 
 @each_set

@@ -154,7 +154,7 @@ def test_an_export_that_is_not_whole_imports_nothing():
     for bad, reason in [
         ("", "not an exported"),
         (text[:-30], "cut short"),
-        (text.replace(": 1}", ": 2}", 1), "newer"),
+        (text.replace("}", "0}", 1), "newer"),
         (signed([*lines, "[1]\n"]), "malformed"),
         *((signed(lines[:gap] + lines[gap + 1 :]), "malformed") for gap in range(1, len(lines))),
     ]:

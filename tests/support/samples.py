@@ -10,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 
-from support import served_sample
+from support import cache_sample, served_sample
 from support.orders import finish, order_graph, start
 from support.servers import find_program, postgres_server, redis_server
 
@@ -48,7 +49,7 @@ def write_threads(url):
 
 def dump_sqlite(path):
     with closing(sqlite3.connect(path)) as database:
-        return "\n".join(database.iterdump()) + "\n"
+        return "\n".join(database.iterdump()).replace(",Inf,", ",9e999,") + "\n"  # or it cannot be read
 
 
 def dump_postgres(url):
@@ -76,10 +77,10 @@ def dump_redis(url):
     )
 
 
-def load(folder, kind, url):
+def load(folder, kind, url, sqlite_file="sqlite.sql"):
     if kind == "sqlite":
         with closing(sqlite3.connect(url)) as database:
-            database.executescript((folder / "sqlite.sql").read_text())
+            database.executescript((folder / sqlite_file).read_text())
     elif kind == "postgres":
         import psycopg
 
@@ -96,6 +97,20 @@ def load(folder, kind, url):
             commands.execute()
 
 
+def stored_format(kind, url):
+    if kind == "redis":
+        import redis
+
+        with redis.Redis.from_url(url) as client:
+            return int(client.get("rotonda:format"))
+    with closing(
+        sqlite3.connect(url) if kind == "sqlite" else import_module("psycopg").connect(url)
+    ) as database:
+        return database.execute("SELECT version FROM rotonda_formats WHERE part = 'checkpoints'").fetchone()[
+            0
+        ]
+
+
 def write_set(folder):
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, postgres_server() as postgres, redis_server() as redis:
@@ -108,6 +123,8 @@ def write_set(folder):
             (folder / name).write_text(dump(url))
         served_sample.fill(served := f"{scratch}/served.db")
         (folder / "served.sql").write_text(dump_sqlite(served))
+        cache_sample.fill(cache := f"{scratch}/cache.db")
+        (folder / "cache.sql").write_text(dump_sqlite(cache))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from rotonda.errors import StorageError
 
@@ -13,16 +14,43 @@ Row: TypeAlias = tuple[Any, ...]
 Run: TypeAlias = Callable[[str, Sequence[Any]], list[Row]]  # one statement, inside a transaction
 Statement: TypeAlias = tuple[str, Sequence[Sequence[Any]]]  # run once for each row of parameters
 Guard: TypeAlias = tuple[str, Sequence[Any]]  # a statement that must change a row, and its parameters
+Upgrade: TypeAlias = Sequence[str | Callable[[Run], object]]  # statements, or functions that run some
 
 _FORMATS = "CREATE TABLE IF NOT EXISTS @formats (part TEXT PRIMARY KEY, version BIGINT NOT NULL)"
+_SET_FORMAT = """
+    INSERT INTO @formats (part, version) VALUES (?, ?) ON CONFLICT (part) DO UPDATE SET version = excluded.version"""
 
 
-class Tables(NamedTuple):
-    """The tables of one part of Rotonda, and the version of their format."""
+@dataclass(frozen=True)
+class Tables:
+    """The tables of one part of Rotonda, and the version of their format.
+
+    `definitions` create that version. `upgrades` lead to it: the first from format 1 to 2, and so on. An empty
+    one only keeps older releases out, which would misread what this one writes.
+    """
 
     part: str
     version: int
     definitions: Sequence[str]
+    upgrades: Sequence[Upgrade] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.upgrades) != self.version - 1:
+            raise ValueError(
+                f"Format {self.version} of {self.part!r} needs an upgrade from each earlier one."
+            )
+
+    def changes_since(self, version: int | None) -> Upgrade:
+        if version is None:
+            return self.definitions
+        return [change for upgrade in self.upgrades[version - 1 :] for change in upgrade]
+
+
+def newer_format(database: str, part: str, found: object, known: int) -> StorageError:
+    return StorageError(
+        f"{database} holds its {part} in format {found}, which is newer than format {known} of this Rotonda. "
+        "Upgrade Rotonda to open it."
+    )
 
 
 class Database(ABC):
@@ -33,7 +61,8 @@ class Database(ABC):
 
     def __init__(self, *, read_only: bool) -> None:
         self.read_only = read_only
-        self._ensured: set[str] = set()
+        self._ensured: set[str] = set()  # the parts that are in the current format
+        self._readable: set[str] = set()  # and those that read as if they were
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -75,13 +104,13 @@ class Database(ABC):
     def close(self) -> None:
         """Close the connections that this object opened. Later use opens them again."""
 
-    @abstractmethod
-    def _begin_definitions(self, run: Run) -> None:
-        """Keep out, until the transaction ends, other processes that are creating tables."""
+    def define(self, work: Callable[[Run], Result]) -> Result:
+        """A `transact` that changes tables, one process at a time. `work` must look at what is there already."""
+        return self.transact(work)
 
     @abstractmethod
     def _definition(self, sql: str) -> str:
-        """A CREATE statement in this dialect."""
+        """A CREATE or ALTER statement in this dialect."""
 
     def scrub(self) -> None:  # noqa: B027
         """Remove from the database's files what deleted rows have left there, if that is in a client's power."""
@@ -90,36 +119,50 @@ class Database(ABC):
         """How a statement names a table, in the same schema, that is not Rotonda's."""
         return name
 
-    def ensure(self, tables: Tables) -> bool:
-        """Create the tables if need be. False if they are missing and the database is read-only."""
-        if tables.part in self._ensured:
+    def ensure(self, tables: Tables, *, to_read: bool = False) -> bool:
+        """Create or upgrade the tables if need be. False if they are missing and the database is read-only.
+
+        An older format that can be read as it is stays so while it is only read.
+        """
+        to_read = to_read or self.read_only
+        if tables.part in self._ensured or (to_read and tables.part in self._readable):
             return True
-        version = self._version(self.query, tables) if self.has_table("rotonda_formats") else None
-        if version is None:
-            if self.read_only:
+        has_formats = self.has_table("rotonda_formats")
+        version = self._version(self.query, tables) if has_formats else None
+        if version != tables.version:
+            if to_read and not tables.changes_since(version):
+                self._readable.add(tables.part)
+                return True
+            if self.read_only and version is None:
                 return False
-            version = self.transact(lambda run: self._create(run, tables))
-        if version > tables.version:
-            raise StorageError(
-                f"{self.name} holds its {tables.part} in format {version}, which is newer than format "
-                f"{tables.version} of this Rotonda. Upgrade Rotonda to open it."
-            )
+            if self.read_only:
+                raise StorageError(
+                    f"{self.name} holds its {tables.part} in format {version}, and was opened read-only. "
+                    f"Open it once for writing, which upgrades it to format {tables.version}."
+                )
+            self.define(lambda run: self._bring_up_to_date(run, tables, has_formats))
         self._ensured.add(tables.part)
         return True
 
-    def _create(self, run: Run, tables: Tables) -> int:
-        self._begin_definitions(run)
-        run(self._definition(_FORMATS), ())
-        if (version := self._version(run, tables)) is not None:
-            return version  # another process was quicker
-        for sql in tables.definitions:
-            run(self._definition(sql), ())
-        run("INSERT INTO @formats (part, version) VALUES (?, ?)", (tables.part, tables.version))
-        return tables.version
+    def _bring_up_to_date(self, run: Run, tables: Tables, has_formats: bool) -> None:
+        """All in one transaction, so a process that is killed leaves the format that it found."""
+        if not has_formats:  # even IF NOT EXISTS takes the privilege to create
+            run(self._definition(_FORMATS), ())
+        version = self._version(run, tables)  # another process may have been quicker
+        for change in tables.changes_since(version):
+            if callable(change):
+                change(run)
+            else:
+                run(
+                    self._definition(change) if change.lstrip().startswith(("CREATE", "ALTER")) else change,
+                    (),
+                )
+        run(_SET_FORMAT, (tables.part, tables.version))
 
-    @staticmethod
-    def _version(run: Run, tables: Tables) -> int | None:
+    def _version(self, run: Run, tables: Tables) -> int | None:
         rows = run("SELECT version FROM @formats WHERE part = ?", (tables.part,))
+        if rows and rows[0][0] > tables.version:
+            raise newer_format(self.name, tables.part, rows[0][0], tables.version)
         return rows[0][0] if rows else None
 
     def _refuse_write(self) -> StorageError:

@@ -31,6 +31,9 @@ _REMEDIES = {  # by the start of the SQLSTATE
     "3F000": "Name a schema with schema=.",
     "54": "Use a shorter id or key, or a smaller value.",
 }
+# The connection, a conflict, a lack of resources, a shutdown or timeout, a lock, the disk, a standby, idling.
+_TRANSIENT = ("08", "40001", "40P01", "53", "57", "55P03", "58030", "25006", "25P03")
+_REFUSALS = ("authentication", "password", "pg_hba.conf", "does not exist", "number of parameters")
 
 
 class PostgresDatabase(Database):
@@ -70,7 +73,9 @@ class PostgresDatabase(Database):
                 return in_doubt[0][1]
             in_doubt.clear()
             cursor = _batch_cursor(connection)
-            cursor.execute(f"BEGIN; SELECT txid_current(); {'' if synced else _UNSYNCED}").nextset()
+            cursor.execute(
+                f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT txid_current(); {'' if synced else _UNSYNCED}"
+            ).nextset()
             [(transaction,)] = cursor.fetchall()
             result = work(lambda sql, parameters: self._run(connection, sql, parameters))
             in_doubt.append((transaction, result))
@@ -119,10 +124,14 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def _begin_definitions(self, run: Run) -> None:
-        run("SELECT pg_advisory_xact_lock(?)", (_DEFINITION_LOCK,))
-        if self.schema and not run("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self.schema,)):
-            run("CREATE SCHEMA @@", ())
+    def define(self, work: Callable[[Run], Result]) -> Result:
+        def alone(run: Run) -> Result:
+            run("SELECT pg_advisory_xact_lock(?)", (_DEFINITION_LOCK,))
+            if self.schema and not run("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self.schema,)):
+                run("CREATE SCHEMA @@", ())
+            return work(run)
+
+        return self.transact(alone)
 
     def _definition(self, sql: str) -> str:
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).replace("WITHOUT ROWID", "")
@@ -176,7 +185,7 @@ class PostgresDatabase(Database):
                 self._reached = True
                 return attempt(connection)
             except psycopg.Error as error:
-                lost = connection.closed if connection else self._reached and _may_pass(error)
+                lost = connection.closed if connection else self._reached and _is_transient(error)
                 conflict = error.sqlstate in ("40001", "40P01")  # rolled back in favour of another
                 deadline = deadline or time.monotonic() + RECONNECT_SECONDS
                 if not (lost or conflict) or time.monotonic() > deadline:
@@ -195,12 +204,17 @@ class PostgresDatabase(Database):
         if not state and isinstance(error, psycopg.OperationalError):
             remedy = "Check the URL, and that the server is running."
         problem = error.diag.message_primary or str(error).partition("\n")[0]
-        return StorageError(f"{self.name} cannot be used: {problem}. {remedy}".rstrip())
+        return StorageError(
+            f"{self.name} cannot be used: {problem}. {remedy}".rstrip(), transient=_is_transient(error)
+        )
 
 
-def _may_pass(error: psycopg.Error) -> bool:
-    """Whether a failure to connect may be a restart. Such errors carry no SQLSTATE."""
-    return type(error).__name__ not in ("PoolClosed", "PoolTimeout") and "authentication" not in str(error)
+def _is_transient(error: psycopg.Error) -> bool:
+    if error.sqlstate:
+        return error.sqlstate.startswith(_TRANSIENT)
+    # A failure to connect carries no SQLSTATE.
+    refused = type(error).__name__ == "PoolClosed" or any(phrase in str(error) for phrase in _REFUSALS)
+    return isinstance(error, psycopg.OperationalError) and not refused
 
 
 def _batch_cursor(connection: Connection) -> psycopg.ClientCursor[Row]:

@@ -176,6 +176,7 @@ class SqliteDatabase(Database):
                 self._closer()
                 self._connection = self._cursor = self._closer = None
                 self._ensured.clear()
+                self._readable.clear()
 
     def scrub(self) -> None:
         """secure_delete would not do: moving rows between pages has left copies in pages still in use."""
@@ -188,12 +189,10 @@ class SqliteDatabase(Database):
                 if time.monotonic() > deadline:
                     raise StorageError(
                         f"{self.name} still has deleted data in its WAL, because another connection keeps a "
-                        "transaction open. End that transaction, and try again."
+                        "transaction open. End that transaction, and try again.",
+                        transient=True,
                     )
                 time.sleep(0.005)
-
-    def _begin_definitions(self, run: Run) -> None:
-        """A write transaction already keeps everyone else out."""
 
     def _definition(self, sql: str) -> str:
         return sql.replace("BYTEA", "BLOB")

@@ -19,6 +19,7 @@ _REMEDIES = {
     "too big": "Keep values of that size outside the database, and store a reference to them.",
     "closed": "Keep the connection open for as long as it is in use.",
 }
+_TRANSIENT = ("is full", "I/O error", "is locked", "locking protocol")
 
 
 def connect(path: str | None, read_only: bool) -> sqlite3.Connection:
@@ -77,7 +78,8 @@ def explain(error: sqlite3.Error, name: str, path: str | None, read_only: bool) 
         remedy = _why_not_opened(path, read_only)
     else:
         remedy = next((text for phrase, text in _REMEDIES.items() if phrase in problem), "")
-    return StorageError(f"{name} cannot be used: {problem}. {remedy}".rstrip())
+    transient = any(phrase in problem for phrase in _TRANSIENT)
+    return StorageError(f"{name} cannot be used: {problem}. {remedy}".rstrip(), transient=transient)
 
 
 def _why_not_opened(path: str, read_only: bool) -> str:

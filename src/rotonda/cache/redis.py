@@ -79,5 +79,6 @@ class RedisCache(Cache[ValueT]):
         except self._failure as error:
             raise StorageError(
                 f"The Redis cache was not cleared, so it may still give old results: {error}. "
-                "Try again when the server answers."
+                "Try again when the server answers.",
+                transient=True,
             ) from error

@@ -1,7 +1,8 @@
 """What a back end must do: keep opaque rows, and write them atomically under a fencing token.
 
 Encoding, deltas, checksums, encryption, paging and the life of a lease all happen above it. Any string may
-hold NUL or a lone surrogate. Methods are called from any thread, and raise `StorageError` on failure.
+hold NUL or a lone surrogate. Methods are called from any thread, and raise `StorageError` on failure, with
+`transient=True` if a later try may succeed.
 
 A back end that passes today keeps working in later releases. `Backend` only ever gains methods that have a
 default, and a back end is never required to store or act on a field that it does not know. What a row's `bytes`,
@@ -31,7 +32,7 @@ __all__ = [
     "ThreadRow",
 ]
 
-FORMAT = 1  # raised whenever an older Rotonda could misread the rows
+FORMAT = 2  # raised whenever an older Rotonda could misread the rows
 
 Span: TypeAlias = tuple[int, int]  # a chain's id, and the id of the last piece that is wanted
 # Chain, id, the id of the piece before it (0 for the first), body. Ids grow along a chain.

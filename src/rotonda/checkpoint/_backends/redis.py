@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from rotonda._sql import from_text, to_text
+from rotonda._sql import from_text, newer_format, to_text
 from rotonda.checkpoint._backends.redis_client import RedisClient
 from rotonda.checkpoint.backend import (
     FORMAT,
@@ -60,6 +60,11 @@ _WRITE = """
     if KEYS[6] and entry then redis.call('ZREM', KEYS[6], entry) end
     if KEYS[6] and ARGV[2] ~= '-' then redis.call('ZADD', KEYS[6], 0, ARGV[2]) end
     return entry or ''"""
+# Formats 1 and 2 have the same keys, and older bodies are upgraded when read. Returns the format that it found.
+_UPGRADE = """
+    local found = redis.call('GET', KEYS[1])
+    if not found or (tonumber(found) or math.huge) < tonumber(ARGV[1]) then redis.call('SET', KEYS[1], ARGV[1]) end
+    return found"""
 
 _THREAD, _CHECKPOINTS, _VALUES, _TASKS, _RUNS = range(1, 6)  # as the scripts number their keys
 _FIELDS = (*ThreadRow.__struct_fields__[1:-1], "held_until")
@@ -161,21 +166,14 @@ class RedisBackend(Backend):
         self._prefix = _joined(prefix)
         self._index = self._prefix + b":threads"
         self._read_only = read_only
-        self._ready = False
+        self._format = self._prefix + b":format"
+        self._is_readable = self._is_writable = False
 
     def setup(self) -> None:
-        if self._ready:
-            return
-        key = self._prefix + b":format"
-        if (version := self._client.call("GET", key)) is None:
-            if not self._read_only:
-                self._client.call("SETNX", key, FORMAT)
-        elif not version.isdigit() or int(version) > FORMAT:
-            raise StorageError(
-                f"{self.name} holds its checkpoints in format {version.decode(errors='replace')}, which is newer "
-                f"than format {FORMAT} of this Rotonda. Upgrade Rotonda to open it."
-            )
-        self._ready = True
+        if self._read_only:
+            self._check_readable()
+        else:
+            self._check_writable()
 
     def close(self) -> None:
         self._client.close()
@@ -234,13 +232,13 @@ class RedisBackend(Backend):
             query.status, since=query.since, until=query.until
         ):
             return super().count_threads(query)
-        self.setup()
+        self._check_readable()
         return sum(
             self._client.call("ZLEXCOUNT", self._index, *_bounds(part, query)) for part in _parts(query)
         )
 
     def _scan(self, part: str, query: ThreadQuery, after: Position | None, size: int) -> Iterator[ThreadRow]:
-        self.setup()
+        self._check_readable()
         start, end = _bounds(part, query)
         command, nearer = "ZRANGEBYLEX", max
         if query.newest_first:
@@ -321,7 +319,7 @@ class RedisBackend(Backend):
         return shape
 
     def _keys(self, thread_id: str) -> _Keys:
-        self.setup()
+        self._check_readable()
         # The tag in braces chooses the slot. It must be neither empty nor hold a brace.
         start = b"%b:{t:%b}:" % (self._prefix, quote(thread_id, errors="surrogatepass").encode())
         return _Keys(*(start + name.encode() for name in _Keys._fields))
@@ -342,9 +340,21 @@ class RedisBackend(Backend):
                 f"{self.name} holds a damaged row for thread {thread_id!r}. Restore it, or delete the thread."
             ) from error
 
+    def _check_readable(self) -> None:
+        if not self._is_readable:
+            self._check_format(self._client.call("GET", self._format))
+
     def _check_writable(self) -> None:
         if self._read_only:
             raise StorageError(f"{self.name} was opened read-only. Open it without read_only=True to write.")
+        if not self._is_writable:
+            self._check_format(self._client.run(_UPGRADE, [self._format], FORMAT))
+            self._is_writable = True
+
+    def _check_format(self, found: bytes | None) -> None:
+        if found is not None and (not found.isdigit() or int(found) > FORMAT):
+            raise newer_format(self.name, "checkpoints", found.decode(errors="replace"), FORMAT)
+        self._is_readable = True
 
 
 def _field(name: str, value: bytes) -> Any:

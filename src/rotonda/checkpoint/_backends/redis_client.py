@@ -21,6 +21,7 @@ _REMEDIES = {
     "read only": "Connect to the primary.",
     "WRONGTYPE": "Something else uses these keys. Choose another checkpoint_prefix.",
 }
+_TRANSIENT = ("maxmemory", "MISCONF", "read only")
 
 
 class RedisClient:
@@ -95,7 +96,9 @@ class RedisClient:
                     remedy = next((text for phrase, text in _REMEDIES.items() if phrase in str(error)), "")
                     remedy = "Check the URL, and that the server is running." if lost else remedy
                     problem = str(error).rstrip(".")
-                    raise StorageError(f"{self.name} cannot be used: {problem}. {remedy}".rstrip()) from error
+                    transient = (lost and not refused) or any(phrase in problem for phrase in _TRANSIENT)
+                    message = f"{self.name} cannot be used: {problem}. {remedy}".rstrip()
+                    raise StorageError(message, transient=transient) from error
                 time.sleep(pause := min(pause * 2, 0.5))
             else:
                 self._reached = True

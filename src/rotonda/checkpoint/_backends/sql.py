@@ -58,6 +58,7 @@ TABLES = Tables(
             PRIMARY KEY (thread_id, idempotency_key)) WITHOUT ROWID""",
         "CREATE TABLE @shapes (digest TEXT NOT NULL PRIMARY KEY, body BYTEA NOT NULL)",
     ],
+    upgrades=[[]],  # format 2 has other bodies in the same tables, and older bodies are upgraded when read
 )
 
 # A lease runs out by the database's clock, on which all hosts agree.
@@ -306,10 +307,10 @@ class SqlBackend(Backend):
         self.database.close()
 
     def _query(self, sql: str, *values: Any) -> list[Row]:
-        return self.database.query(sql, values) if self.database.ensure(TABLES) else []
+        return self.database.query(sql, values) if self.database.ensure(TABLES, to_read=True) else []
 
     def _look_up(self, sql: str, *values: Any) -> list[Row]:
-        return self.database.look_up(sql, values) if self.database.ensure(TABLES) else []
+        return self.database.look_up(sql, values) if self.database.ensure(TABLES, to_read=True) else []
 
 
 class SqliteBackend(SqlBackend):
