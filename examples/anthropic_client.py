@@ -1,6 +1,6 @@
 """Write a guide section by section, with the `anthropic` client alone. A spent budget asks you for more.
 
-pip install anthropic
+pip install anthropic genai-prices
 ANTHROPIC_API_KEY=... python anthropic_client.py MODEL [TOPIC]
 """
 

@@ -1,6 +1,6 @@
 """Shorten a text until it fits, with the `openai` client alone: streamed tokens, usage and a budget.
 
-pip install openai
+pip install openai genai-prices
 OPENAI_API_KEY=... python openai_client.py MODEL [TEXT]
 
 OPENAI_BASE_URL names any other server that speaks the protocol.

@@ -44,14 +44,14 @@ class UsageTap(BaseCallbackHandler):
             self._count(response, metadata, finished=False)
 
     def _count(self, response: Any, metadata: Any, finished: bool) -> None:
-        from rotonda.usage._face import Call, read_call, record
+        from rotonda.usage._face import read_call, read_llm_output, record
 
         message, output = _message_in(response), (response and response.llm_output) or {}
         usage = getattr(message, "usage_metadata", None)
         is_from_cache = usage and usage.get("total_cost") == 0
         if is_from_cache or not self.counts:
             return
-        call = read_call(message if usage else output.get("token_usage") or output.get("usage")) or Call()
+        call = (usage and read_call(message)) or read_llm_output(output)
         metadata = metadata or {}
         call.model = call.model or output.get("model_name") or metadata.get("ls_model_name")
         call.provider = call.provider or metadata.get("ls_provider")

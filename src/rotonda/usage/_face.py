@@ -1,7 +1,7 @@
 """What other packages may use of `usage`, beside its public names."""
 
 from rotonda.usage._budget import Budgets, Guard, as_budgets
-from rotonda.usage._calls import Call, read_call
+from rotonda.usage._calls import Call, read_call, read_llm_output
 from rotonda.usage._reporting import record
 
-__all__ = ["Budgets", "Call", "Guard", "as_budgets", "read_call", "record"]
+__all__ = ["Budgets", "Call", "Guard", "as_budgets", "read_call", "read_llm_output", "record"]

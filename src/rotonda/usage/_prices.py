@@ -55,8 +55,8 @@ def cost_of(call: Call) -> float | None:
         return _listed_cost(call, call.model) if call.model and call.has_tokens else None
     if not call.has_tokens:
         return None if any(price) else 0.0
-    fresh = max((call.input_tokens or 0) - call.cache_read_tokens - call.cache_write_tokens, 0)
-    tokens = fresh, call.output_tokens or 0, call.cache_read_tokens, call.cache_write_tokens
+    read, written = (call.details.get(f"cache_{use}_tokens", 0) for use in ("read", "write"))
+    tokens = max((call.input_tokens or 0) - read - written, 0), call.output_tokens or 0, read, written
     return sum(count * each for count, each in zip(tokens, price, strict=True)) / 1e6
 
 
@@ -73,16 +73,13 @@ def _listed_cost(call: Call, model: str) -> float | None:
         return None
     import genai_prices
 
-    usage = genai_prices.Usage(
-        input_tokens=call.input_tokens or 0,
-        output_tokens=call.output_tokens or 0,
-        cache_read_tokens=call.cache_read_tokens or None,
-        cache_write_tokens=call.cache_write_tokens or None,
-    )
+    totals = {"input_tokens": call.input_tokens or 0, "output_tokens": call.output_tokens or 0}
+    usage = genai_prices.Usage(**totals, **call.details)
     # One provider's client often calls another's models, so the name alone is tried too.
     for provider in dict.fromkeys([call.provider, None]):
         try:
-            return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+            price = genai_prices.calc_price(usage, model, provider_id=provider, price_context=call.terms)
+            return float(price.total_price)
         except LookupError:
             continue
         except ValueError:  # the counts contradict each other
