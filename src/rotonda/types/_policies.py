@@ -25,19 +25,33 @@ _PROGRAMMING_ERRORS = (
     TypeError,
     ValueError,
 )
+_REFUSALS = (("httpx", "HTTPStatusError"), ("requests", "HTTPError"), ("urllib.error", "HTTPError"))
+# Each is an OSError, as a missing file is.
+_NETWORK_ERRORS = (
+    ("requests.exceptions", "ChunkedEncodingError"),
+    ("requests.exceptions", "ConnectionError"),
+    ("requests.exceptions", "Timeout"),
+    ("socket", "gaierror"),
+    ("ssl", "SSLEOFError"),
+    ("urllib.error", "ContentTooShortError"),
+)
 
 
 def default_retry_on(error: Exception) -> bool:
     """Whether another attempt could go better: yes for the network and servers, no for bugs."""
-    if isinstance(error, ConnectionError):
+    if _is_any(error, _REFUSALS):
+        status = getattr(getattr(error, "response", None), "status_code", getattr(error, "code", None))
+        return status is None or 500 <= status < 600 or (status == 429 and retry_after(error) is not None)
+    if isinstance(error, (ConnectionError, TimeoutError)) or _is_any(error, _NETWORK_ERRORS):
         return True
-    for module, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
-        if isinstance(error, loaded(module, name) or ()):
-            response = getattr(error, "response", None)
-            if response is None or 500 <= response.status_code < 600:
-                return True
-            return response.status_code == 429 and retry_after(error) is not None
+    if _is_any(error, [("urllib.error", "URLError")]):  # it also stands for a bad address or a missing file
+        reason = getattr(error, "reason", None)
+        return isinstance(reason, OSError) and reason.filename is None
     return not isinstance(error, _PROGRAMMING_ERRORS)
+
+
+def _is_any(error: Exception, kinds: Sequence[tuple[str, str]]) -> bool:
+    return any(isinstance(error, loaded(module, name) or ()) for module, name in kinds)
 
 
 def retry_after(error: BaseException) -> float | None:
