@@ -6,7 +6,14 @@ from typing import Annotated, get_type_hints
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, AIMessageChunk, AnyMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    AnyMessage,
+    HumanMessage,
+    RemoveMessage,
+    ToolMessage,
+)
 from langgraph.graph.message import add_messages as peer_add_messages
 from pydantic import TypeAdapter
 
@@ -61,6 +68,28 @@ def test_the_left_list_is_unchanged_and_its_messages_are_not_copied(update):
 def test_a_removal_after_remove_all_never_enters_the_conversation():
     update = [RemoveMessage(id=REMOVE_ALL_MESSAGES), RemoveMessage(id="1"), HumanMessage("b", id="2")]
     assert add_messages([HumanMessage("a", id="1")], update) == [HumanMessage("b", id="2")]
+
+
+def test_what_follows_remove_all_is_merged_by_id():
+    update = [RemoveMessage(id=REMOVE_ALL_MESSAGES), AIMessage("a", id="1"), AIMessage("b", id="1")]
+    assert add_messages([HumanMessage("old", id="1")], update) == [AIMessage("b", id="1")]
+
+
+def test_the_openai_format_changes_only_the_content():
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    blocks, extras = [{"type": "text", "text": "x"}], {"additional_kwargs": {"card": 1}, "name": "n"}
+    given = [
+        AIMessage(blocks, id="1", usage_metadata=usage, response_metadata={"model": "m"}, **extras),
+        ToolMessage(blocks, id="2", tool_call_id="t", status="error", artifact=[1], **extras),
+    ]
+    expected = [message.model_copy(update={"content": "x"}) for message in given]
+    assert add_messages([], given, format="langchain-openai") == expected
+
+
+def test_a_failed_tool_result_in_anthropics_form_stays_a_failure():
+    results = [{"type": "tool_result", "tool_use_id": n, "content": "", "is_error": n == "b"} for n in "ab"]
+    replies = add_messages([], HumanMessage(results), format="langchain-openai")
+    assert [reply.status for reply in replies] == ["success", "error"]
 
 
 def anthropic_turn():

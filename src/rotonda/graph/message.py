@@ -79,21 +79,21 @@ def _merge(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMessage]:
         return old + new
     for index in reversed(range(len(new))):
         if is_removal(new[index]) and new[index].id == REMOVE_ALL_MESSAGES:
-            rest = new[index + 1 :]
-            removed = {message.id for message in rest if is_removal(message)}
-            return [message for message in rest if message.id not in removed]
+            return _merge_by_id([], new[index + 1 :], were_cleared=True)
     give_ids(old)
     return _merge_by_id(old, new)
 
 
-def _merge_by_id(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMessage]:
+def _merge_by_id(
+    old: list[BaseMessage], new: list[BaseMessage], were_cleared: bool = False
+) -> list[BaseMessage]:
     merged = old.copy()
     places = {message.id: place for place, message in enumerate(old)}
     removed = set()
     for message in new:
         place = places.get(message.id)
         if is_removal(message):
-            if place is None:
+            if place is None and not were_cleared:
                 raise ValueError(
                     f"Attempting to delete a message with an ID that doesn't exist ({message.id!r}). "
                     "Take the id of a RemoveMessage from a message that is in the state."
@@ -102,6 +102,7 @@ def _merge_by_id(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMes
         elif place is None:
             places[message.id] = len(merged)
             merged.append(message)
+            removed.discard(message.id)
         else:
             merged[place] = message
             removed.discard(message.id)
@@ -110,8 +111,21 @@ def _merge_by_id(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMes
 
 def _in_openai_format(message: BaseMessage) -> list[BaseMessage]:
     """One message can become several, since each tool result is a message of its own there."""
-    parts = langchain_messages.convert_to_messages(langchain_messages.convert_to_openai_messages([message]))
-    # Ids that stay the same keep a later replacement or removal working.
+    converted = langchain_messages.convert_to_openai_messages([message])
+    parts = langchain_messages.convert_to_messages(converted)
+    if parts and parts[0].type == message.type:
+        # Only these change with the format. Status, artifact, usage and the rest stay as they are.
+        changed = {
+            name: getattr(parts[0], name) for name in ("content", "tool_calls") if hasattr(message, name)
+        }
+        parts[0] = message.model_copy(update=changed)
+    elif parts:
+        parts[0].additional_kwargs |= message.additional_kwargs
+        parts[0].response_metadata |= message.response_metadata
+    failed = [b.get("tool_use_id") for b in message.content if isinstance(b, dict) and b.get("is_error")]
     for number, part in enumerate(parts):
+        if isinstance(part, langchain_messages.ToolMessage) and part.tool_call_id in failed:
+            part.status = "error"
+        # Ids that stay the same keep a later replacement or removal working.
         part.id = f"{message.id}-{number}" if number else message.id
     return [message] if parts == [message] else parts
