@@ -13,6 +13,7 @@ from typing_extensions import NotRequired, Required, TypedDict
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import RotondaWarning
 from rotonda.graph import END, START, StateGraph
+from rotonda.prebuilt import ToolNode, create_react_agent
 
 
 class Base(TypedDict, total=False):
@@ -119,3 +120,26 @@ def test_graphs_that_call_each_other_have_a_finite_list_of_subgraphs():
     ping = chain(to_pong=lambda state: pong.invoke(state)).compile()
     pong = chain(to_ping=lambda state: ping.invoke(state)).compile()
     assert [name for name, _ in ping.get_subgraphs(recurse=True)] == ["to_pong", "to_pong|to_ping"]
+
+
+@pytest.mark.parametrize("name", ["", " "])
+def test_a_node_needs_a_name(name):
+    with pytest.raises(ValueError, match="needs a name"):
+        StateGraph(State).add_node(name, logs("a"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda b: StateGraph(State, input_shema=State), "'input_shema'. Did you mean 'input_schema'"),
+        (lambda b: b.add_node("a", logs("a"), retry_polcy=None), "Did you mean 'retry_policy'"),
+        (lambda b: b.add_conditional_edges(START, logs("a"), pathmap={}), "'pathmap'"),
+        (lambda b: b.set_node_defaults(time_out=1), "'time_out'"),
+        (lambda b: b.compile(interupt_before=["a"]), "'interupt_before'"),
+        (lambda b: create_react_agent(None, [], interupt_before=["tools"]), "mean 'interrupt_before'"),
+        (lambda b: ToolNode([], handle_tool_error=True), "'handle_tool_error'"),
+    ],
+)
+def test_a_misspelt_argument_is_refused(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(StateGraph(State))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any
 
-from rotonda._base.diagnostics import brief
+from rotonda._base.diagnostics import brief, did_you_mean
 from rotonda.constants import END, INTERRUPT, START
 
 _RESERVED = (START, END, INTERRUPT, "__input__", "__copy__", "__metadata__")
@@ -14,6 +15,8 @@ _RESERVED = (START, END, INTERRUPT, "__input__", "__copy__", "__metadata__")
 
 def new_name(given: str, taken: Container[str]) -> str:
     name = plain(given)
+    if not name.strip():
+        raise ValueError(f"A node needs a name, and {name!r} is none: add_node('a_name', function).")
     if name in taken:
         raise ValueError(
             f"Node `{name}` already present. Node names must be unique: add_node('other_name', function)."
@@ -70,7 +73,9 @@ def names(given: Sequence[str] | None) -> list[str]:
 def renamed_arguments(caller: str, given: Mapping[str, Any], **current: str) -> dict[str, Any]:
     for name in given:
         if name not in current:
-            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}.")
+            code = sys._getframe(1).f_code
+            hint = did_you_mean(name, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}.{hint}")
         warnings.warn(
             f"`{name}` is deprecated. Use `{current[name]}` instead.", DeprecationWarning, stacklevel=3
         )
