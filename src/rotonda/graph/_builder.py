@@ -14,6 +14,7 @@ from rotonda._base.places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, START
 from rotonda.engine._versions import Migrations, Versions
+from rotonda.graph._aliases import accept_aliases
 from rotonda.graph._arguments import (
     check_cap,
     check_queue,
@@ -289,6 +290,9 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         ]
         self.validate(stops)
         plan, nodes = compile_plan(self)
+        accept_aliases(
+            plan, self.schemas[self.input_schema].aliases, [s.aliases for s in self.schemas.values()]
+        )
         plan.strict = strict
         if strict if check_types is None else check_types:
             from rotonda.graph._validation import TypeChecker

@@ -53,16 +53,21 @@ def _annotation(function: Any, side: Side) -> Any:
 
 def of_graph(graph: Any, side: Side) -> dict[str, Any]:
     kind = declared(graph, side)
-    schema = json_schema(kind)
+    schema = json_schema(kind, by_alias=side == "Input")
     if not (is_typeddict(kind) or is_model_class(kind)):
         schema["title"] = graph.name + side
     return schema
 
 
-def json_schema(kind: Any) -> dict[str, Any]:
-    """By pydantic, as in LangGraph, or else by msgspec, which leaves out the titles of fields."""
+def json_schema(kind: Any, by_alias: bool = False) -> dict[str, Any]:
+    """By pydantic, as in LangGraph, or else by msgspec, which leaves out the titles of fields.
+
+    What a caller gives is described `by_alias`. The state and the output have their fields' names.
+    """
     if find_spec("pydantic"):
-        return _pydantic().TypeAdapter(_for_pydantic(kind)).json_schema()  # type: ignore[no-any-return]
+        adapter = _pydantic().TypeAdapter(_for_pydantic(kind))
+        options = {} if by_alias else {"by_alias": True, "schema_generator": _as_dumped(kind)}
+        return adapter.json_schema(**options)  # type: ignore[no-any-return]
     import msgspec
 
     schema = msgspec.json.schema(_as_record(kind))
@@ -72,6 +77,26 @@ def json_schema(kind: Any) -> dict[str, Any]:
     is_recursive = f"#/$defs/{name}'" in repr(schema)
     top = schema["$defs"][name] if is_recursive else schema["$defs"].pop(name)
     return {**top, **schema} if schema["$defs"] else top
+
+
+def _as_dumped(top: Any) -> type:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class AsDumped(GenerateJsonSchema):
+        """A model within the state may ask to be shown by its aliases."""
+
+        def generate(self, schema: Any, mode: Any = "validation") -> dict[str, Any]:
+            self.by_alias = False
+            return super().generate(schema, mode)
+
+        def model_schema(self, schema: Any) -> dict[str, Any]:
+            kind, outer = schema["cls"], self.by_alias
+            self.by_alias = kind is not top and bool(kind.model_config.get("serialize_by_alias"))
+            described = super().model_schema(schema)
+            self.by_alias = outer
+            return described
+
+    return AsDumped
 
 
 def input_model(kind: Any, name: str) -> type[BaseModel]:

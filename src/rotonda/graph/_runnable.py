@@ -131,7 +131,7 @@ class RunnableGraph:
     def get_context_jsonschema(self) -> dict[str, Any] | None:
         from rotonda.graph._json_schema import json_schema
 
-        return None if self.context_schema is None else json_schema(self.context_schema)
+        return None if self.context_schema is None else json_schema(self.context_schema, by_alias=True)
 
     @property
     def config_specs(self) -> list[Any]:

@@ -16,6 +16,7 @@ from rotonda.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel,
 from rotonda.channels.base import MISSING
 from rotonda.constants import ROOT
 from rotonda.engine._state import View
+from rotonda.graph._aliases import Path, constructor, paths_of
 from rotonda.managed.is_last_step import Managed
 from rotonda.types import Secret
 
@@ -27,6 +28,7 @@ class Schema:
     managed: dict[str, Managed] = field(default_factory=dict)
     secret: set[str] = field(default_factory=set)
     defaults: dict[str, Callable[[], Any]] = field(default_factory=dict)  # of reducer keys, as declared
+    aliases: dict[str, list[Path]] = field(default_factory=dict)
 
     @property
     def is_bare(self) -> bool:
@@ -39,7 +41,8 @@ class Schema:
     def view(self) -> View:
         is_record = isinstance(self.kind, type) and not issubclass(self.kind, dict) and not self.is_bare
         managed = {key: marker.compute for key, marker in self.managed.items()}
-        return View(dict.fromkeys(self.channels), self.is_bare, self.kind if is_record else None, managed)
+        model = constructor(self.kind, self.aliases) if is_record else None
+        return View(dict.fromkeys(self.channels), self.is_bare, model, managed)
 
 
 def has_keys(kind: Any) -> bool:
@@ -57,8 +60,10 @@ def read_schema(kind: Any) -> Schema:
         hints = _hints(schema.kind)
     for key, hint in hints.items():
         bare, extras = unwrapped(hint)
-        if any(map(_is_secret, extras)):
-            schema.secret.add(key)
+        if paths := paths_of(schema.kind, key, extras):
+            schema.aliases[key] = paths
+        if any(map(_is_secret, extras)):  # input is also shown as it was given, under an alias
+            schema.secret.update([key], ([step for step in path if type(step) is str][-1] for path in paths))
         marker = _marker(key, bare, [extra for extra in extras if not _is_secret(extra)])
         if isinstance(marker, Managed):
             schema.managed[key] = marker
