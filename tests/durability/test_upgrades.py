@@ -45,7 +45,10 @@ def test_processes_that_race_upgrade_once_and_an_earlier_release_is_refused(reop
     def upgrade():
         database = reopen()
         define = database.define
-        database.define = lambda work: (together.wait(30), define(work))  # all have seen format 1
+        database.define = lambda work, slow: (
+            together.wait(30),
+            define(work, slow=slow),
+        )  # all have seen format 1
         database.ensure(third())
 
     children = [fork(upgrade) for _ in range(3)]

@@ -121,7 +121,7 @@ def sent(monkeypatch):
     texts, execute = Sent(), psycopg.Cursor.execute
 
     def recording(cursor, text, *args, **options):
-        lose = texts.word and texts.word in text
+        lose = texts.word and texts.word in str(text).replace("COMMITTED", "")
         if not lose or texts.when == "after":
             texts.append(text)
             execute(cursor, text, *args, **options)
@@ -145,12 +145,21 @@ def test_a_step_is_one_round_trip(saver, sent):
 
 @pytest.mark.parametrize("kind", ["postgres"])
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_step_whose_outcome_is_unknown_is_checked_and_written_once(saver, sent, when):
+def test_a_step_whose_outcome_is_unknown_is_stored_once(saver, sent, when):
     run = Run(saver)
-    sent.clear()
     sent.word, sent.when = "INSERT", when
     run.commit({"n": 0})
-    assert (sum("INSERT" in text for text in sent), states(saver)) == (1, [{"n": 0}])
+    assert (sent.word, states(saver)) == (None, [{"n": 0}])
+
+
+@pytest.mark.parametrize("applied", [True, False])
+def test_a_write_whose_guard_fails_the_second_time_asks_about_the_first(
+    postgres, admin, unique, sent, applied
+):
+    admin.execute(f"CREATE TABLE {unique}.rotonda_t AS SELECT 0 AS n")
+    database, guard = PostgresDatabase(postgres.url, schema=unique), ("UPDATE @t SET n = 1 WHERE n = 0", ())
+    sent.word, sent.when = "UPDATE", "after"
+    assert database.write((), guard=guard, applied=lambda: applied) is applied
 
 
 def test_a_step_is_planned_once_on_a_direct_connection(postgres, unique):
@@ -162,7 +171,11 @@ def test_a_step_is_planned_once_on_a_direct_connection(postgres, unique):
         assert sorted(ledger_of(saver).backend.database.query(uses)) == [(1,), (3,)]
 
 
-def test_a_read_only_postgres_refuses_a_whole_step_and_the_thread_goes_on_later(postgres, admin, unique):
+def test_a_read_only_postgres_refuses_a_whole_step_and_the_thread_goes_on_later(
+    postgres, admin, unique, monkeypatch
+):
+    monkeypatch.setattr("rotonda._sql.postgres.RECONNECT_SECONDS", 0.5)
+
     def set_read_only(setting):
         admin.execute(f"ALTER DATABASE postgres SET default_transaction_read_only = {setting}")
         drop_other_connections(admin)
@@ -186,6 +199,7 @@ def test_a_read_only_postgres_refuses_a_whole_step_and_the_thread_goes_on_later(
 def test_a_transaction_whose_outcome_is_unknown_takes_effect_once(postgres, admin, unique, sent, when):
     admin.execute(f"CREATE TABLE {unique}.rotonda_t (n int)")
     database = PostgresDatabase(postgres.url, schema=unique)
+    database.transact(lambda run: None)
     sent.word, sent.when = "COMMIT", when
     assert database.transact(lambda run: run("INSERT INTO @t VALUES (1) RETURNING n", ())) == [(1,)]
     assert database.query("SELECT n FROM @t") == [(1,)]

@@ -1,10 +1,11 @@
 import asyncio
+import os
 import sqlite3
 import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import aiosqlite
 import pytest
@@ -16,6 +17,7 @@ from rotonda.checkpoint.backend import Claim, ThreadQuery
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.checkpoint.sqlite.aio import AsyncSqliteSaver
 from rotonda.errors import CorruptCheckpointError, StorageError
+from rotonda.store.sqlite import SqliteStore
 from rotonda.types import Interrupt
 
 
@@ -36,7 +38,7 @@ def test_a_users_connection_works_however_it_was_set_up(path, same_thread, in_me
         theirs.row_factory = lambda cursor, row: {"row": row}
         theirs.execute("CREATE TABLE own (n)")
         theirs.execute("INSERT INTO own VALUES (1)")
-        assert theirs.in_transaction
+        theirs.commit()
         with SqliteSaver(theirs) as saver:
             save(saver, {"n": 1})
             in_another_thread(lambda saver=saver: save(saver, {"n": 2}))
@@ -44,6 +46,63 @@ def test_a_users_connection_works_however_it_was_set_up(path, same_thread, in_me
         del saver
         assert states(SqliteSaver(theirs)) == [{"n": 1}, {"n": 2}]
         assert theirs.execute("SELECT n FROM own").fetchall() == [{"row": (1,)}]
+
+
+@pytest.mark.parametrize("same_thread", [True, False])
+@pytest.mark.parametrize("in_memory", [True, False])
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_users_transaction_is_left_for_them_to_end(path, same_thread, in_memory, ending, monkeypatch):
+    monkeypatch.setattr(sqlite, "OWN_TRANSACTION_SECONDS", 0.02)
+    with closing(sqlite3.connect(":memory:" if in_memory else path, check_same_thread=same_thread)) as theirs:
+        theirs.execute("CREATE TABLE own (n)")
+        theirs.execute("INSERT INTO own VALUES (1)")
+        with pytest.raises(StorageError, match=r"commit\(\) or rollback"):
+            save(SqliteSaver(theirs), {"n": 0})
+        getattr(theirs, ending)()
+        save(saver := SqliteSaver(theirs), {"n": 1})
+        assert states(saver) == [{"n": 1}]
+        assert theirs.execute("SELECT count(*) FROM own").fetchone() == (int(ending == "commit"),)
+
+
+@pytest.mark.parametrize("as_uri", [True, False])
+def test_a_new_file_is_private_and_an_existing_one_keeps_its_permissions(path, as_uri):
+    with SqliteSaver(path.as_uri() if as_uri else path) as saver:
+        save(saver, {})
+        assert [file.stat().st_mode & 0o777 for file in path.parent.iterdir()] == [0o600] * 3
+    path.chmod(0o660)
+    with SqliteSaver(path) as saver:
+        save(saver, {})
+    assert path.stat().st_mode & 0o777 == 0o660
+
+
+def test_the_wal_stays_small_and_is_emptied_only_while_no_one_can_write(path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_WAL_BYTES", 200_000)
+    with SqliteSaver(path) as saver, closing(sqlite3.connect(path, timeout=0)) as other:
+        run, could_write = Run(saver), []
+
+        def try_to_write(statement):
+            if "wal_checkpoint" in statement:
+                with suppress(sqlite3.OperationalError):
+                    other.execute("BEGIN IMMEDIATE")
+                could_write.append(other.in_transaction)
+                other.rollback()
+
+        saver.conn.set_trace_callback(try_to_write)
+        for n in range(30):
+            run.commit({"text": os.urandom(20_000)})
+            assert os.stat(f"{path}-wal").st_size < 400_000, n
+        assert could_write and not any(could_write)
+        assert saver.conn.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+        run.lease.release()
+
+
+def test_a_sqlite_without_returning_keeps_threads_and_refuses_what_needs_it(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    sqlite._translate.cache_clear()
+    save(saver := SqliteSaver(":memory:"), {"n": 0})
+    assert states(saver) == [{"n": 0}]
+    with pytest.raises(StorageError, match=r"need 3\.35"):
+        SqliteStore(":memory:").sweep_ttl()
 
 
 def test_an_aiosqlite_connection_works_from_the_loops_own_thread(path):
@@ -64,6 +123,7 @@ def test_a_step_is_fully_synced_and_a_lease_is_not(path):
     assert saver.conn.execute("PRAGMA synchronous").fetchone() == (1,)
     run.commit({})
     assert saver.conn.execute("PRAGMA synchronous").fetchone() == (2,)
+    assert saver.conn.execute("PRAGMA fullfsync").fetchone() == (1,)
     assert saver.conn.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 

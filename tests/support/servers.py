@@ -87,6 +87,11 @@ class Postgres(Server):
         self.command += ["-p", str(self.port), *settings]
         self.url = f"postgresql://rotonda@127.0.0.1:{self.port}/postgres"
 
+    def copy_from(self, other):
+        """Take over the data of another server. Both must be stopped."""
+        shutil.rmtree(self.folder / "data")
+        subprocess.run(["cp", "-a", other.folder / "data", self.folder], check=True)
+
     def answers(self):
         import psycopg
 

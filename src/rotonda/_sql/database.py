@@ -73,11 +73,14 @@ class Database(ABC):
         return self.query(sql, parameters)
 
     @abstractmethod
-    def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
+    def transact(
+        self, work: Callable[[Run], Result], *, synced: bool = True, repeatable: bool = False
+    ) -> Result:
         """Call `work` in one write transaction, and commit unless it raises.
 
         `work` may be called again after a lost connection, or from another thread, so it must only run
-        statements. A commit that is not `synced` survives the end of the process, but not a power cut.
+        statements. It is committed once, unless it is `repeatable`: twice would do no harm. A commit that is not
+        `synced` survives the end of the process, but not a power cut.
         """
 
     @abstractmethod
@@ -93,7 +96,7 @@ class Database(ABC):
 
         `guard` is an INSERT, UPDATE or DELETE that runs first. If it changes no row, nothing is written and
         the result is False. When a lost connection leaves the outcome unknown, the statements are sent
-        again, unless `applied()` finds that they took effect.
+        again. If the guard then stops them, `applied()` says whether they took effect the first time.
         """
 
     @abstractmethod
@@ -104,8 +107,11 @@ class Database(ABC):
     def close(self) -> None:
         """Close the connections that this object opened. Later use opens them again."""
 
-    def define(self, work: Callable[[Run], Result]) -> Result:
-        """A `transact` that changes tables, one process at a time. `work` must look at what is there already."""
+    def define(self, work: Callable[[Run], Result], *, slow: bool = False) -> Result:
+        """A repeatable `transact` that changes tables, one process at a time.
+
+        `slow` work, which goes through all rows, may take as long as it needs.
+        """
         return self.transact(work)
 
     @abstractmethod
@@ -140,7 +146,8 @@ class Database(ABC):
                     f"{self.name} holds its {tables.part} in format {version}, and was opened read-only. "
                     f"Open it once for writing, which upgrades it to format {tables.version}."
                 )
-            self.define(lambda run: self._bring_up_to_date(run, tables, has_formats))
+            slow = version is not None and bool(tables.changes_since(version))
+            self.define(lambda run: self._bring_up_to_date(run, tables, has_formats), slow=slow)
         self._ensured.add(tables.part)
         return True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -18,10 +19,15 @@ else:
     psycopg = require("psycopg", "postgres", "PostgreSQL")
 
 from rotonda._sql.postgres_pool import Connection, OwnConnection, pool_for
+from rotonda._sql.postgres_receipts import RECEIPTS, Writers
+from rotonda._sql.postgres_waits import Silence, limit_silence
 
 RECONNECT_SECONDS = 30.0
+SILENT_SECONDS = 10.0  # short enough to renew a lease on another connection before it runs out
 
 _DEFINITION_LOCK = int.from_bytes(b"rotonda", "big")
+# A client that vanishes amid a transaction must not keep its locks.
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '20s'"
 _UNSYNCED = "SET LOCAL synchronous_commit = off"
 _FEW = 8  # rows; each number of them makes a statement of its own to prepare
 _REMEDIES = {  # by the start of the SQLSTATE
@@ -50,8 +56,9 @@ class PostgresDatabase(Database):
             raise ValueError(f"schema must be a name of 1 to 63 bytes, got {schema!r}.")
         self.schema = schema
         self._pool = pool_for(source, pool_size)
+        self._writers = Writers()
         self._prefix = '"{}".'.format(schema.replace('"', '""')) if schema else ""
-        self._reached = False
+        self._reached = self._wrote = False
         self.name = f"The PostgreSQL database {self._pool.address!r}"
         self.identity = ("postgres", self._pool.identity, schema)
 
@@ -63,26 +70,43 @@ class PostgresDatabase(Database):
             lambda connection: self._execute(connection, sql, parameters, prepare=True).fetchall()
         )
 
-    def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
-        if self.read_only:
-            raise self._refuse_write()
-        in_doubt: list[tuple[int, Result]] = []
+    def query_with(self, setting: str, sql: str, parameters: Sequence[Any]) -> list[Row]:
+        """A `query` under a setting, such as `work_mem = 9`, that lasts no longer."""
 
-        def attempt(connection: Connection) -> Result:
-            if in_doubt and self._committed(connection, in_doubt[0][0]):
-                return in_doubt[0][1]
-            in_doubt.clear()
-            cursor = _batch_cursor(connection)
-            cursor.execute(
-                f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT txid_current(); {'' if synced else _UNSYNCED}"
-            ).nextset()
-            [(transaction,)] = cursor.fetchall()
-            result = work(lambda sql, parameters: self._run(connection, sql, parameters))
-            in_doubt.append((transaction, result))
-            cursor.execute("COMMIT")
-            return result
+        def attempt(connection: Connection) -> list[Row]:
+            return self._send_as_text(
+                connection, [(f"SET LOCAL {setting}", ()), (sql, parameters)]
+            ).fetchall()
 
         return self._retrying(attempt)
+
+    def transact(
+        self, work: Callable[[Run], Result], *, synced: bool = True, repeatable: bool = False
+    ) -> Result:
+        if self.read_only:
+            raise self._refuse_write()
+        opening = [] if synced else [_UNSYNCED]
+        if repeatable:
+            return self._transact(work, opening)
+        self.ensure(RECEIPTS)
+        with self._writers.receipt() as receipt:
+            return self._transact(work, [*opening, *receipt])
+
+    def _transact(self, work: Callable[[Run], Result], opening: list[str], slow: bool = False) -> Result:
+        results: list[Result] = []
+
+        def attempt(connection: Connection) -> Result:
+            cursor = self._send_as_text(connection, [(sql, ()) for sql in (_BEGIN, *opening)])
+            if slow:
+                limit_silence(connection, math.inf)
+            if not (results and cursor.rowcount == 0):  # or else the receipt is there already
+                results[:] = [work(lambda sql, parameters: self._run(connection, sql, parameters))]
+            # Even then this COMMIT is needed: it waits for synchronous standbys, as the earlier one may not have.
+            if cursor.execute("COMMIT").statusmessage != "COMMIT":
+                raise StorageError(f"{self.name} undid a transaction, because one of its statements failed.")
+            return results[0]
+
+        return self._retrying(attempt, writes=True)
 
     def write(
         self,
@@ -101,7 +125,11 @@ class PostgresDatabase(Database):
             for _, row in calls:
                 values += row
 
+        attempts = 0
+
         def attempt(connection: Connection) -> bool:
+            nonlocal attempts
+            attempts += 1
             try:
                 if whole:
                     self._execute(connection, whole, values, prepare=True, is_small=len(calls) <= 1)
@@ -112,7 +140,7 @@ class PostgresDatabase(Database):
                 return False
             return True
 
-        return self._retrying(attempt, instead=applied)
+        return self._retrying(attempt, writes=True) or bool(attempts > 1 and applied and applied())
 
     def has_table(self, name: str) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = coalesce(?, current_schema())"
@@ -124,14 +152,17 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def define(self, work: Callable[[Run], Result]) -> Result:
+    def define(self, work: Callable[[Run], Result], *, slow: bool = False) -> Result:
+        if self.read_only:
+            raise self._refuse_write()
+
         def alone(run: Run) -> Result:
             run("SELECT pg_advisory_xact_lock(?)", (_DEFINITION_LOCK,))
             if self.schema and not run("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self.schema,)):
                 run("CREATE SCHEMA @@", ())
             return work(run)
 
-        return self.transact(alone)
+        return self._transact(alone, [], slow)
 
     def _definition(self, sql: str) -> str:
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).replace("WITHOUT ROWID", "")
@@ -156,57 +187,81 @@ class PostgresDatabase(Database):
             cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
         return cursor.execute(_translate(sql, self._prefix), parameters, prepare=prepare, binary=True)
 
-    def _send_as_text(self, connection: Connection, calls: Sequence[tuple[str, Sequence[Any]]]) -> None:
-        """Statements sent as one text form one transaction, which only an error can stop."""
-        cursor = _batch_cursor(connection)
+    def _send_as_text(
+        self, connection: Connection, calls: Sequence[tuple[str, Sequence[Any]]]
+    ) -> psycopg.ClientCursor[Row]:
+        """Statements sent as one text form one transaction, which only an error can stop.
+
+        The cursor is left at the result of the last.
+        """
+        cursor = psycopg.ClientCursor(connection, row_factory=psycopg.rows.tuple_row)
         cursor.execute(";".join(cursor.mogrify(_translate(sql, self._prefix), row) for sql, row in calls))
+        while cursor.nextset():
+            pass
+        return cursor
 
-    def _committed(self, connection: Connection, transaction: int) -> bool:
-        deadline = time.monotonic() + RECONNECT_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                [(status,)] = self._run(connection, "SELECT txid_status(?)", (transaction,))
-            except psycopg.errors.InvalidParameterValue:  # the server crashed before it recorded the id
-                return False
-            if status != "in progress":
-                return bool(status == "committed")
-            time.sleep(0.05)
-        raise StorageError(f"{self.name} has not said whether a write was committed. Read to find out.")
-
-    def _retrying(
-        self, attempt: Callable[[Connection], Result], instead: Callable[[], Result] | None = None
-    ) -> Result:
-        """Go on through a restart. A server that was never reached is more likely a mistake: say so."""
-        deadline, pause = None, 0.0
+    def _retrying(self, attempt: Callable[[Connection], Result], *, writes: bool = False) -> Result:
+        """Go on through a restart, a failover or a connection that has gone silent."""
+        deadline, pause, patience = None, 0.0, SILENT_SECONDS
+        primary = self._wrote  # a standby may lack what was written
         while True:
-            connection = None
+            connection, keep = None, True
             try:
-                connection = self._pool.take()
+                connection = self._pool.take(patience, primary)
                 self._reached = True
-                return attempt(connection)
+                result = attempt(connection)
+                self._wrote |= writes
+                keep = self.read_only or not _is_own_standby(
+                    connection
+                )  # the address may soon lead elsewhere
+                return result
             except psycopg.Error as error:
-                lost = connection.closed if connection else self._reached and _is_transient(error)
-                conflict = error.sqlstate in ("40001", "40P01")  # rolled back in favour of another
+                keep = not _is_read_only(error)
                 deadline = deadline or time.monotonic() + RECONNECT_SECONDS
-                if not (lost or conflict) or time.monotonic() > deadline:
+                left = deadline - time.monotonic()
+                if left < 0 or not self._is_worth_retrying(error, connection, primary):
                     raise self._failure(error) from error
+                if isinstance(
+                    error, Silence
+                ):  # or else it is slow, so the next attempt gets all that is left
+                    patience = max(SILENT_SECONDS, left)
+                primary |= not keep
             finally:
                 if connection:
-                    self._pool.give_back(connection)
+                    self._pool.give_back(connection, keep)
             time.sleep(pause)
             pause = min(pause * 2 + 0.005, 0.5)
-            if connection and instead and (result := instead()):
-                return result
+
+    def _is_worth_retrying(self, error: psycopg.Error, connection: Connection | None, primary: bool) -> bool:
+        """A server that was never reached, or never took a write, is more likely a mistake: say so at once."""
+        if _is_read_only(error):
+            return self._wrote or not primary
+        if connection is None:
+            return self._reached and _is_transient(error)
+        conflict = error.sqlstate in ("40001", "40P01")  # rolled back in favour of another
+        return connection.closed or conflict or isinstance(error, Silence)
 
     def _failure(self, error: psycopg.Error) -> StorageError:
-        state = error.sqlstate or ""
+        state = "25006" if _is_read_only(error) else error.sqlstate or ""
         remedy = next((text for start, text in _REMEDIES.items() if state.startswith(start)), "")
-        if not state and isinstance(error, psycopg.OperationalError):
+        if isinstance(error, Silence):
+            remedy = "Check the network, the server's load, and whether another transaction holds a lock."
+        elif not state and isinstance(error, psycopg.OperationalError):
             remedy = "Check the URL, and that the server is running."
         problem = error.diag.message_primary or str(error).partition("\n")[0]
-        return StorageError(
-            f"{self.name} cannot be used: {problem}. {remedy}".rstrip(), transient=_is_transient(error)
-        )
+        message = f"{self.name} cannot be used: {problem}. {remedy}".rstrip()
+        return StorageError(message, transient=_is_transient(error))
+
+
+def _is_read_only(error: psycopg.Error) -> bool:
+    return error.sqlstate == "25006" or (not error.sqlstate and "in hot standby mode" in str(error))
+
+
+def _is_own_standby(connection: Connection) -> bool:
+    return (
+        isinstance(connection, OwnConnection)
+        and connection.pgconn.parameter_status(b"in_hot_standby") == b"on"
+    )
 
 
 def _is_transient(error: psycopg.Error) -> bool:
@@ -215,10 +270,6 @@ def _is_transient(error: psycopg.Error) -> bool:
     # A failure to connect carries no SQLSTATE.
     refused = type(error).__name__ == "PoolClosed" or any(phrase in str(error) for phrase in _REFUSALS)
     return isinstance(error, psycopg.OperationalError) and not refused
-
-
-def _batch_cursor(connection: Connection) -> psycopg.ClientCursor[Row]:
-    return psycopg.ClientCursor(connection, row_factory=psycopg.rows.tuple_row)
 
 
 @lru_cache(maxsize=512)

@@ -8,16 +8,25 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache, partial
 from typing import Any
 
 from rotonda._sql.database import Database, Guard, Result, Row, Run, Statement
-from rotonda._sql.sqlite_files import connect, explain, file_of, is_busy, works_in_any_thread
+from rotonda._sql.sqlite_files import (
+    connect,
+    copy_of,
+    explain,
+    file_of,
+    is_busy,
+    own_transaction,
+    works_in_any_thread,
+)
 from rotonda.errors import StorageError
 
 BUSY_SECONDS = 60.0
-_WAL_BYTES = 32 << 20  # what the WAL shrinks to, after one large write or a long read has made it grow
+OWN_TRANSACTION_SECONDS = 5.0  # another thread may end it, but if it is the caller's, waiting is in vain
+_WAL_BYTES = 4 << 20  # beyond this the WAL is emptied into the file, and shrinks again
 
 _files: weakref.WeakSet[SqliteDatabase] = weakref.WeakSet()
 _in_memory: weakref.WeakValueDictionary[int, SqliteDatabase] = weakref.WeakValueDictionary()
@@ -42,7 +51,8 @@ def open_sqlite(source: Any, *, read_only: bool = False) -> SqliteDatabase:
 
 def _behind_memory_connection(source: Any, theirs: sqlite3.Connection | None) -> SqliteDatabase:
     """One object for each connection, so that a saver and a store on it share a lock."""
-    if theirs is None or works_in_any_thread(theirs):
+    always_in_transaction = getattr(theirs, "autocommit", None) is False
+    if theirs is None or (works_in_any_thread(theirs) and not always_in_transaction):
         if (database := _in_memory.get(id(source))) is None:
             database = _in_memory[id(source)] = SqliteDatabase(None, connection=theirs)
             database.source = source  # keeps its id from being used again
@@ -53,8 +63,7 @@ def _behind_memory_connection(source: Any, theirs: sqlite3.Connection | None) ->
         cursor.row_factory = None
         return _in_memory[cursor.execute("SELECT rotonda_copy()").fetchone()[0]]
     copy = SqliteDatabase(None)
-    theirs.commit()
-    theirs.backup(copy.connection())
+    copy_of(theirs, copy.connection())
     theirs.create_function("rotonda_copy", 0, lambda: id(copy))
     _in_memory[id(copy)] = copy
     return copy
@@ -62,6 +71,11 @@ def _behind_memory_connection(source: Any, theirs: sqlite3.Connection | None) ->
 
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> str:
+    if "RETURNING" in sql and sqlite3.sqlite_version_info < (3, 35):
+        raise StorageError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the server and a store's sweep need 3.35. "
+            "Use a Python with a newer one, or PostgreSQL."
+        )
     return sql.replace("@", "rotonda_")
 
 
@@ -116,7 +130,7 @@ class SqliteDatabase(Database):
         self._cursor: sqlite3.Cursor | None = None
         self._closer: Callable[[], object] | None = None
         self._synced = True
-        self._may_skip_sync = False
+        self._wal = ""  # the path of the WAL, if the file has one
         self._lock = threading.RLock()
         self._in_use = False  # by the thread that has the lock
         self._waiting: list[list[_Job]] = []  # the jobs of each thread
@@ -144,7 +158,9 @@ class SqliteDatabase(Database):
             finally:
                 self._in_use = nested
 
-    def transact(self, work: Callable[[Run], Result], *, synced: bool = True) -> Result:
+    def transact(
+        self, work: Callable[[Run], Result], *, synced: bool = True, repeatable: bool = False
+    ) -> Result:
         def job(cursor: sqlite3.Cursor) -> Result:
             return work(lambda sql, parameters: cursor.execute(_translate(sql), parameters).fetchall())
 
@@ -185,7 +201,7 @@ class SqliteDatabase(Database):
         with self._lock:
             self.query("VACUUM")
             deadline = time.monotonic() + BUSY_SECONDS
-            while self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            while not self._truncate_wal():
                 if time.monotonic() > deadline:
                     raise StorageError(
                         f"{self.name} still has deleted data in its WAL, because another connection keeps a "
@@ -193,6 +209,30 @@ class SqliteDatabase(Database):
                         transient=True,
                     )
                 time.sleep(0.005)
+
+    def _truncate_wal(self) -> bool:
+        """This holds the write lock, as `_empty_wal` does, if it is allowed to wait for it."""
+        self.query(f"PRAGMA busy_timeout = {min(BUSY_SECONDS, 1) * 1000:.0f}")
+        try:
+            return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self.query("PRAGMA busy_timeout = 0")
+
+    def _empty_wal(self, cursor: sqlite3.Cursor) -> None:
+        """In place of SQLite's own checkpoints, which run beside other writers.
+
+        Before SQLite 3.51.3, a writer that restarts the WAL as a checkpoint begins can corrupt the file (the
+        "WAL-reset bug"). So a second connection keeps writers out meanwhile.
+        """
+        try:
+            if os.stat(self._wal).st_size <= _WAL_BYTES:
+                return
+        except OSError:
+            return
+        with closing(connect(self.path, read_only=False)) as guard:
+            self._patiently(guard.cursor(), "BEGIN IMMEDIATE")
+            with suppress(sqlite3.OperationalError):  # the WAL keeps it all until the next try
+                cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _definition(self, sql: str) -> str:
         return sql.replace("BYTEA", "BLOB")
@@ -205,7 +245,12 @@ class SqliteDatabase(Database):
         cursor = self._connection.cursor()
         cursor.row_factory = None
         if self.path and not self.read_only:
-            self._may_skip_sync = self._enter_wal(cursor)
+            self._patiently(
+                cursor, "PRAGMA fullfsync = ON"
+            )  # on macOS, a plain sync stops at the drive's cache
+            self._patiently(cursor, "PRAGMA wal_autocheckpoint = 0")
+            if self._enter_wal(cursor):
+                self._wal = os.fsdecode(self._patiently(cursor, "PRAGMA database_list")[0][2]) + "-wal"
             self._patiently(cursor, "PRAGMA synchronous = FULL")
             self._patiently(cursor, f"PRAGMA journal_size_limit = {_WAL_BYTES}")
             self._synced = True
@@ -262,15 +307,16 @@ class SqliteDatabase(Database):
             job.error = error
 
     def _commit(self, jobs: list[_Job]) -> None:
+        cursor = None  # until any transaction that is open is ours
         try:
-            cursor = self._cursor or self._open()
+            cursor = self._cursor_at_rest()
+            if self._wal:
+                self._empty_wal(cursor)
             synced = jobs[0].synced or any(job.synced for job in jobs)
-            if synced != self._synced and self._may_skip_sync:
+            if synced != self._synced and self._wal:
                 self._synced = False  # stays safe if this is cut short
                 cursor.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
                 self._synced = synced
-            if cursor.connection.in_transaction:  # the user's, on a connection that is shared
-                cursor.execute("COMMIT")
             self._patiently(cursor, "BEGIN IMMEDIATE")
             if len(jobs) == 1:
                 jobs[0].result = jobs[0].work(cursor)
@@ -279,15 +325,26 @@ class SqliteDatabase(Database):
                     self._run_apart(cursor, job)
             self._patiently(cursor, "COMMIT")
         except BaseException as error:
-            if self._cursor:
+            # If BEGIN was refused, another thread has just begun the user's transaction.
+            if cursor and "within a transaction" not in str(error):
                 with suppress(sqlite3.Error):
-                    self._cursor.execute("ROLLBACK")
+                    cursor.execute("ROLLBACK")
             if not isinstance(error, Exception):
                 raise  # Ctrl-C is for this thread; the others then commit for themselves
             for job in jobs:
                 job.error = error
         for job in jobs:
             job.done = True
+
+    def _cursor_at_rest(self) -> sqlite3.Cursor:
+        """A connection that is shared, or that the user took from the saver, may be amid the user's transaction."""
+        cursor, deadline = self._cursor or self._open(), None
+        while cursor.connection.in_transaction:
+            deadline = deadline or time.monotonic() + OWN_TRANSACTION_SECONDS
+            if time.monotonic() > deadline:
+                raise own_transaction(self.name)
+            time.sleep(0.001)
+        return cursor
 
     @staticmethod
     def _run_apart(cursor: sqlite3.Cursor, job: _Job) -> None:
@@ -303,19 +360,24 @@ class SqliteDatabase(Database):
 
     def _patiently(self, cursor: sqlite3.Cursor, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         """SQLite's own waiting backs off ever further, which lets a busy process starve the others."""
-        deadline = None
+        began = own_since = None
         while True:
             try:
                 return cursor.execute(sql, parameters).fetchall()
             except sqlite3.OperationalError as error:
-                deadline = deadline or time.monotonic() + BUSY_SECONDS
-                if not is_busy(error) or time.monotonic() > deadline:
+                now = time.monotonic()
+                began = began or now
+                if not is_busy(error) or now > began + BUSY_SECONDS:
                     raise
-            with suppress(sqlite3.Error):
-                # Waiting for the program's own open transaction would never end.
-                if self._neighbour and self._neighbour.in_transaction:
-                    self._neighbour.commit()
+                own_since = (own_since or now) if self._is_neighbour_busy() else None
+                if own_since and now > own_since + OWN_TRANSACTION_SECONDS:
+                    raise own_transaction(self.name) from error
             time.sleep(0.0002 + os.urandom(1)[0] / 256_000)
+
+    def _is_neighbour_busy(self) -> bool:
+        with suppress(sqlite3.Error):  # it may be closed
+            return bool(self._neighbour and self._neighbour.in_transaction)
+        return False
 
     def _failure(self, error: sqlite3.Error) -> StorageError:
         return explain(error, self.name, self.path, self.read_only)

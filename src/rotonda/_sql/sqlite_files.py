@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from contextlib import closing, suppress
 from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rotonda.errors import CorruptCheckpointError, StorageError
 
@@ -20,6 +21,9 @@ _REMEDIES = {
     "closed": "Keep the connection open for as long as it is in use.",
 }
 _TRANSIENT = ("is full", "I/O error", "is locked", "locking protocol")
+_BLOCKED = (5, 6)  # SQLITE_BUSY and SQLITE_LOCKED
+
+_creating = threading.Lock()
 
 
 def connect(path: str | None, read_only: bool) -> sqlite3.Connection:
@@ -31,8 +35,38 @@ def connect(path: str | None, read_only: bool) -> sqlite3.Connection:
             from pathlib import Path
 
             target = f"{Path(path).as_uri()}?mode=ro"
+    elif path:
+        _create_private(path)
     return sqlite3.connect(
         target, timeout=0, isolation_level=None, check_same_thread=False, uri=target.startswith("file:")
+    )
+
+
+def _create_private(path: str) -> None:
+    """SQLite would let every user read a new file. It gives the WAL the same permissions as the file."""
+    if path.startswith("file:"):
+        parts = urlsplit(path)
+        path, options = unquote(parts.path), dict(parse_qsl(parts.query))
+        if path == ":memory:" or options.get("mode", "rwc") != "rwc" or options.get("vfs") == "memdb":
+            return
+    # Closing a file drops this process's locks on it, so no other thread may have opened it yet.
+    with _creating, suppress(OSError):  # it exists, or SQLite will say what is wrong
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def copy_of(theirs: sqlite3.Connection, copy: sqlite3.Connection) -> None:
+    def refuse_if_blocked(status: int, *_: int) -> None:
+        if status in _BLOCKED:
+            raise own_transaction("The SQLite database ':memory:'")
+
+    theirs.backup(copy, progress=refuse_if_blocked)
+
+
+def own_transaction(name: str) -> StorageError:
+    return StorageError(
+        f"{name} is locked by the open transaction of the connection that you gave, which is yours to end. Call "
+        "its commit() or rollback() before a run, and before a node returns.",
+        transient=True,
     )
 
 

@@ -39,7 +39,7 @@ def export(thread: str, output: Path | None, decrypt: bool, db: str | None, sche
         click.echo(text, nl=False)
         return
     try:
-        with output.open("xb") as file:
+        with open(output, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(text.encode())
     except OSError as error:
         raise Refusal(f"{output} cannot be written: {error.strerror}.") from None

@@ -233,7 +233,8 @@ class SqlStore(Store):
             return gone
 
         count = 0
-        while gone := self._ready().transact(sweep_some):  # short transactions let other writers in
+        # Short transactions let other writers in.
+        while gone := self._ready().transact(sweep_some, repeatable=True):
             count += len(gone)
         return count
 

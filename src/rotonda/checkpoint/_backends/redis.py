@@ -46,16 +46,21 @@ _RENEW = f"""{_NOW}
     redis.call('HSET', KEYS[1], 'held_until', now + ARGV[2])
     return 1"""
 # ARGV: token or '' for any, the thread's new entry in the index or '' or '-' for none, then commands, each as
-# its name, its key's number, how many arguments it has, and those. Returns the entry that is out of date.
+# its name, its key's number, how many arguments it has, and those; then the client's stamp.
+# Returns the entry that is out of date.
 _WRITE = """
-    local token, entry = unpack(redis.call('HMGET', KEYS[1], 'token', 'entry'))
+    local client, losses = ARGV[#ARGV - 1], tonumber(ARGV[#ARGV])
+    local token, entry, seen = unpack(redis.call('HMGET', KEYS[1], 'token', 'entry', client))
     if ARGV[1] ~= '' and token ~= ARGV[1] then return false end
+    seen = tonumber(seen) or 0
+    if losses < seen then return redis.error_reply('OVERTAKEN by a later write') end
     local at = 3
-    while at < #ARGV do
+    while at < #ARGV - 2 do
         local last = at + 2 + ARGV[at + 2]
         redis.call(ARGV[at], KEYS[tonumber(ARGV[at + 1])], unpack(ARGV, at + 3, last))
         at = last + 1
     end
+    if losses > seen and ARGV[2] ~= '-' then redis.call('HSET', KEYS[1], client, losses) end
     if ARGV[2] == '' or ARGV[2] == entry then return '' end
     if KEYS[6] and entry then redis.call('ZREM', KEYS[6], entry) end
     if KEYS[6] and ARGV[2] ~= '-' then redis.call('ZADD', KEYS[6], 0, ARGV[2]) end
@@ -212,7 +217,7 @@ class RedisBackend(Backend):
             keys = [*keys, self._index]
         elif entry not in (b"", b"-"):
             self._client.call("ZADD", self._index, 0, entry)
-        outdated = self._client.run(_WRITE, keys, token or "", entry, *arguments)
+        outdated = self._client.run(_WRITE, keys, token or "", entry, *arguments, stamped=True)
         if outdated and self._client.is_cluster:
             self._client.call("ZREM", self._index, outdated)
         return outdated is not None
@@ -348,6 +353,7 @@ class RedisBackend(Backend):
         if self._read_only:
             raise StorageError(f"{self.name} was opened read-only. Open it without read_only=True to write.")
         if not self._is_writable:
+            self._client.check_durability()
             self._check_format(self._client.run(_UPGRADE, [self._format], FORMAT))
             self._is_writable = True
 

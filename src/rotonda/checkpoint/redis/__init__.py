@@ -1,6 +1,6 @@
 """A saver in plain Redis, with no modules. Needs the `redis` extra.
 
-It is as durable as the server: that takes `appendonly yes`, `appendfsync always` and
+It refuses to write to a server that could lose threads: that takes `appendonly yes`, `appendfsync always` and
 `maxmemory-policy noeviction`.
 """
 
