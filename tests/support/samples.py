@@ -111,6 +111,14 @@ def stored_format(kind, url):
         ]
 
 
+def write_fleet(folder):
+    from support import fleet_sample, fleets
+
+    with tempfile.TemporaryDirectory() as scratch, fleets.cluster(Path(scratch)) as fleet:
+        fleet_sample.fill(fleet)
+        (folder / "fleet.sql").write_text(dump_postgres(fleet.db))
+
+
 def write_set(folder):
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, postgres_server() as postgres, redis_server() as redis:
@@ -125,6 +133,7 @@ def write_set(folder):
         (folder / "served.sql").write_text(dump_sqlite(served))
         cache_sample.fill(cache := f"{scratch}/cache.db")
         (folder / "cache.sql").write_text(dump_sqlite(cache))
+    write_fleet(folder)
 
 
 if __name__ == "__main__":

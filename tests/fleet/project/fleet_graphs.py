@@ -101,3 +101,7 @@ scattered.set_conditional_entry_point(lambda state: [Send("gated", state)] * sta
 scattered = scattered.compile(version=os.environ.get("FLEET_VERSION", "1"))
 placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
 placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")
+
+# The samples of released formats hold a run of this one.
+sampled = StateGraph(State).add_node(check).add_node(gated, queue="gpu").set_entry_point("check")
+sampled.add_conditional_edges("check", lambda state: [Send("gated", {"gate": gate}) for gate in "ab"])
