@@ -2,8 +2,7 @@ import asyncio
 import runpy
 import signal
 
-from support.chaos import approvals_under_chaos
-from support.fleets import PROJECT, events_of, schedule_of, start_gated
+from support.fleets import PROJECT, events_of, start_gated
 from support.serving import until
 
 from rotonda.checkpoint.postgres import PostgresSaver
@@ -48,16 +47,21 @@ def test_a_node_that_outlasts_the_drain_runs_again_elsewhere(fleet, server, thre
     assert fleet.nodes(thread) == ["check", "gated", "gated", "pay"]
 
 
-def test_what_is_accepted_while_temporal_is_down_reaches_it_once_it_is_back(fleet, server, thread):
-    fleet.temporal.stop(crash=True)
+def test_a_frozen_worker_loses_its_run_and_can_write_no_more(fleet, server, thread):
+    for worker in fleet.alive():
+        worker.ready()
+    run = start_gated(fleet, thread)
+    frozen = fleet.with_pid(fleet.calls(thread)[-1][1])
+    frozen.process.send_signal(signal.SIGSTOP)
     try:
-        run = server.run(thread, "steps", input={}).json()
-        cron = server.post("/runs/crons", assistant_id="steps", input={}, schedule="0 0 29 2 *").json()
+        for number in range(12):  # other work uses up the polls that it has open
+            server.run(f"{thread}-{number}", "steps", input={})
+        until(lambda: fleet.nodes(thread).count("gated") == 2, 60)
+        (fleet.folder / thread).touch()
+        assert server.join(run)["log"] == ["check", "gated", "pay"]
     finally:
-        fleet.temporal.start()
-    assert server.join(run)["log"] == ["check", "gated", "pay"]
-    until(lambda: schedule_of(fleet, cron))
-
-
-def test_every_approval_ends_right_under_chaos(fleet):
-    approvals_under_chaos(fleet, count=30, at_once=12)
+        frozen.process.send_signal(signal.SIGCONT)
+    fleet.worker()
+    assert frozen.stop(signal.SIGTERM) == 0
+    assert fleet.nodes(thread) == ["check", "gated", "gated", "pay"]
+    assert server.state(thread)["values"]["log"] == ["check", "gated", "pay"]

@@ -43,7 +43,7 @@ class Worker:
     def __init__(self, log, command, env):
         self._log = log
         with log.open("wb") as output:
-            self.process = subprocess.Popen(command, cwd=log.parent, env=env, stderr=output)
+            self.process = subprocess.Popen(command, cwd=log.parent, env=env, stdout=output, stderr=output)
         self.pid = self.process.pid
 
     @property

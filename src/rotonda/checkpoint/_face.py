@@ -3,7 +3,7 @@
 from rotonda.checkpoint._backends.memory import MemoryBackend
 from rotonda.checkpoint._backends.sql import SqlBackend
 from rotonda.checkpoint._holding.commits import Sharing, Writing, write, write_together
-from rotonda.checkpoint._holding.process import is_dead, this_process
+from rotonda.checkpoint._holding.process import is_dead, is_suspended, this_process
 from rotonda.checkpoint._ledger import PUT_METHODS, Journal, Lease, Ledger, ledger_of
 from rotonda.checkpoint._rows.frames import Frames, task_label, unpack
 from rotonda.checkpoint._rows.reader import LINK, Stored
@@ -32,6 +32,7 @@ __all__ = [
     "encode_pending",
     "is_dead",
     "is_plain",
+    "is_suspended",
     "ledger_of",
     "seal",
     "storage_options",

@@ -75,7 +75,7 @@ def worker(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await work(services, temporal, task_queue, queue, stop)
+        await work(services, db, schema, temporal, task_queue, queue, stop)
 
     gc.freeze()  # or every full collection would walk all that was imported
     with explained(WorkerError):

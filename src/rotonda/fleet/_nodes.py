@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
+from functools import partial
 from typing import Any
-
-from temporalio import activity
 
 from rotonda._codec import encode, encode_as
 from rotonda._langchain import observe
@@ -19,6 +18,7 @@ from rotonda.engine._task import Task
 from rotonda.engine._versions import rank
 from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError
 from rotonda.fleet._carriers import Carrier
+from rotonda.fleet._claims import Claim, Claims, persist
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Mail
 from rotonda.fleet._runner import unless
@@ -43,8 +43,9 @@ class _Visitor(Task):
 
 
 class NodeRunner:
-    def __init__(self, services: Services, temporal: Temporal, queue: str) -> None:
+    def __init__(self, services: Services, temporal: Temporal, claims: Claims, queue: str) -> None:
         self._services = services
+        self._claims = claims
         self._temporal = temporal
         self._queue = queue
         self._watch = Watch(services, _POLL_SECONDS, CALLS)
@@ -60,8 +61,11 @@ class NodeRunner:
 
     async def advance(self, name: str) -> float | None:
         """Answer calls as this carrier. Returns in how many seconds it needs a worker again, if it does."""
-        services, carrier = self._services, Carrier.named(name)
-        spreading = None
+        carrier = Carrier.named(name)
+        return await self._claims.holding(name, carrier.run_id, partial(self._carry, carrier))
+
+    async def _carry(self, carrier: Carrier, claim: Claim) -> float | None:
+        services, spreading = self._services, None
         try:
             while not self._draining:
                 run = await services.read(runs.get, carrier.run_id)
@@ -75,8 +79,9 @@ class NodeRunner:
                     carrier.spread(services, self._temporal, self._queue)
                 )
                 call_id, attempt, frame = call
+                mail, cut_off = Mail(services, run.thread_id, call_id), min(attempt - 1, claim.crashes)
                 try:
-                    if not await self._answer(run, Mail(services, run.thread_id, call_id), attempt, frame):
+                    if not await self._answer(run, mail, attempt, cut_off, frame):
                         break
                 except TooOld as refusal:
                     log.warning("A node of run %s is left to another worker: %s", run.run_id, refusal.reason)
@@ -86,19 +91,19 @@ class NodeRunner:
             if spreading:
                 await spreading
 
-    async def _answer(self, run: StoredRun, mail: Mail, attempt: int, frame: bytes) -> bool:
+    async def _answer(self, run: StoredRun, mail: Mail, attempt: int, cut_off: int, frame: bytes) -> bool:
         """False if the run has ended meanwhile, or another attempt has taken the call."""
         services = self._services
         relay = Relay(services, mail.call_id, attempt, "@fleet_nodes WHERE id")
         try:
             overruled = self._watch.until(mail.call_id, lambda now: now.attempt != attempt)
-            cut_off = min(attempt, activity.info().attempt) - 1
             work = self._reply(run, mail, cut_off, frame, relay)
             reply = await unless(overruled, *self._graph_loop.launch(work))
         finally:
             await relay.close()
         if reply:
-            await services.call(services.db.write, [(_END, [(mail.close(reply), mail.call_id)])])
+            ending = [(_END, [(mail.close(reply), mail.call_id)])]
+            await persist(services, lambda: services.call(services.db.write, ending))
         return bool(reply)
 
     async def _reply(self, stored: StoredRun, mail: Mail, cut_off: int, frame: bytes, relay: Relay) -> bytes:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
-
-from temporalio import activity
 
 from rotonda import _sql
 from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
+from rotonda.fleet._claims import Claim, Claims, persist
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Placement
 from rotonda.fleet._temporal import Temporal
@@ -55,8 +55,9 @@ async def unless(
 
 
 class Runner:
-    def __init__(self, services: Services, temporal: Temporal) -> None:
+    def __init__(self, services: Services, temporal: Temporal, claims: Claims) -> None:
         self._services = services
+        self._claims = claims
         self._temporal = temporal
         self._watch = Watch(services, _CANCEL_POLL_SECONDS)
         self._graph_loop = GraphLoop()
@@ -83,43 +84,48 @@ class Runner:
         if (run := await services.read(runs.get, run_id)) is None:
             return None
         thread = await services.call(services.ledger.backend.thread, run.thread_id)
-        if run.is_active and run.cancel:
-            await services.call(self._shut_out_earlier_attempts, run)
-            await self._settle(run, None)
-        elif run.is_active:
-            try:
-                if (delay := await self._take_turn(run)) is not None:
-                    return delay
-            except TooOld as refusal:
-                log.warning("Run %s is left to another worker: %s", run_id, refusal.reason)
-                return ever_more_slowly(time.time() - run.start_at)
-            except GraphDrained:
-                log.info("Run %s is handed over.", run_id)
-                return AT_ONCE
+        if run.is_active and (delay := await self._see_to(run)) is not None:
+            return delay
         await self._make_way(run, had_timer=bool(thread and thread.wake_at))
         return None
 
-    async def _take_turn(self, run: Run) -> float | None:
+    async def _see_to(self, run: Run) -> float | None:
         """None if the run is now settled."""
+        if run.cancel:
+            return await self._claims.holding(run.run_id, run.run_id, lambda claim: self._end_cancelled(run))
         if (early := run.start_at - time.time()) > 0:
             return early
-        if run.graph_id not in self._services.graphs:
-            raise TooOld(f"This one has no graph {run.graph_id!r}.")
         if self._draining:
             return AT_ONCE
-        begun = await self._services.write(lambda sql: _begin(sql, run), synced=False)
+        try:
+            if run.graph_id not in self._services.graphs:
+                raise TooOld(f"This one has no graph {run.graph_id!r}.")
+            return await self._claims.holding(run.run_id, run.run_id, partial(self._take_turn, run))
+        except TooOld as refusal:
+            log.warning("Run %s is left to another worker: %s", run.run_id, refusal.reason)
+            return ever_more_slowly(time.time() - run.start_at)
+        except GraphDrained:
+            log.info("Run %s is handed over.", run.run_id)
+            return AT_ONCE
+
+    async def _end_cancelled(self, run: Run) -> float | None:
+        await self._services.call(self._shut_out_earlier_attempts, run)
+        return None if await self._settle(run, None) else AT_ONCE
+
+    async def _take_turn(self, run: Run, claim: Claim) -> float | None:
+        # Synced, or a crash of the database could undo it under a node that has begun.
+        begun = await self._services.write(lambda sql: _begin(sql, run))
         if not isinstance(begun, Run):
             return begun
-        return None if await self._carry_out(begun) else AT_ONCE
+        return None if await self._carry_out(begun, claim) else AT_ONCE
 
-    async def _carry_out(self, run: Run) -> bool:
+    async def _carry_out(self, run: Run, claim: Claim) -> bool:
         """Whether it was settled."""
         relay = Relay(self._services, run.run_id, run.attempt, "@server_runs WHERE run_id")
-        # A handover begins a new activity, whose attempts Temporal counts afresh.
-        if cut_off := min(run.attempt, activity.info().attempt) - 1:
+        if claim.was_lost and run.attempt > 1:
             relay.publish(*gap("worker_lost")[:2])
         try:
-            outcome = await self._attempt(run, relay, cut_off)
+            outcome = await self._attempt(run, relay, claim.crashes)
         finally:
             await relay.close()
         # An older attempt that woke up late may have taken the lease. The next one takes it back.
@@ -144,7 +150,10 @@ class Runner:
 
     async def _settle(self, run: Run, outcome: executing.Outcome | None) -> bool:
         services = self._services
-        await executing.settle(services, run, outcome, lambda name, data: None, attempt=run.attempt)
+        settle = partial(
+            executing.settle, services, run, outcome, lambda name, data: None, attempt=run.attempt
+        )
+        await persist(services, settle)
         latest = await services.read(runs.get, run.run_id)
         return not (latest and latest.is_active)
 

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from rotonda._records import Status
 from rotonda._sql import Row, from_text
-from rotonda.fleet import _crons, _events
+from rotonda.fleet import _claims, _crons, _events, _pulse
 from rotonda.fleet._temporal import PATIENCE_SECONDS, Temporal
 from rotonda.fleet._workflows import CRON, NODES, RUN, TIMER
 from rotonda.server._runs import ACTIVE, Services, log
@@ -21,6 +21,7 @@ _AGAIN_SECONDS = 300.0
 _AT_ONCE = 25
 
 _NOW = "date_part('epoch', now())"
+_SOON = f"{_NOW} + {_EVERY_SECONDS * 2}"
 _REMIND = f"""
     INSERT INTO @fleet_reminders AS known VALUES (?, {_NOW} + ?)
     ON CONFLICT (name) DO UPDATE SET until = excluded.until WHERE known.until <= {_NOW}"""
@@ -31,11 +32,11 @@ _IS_OVERDUE = f"updated_at < {_NOW} - CASE attempt WHEN 0 THEN {_OVERDUE_SECONDS
 _UNHEARD = f"""
     SELECT kind, subject, queue, name FROM (
         SELECT '{RUN}' AS kind, run_id AS subject, NULL AS queue, run_id AS name
-        FROM @server_runs WHERE {ACTIVE} AND {_IS_OVERDUE}
+        FROM @server_runs WHERE {ACTIVE} AND {_IS_OVERDUE} AND start_at < {_SOON}
         UNION ALL SELECT DISTINCT '{NODES}', carrier, queue, carrier || CASE attempt WHEN 0 THEN '' ELSE id END
         FROM @fleet_nodes WHERE reply IS NULL AND {_IS_OVERDUE}
         UNION ALL SELECT '{TIMER}', thread_id, NULL, thread_id || ' ' || wake_at FROM @threads
-        WHERE status IN {get_args(Status)} AND wake_at < {_NOW} + {_EVERY_SECONDS * 2} AND graph = ANY(?)
+        WHERE status IN {get_args(Status)} AND wake_at < {_SOON} AND graph = ANY(?)
         UNION ALL SELECT '{CRON}', cron_id, NULL, cron_id || ' ' || next_run_date FROM @server_crons
         WHERE next_run_date < {_NOW} - {_OVERDUE_SECONDS}
     ) due WHERE NOT EXISTS (SELECT 1 FROM @fleet_reminders known WHERE known.name = due.name) LIMIT 500"""
@@ -66,8 +67,10 @@ async def _sweep(services: Services, temporal: Temporal) -> None:
 
     if not await take_turn("sweep", _EVERY_SECONDS * 0.9):
         return
+    await services.call(lambda: services.db.write(_pulse.COUNT_A_MISS, synced=False))
     if await take_turn("expire", 30.0):
-        await services.write(lambda sql: (sql(_FORGET, ()), sql(_DROP_CALLS, ())), synced=False)
+        drops = _FORGET, _DROP_CALLS, _claims.DROP_ENDED
+        await services.write(lambda sql: [sql(drop, ()) for drop in drops], synced=False)
         await services.call(_events.expire, services)
     await _for_a_while(pass_on, await services.call(services.query, _UNHEARD, [services.graphs.ids]))
     changed = await services.call(services.query, _crons.OUT_OF_STEP, ())

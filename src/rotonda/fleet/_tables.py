@@ -5,9 +5,15 @@ from __future__ import annotations
 from rotonda._sql import Tables
 from rotonda.server._runs import Services
 
+_CLAIMS = [
+    "CREATE TABLE @fleet_workers (worker TEXT NOT NULL PRIMARY KEY, missed BIGINT NOT NULL)",
+    """CREATE TABLE @fleet_claims (
+        name TEXT NOT NULL PRIMARY KEY, run_id TEXT NOT NULL, worker TEXT,
+        crashes BIGINT NOT NULL, was_lost BOOLEAN NOT NULL)""",
+]
 TABLES = Tables(
     "fleet",
-    1,
+    2,
     [
         """CREATE TABLE @fleet_events (
             source TEXT NOT NULL, last BIGINT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
@@ -22,7 +28,9 @@ TABLES = Tables(
         "CREATE TABLE @fleet_schedules (cron_id TEXT NOT NULL PRIMARY KEY, updated_at DOUBLE PRECISION NOT NULL)",
         """CREATE TABLE @fleet_callers (
             thread_id TEXT NOT NULL, key TEXT NOT NULL, run_id TEXT NOT NULL, PRIMARY KEY (thread_id, key))""",
+        *_CLAIMS,
     ],
+    upgrades=[_CLAIMS],
 )
 
 

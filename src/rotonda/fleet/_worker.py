@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
-from temporalio import activity
-from temporalio.exceptions import ApplicationError
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorAutoscaling, Worker
 
 from rotonda.fleet import _callers, _crons
+from rotonda.fleet._activities import HEARTBEAT, Activities, Activity
+from rotonda.fleet._claims import Claims
 from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._nodes import NodeRunner
+from rotonda.fleet._pulse import run_pulse
 from rotonda.fleet._runner import UNLESS_NUDGED, Runner, next_in_line
 from rotonda.fleet._sweep import keep_sweeping
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import ever_more_slowly
 from rotonda.fleet._workflows import CALL, CANCEL, CRON, ENDING, NODES, RUN, TIMER, WITHDRAW, WORKFLOWS
 from rotonda.server._runs import ACTIVE, Services, Where, add_default_assistants, log, runs, schedules
-
-_HEARTBEAT = timedelta(seconds=2)
-
-Activity = Callable[[Any], Awaitable[Any]]
 
 
 class WorkerError(RuntimeError):
@@ -40,35 +35,63 @@ def export_metrics(address: str) -> None:
 
 
 async def work(
-    services: Services, address: str, task_queue: str, node_queue: str | None, stop: asyncio.Event
+    services: Services,
+    db: str,
+    schema: str | None,
+    address: str,
+    task_queue: str,
+    node_queue: str | None,
+    stop: asyncio.Event,
 ) -> None:
     """Until `stop` is set, and the runs under way have been handed over."""
     services.relays_webhooks = True
     dispatcher = services.dispatcher = TemporalDispatcher(address, task_queue, lazy=False)
+    claims = Claims(services)
+    pulse = asyncio.create_task(_keep_pulse(claims.worker, db, schema))
     try:
         await dispatcher.start(services)
         await add_default_assistants(services)
-        await _serve(services, dispatcher.temporal, node_queue, stop)
+        await _serve(services, dispatcher.temporal, claims, node_queue, stop)
     except (RuntimeError, OSError) as error:
         raise WorkerError(
             f"The worker cannot work for Temporal at {address}: {error}\n"
             "Check the address, and the namespace, TLS and API key in the TEMPORAL_* variables."
         ) from error
+    finally:
+        pulse.cancel()
     await dispatcher.stop()
 
 
-async def _serve(services: Services, temporal: Temporal, node_queue: str | None, stop: asyncio.Event) -> None:
-    runner = NodeRunner(services, temporal, node_queue) if node_queue else Runner(services, temporal)
-    activities = (
-        {NODES: runner.advance} if node_queue else {RUN: runner.advance, **_chores(services, temporal)}
+async def _keep_pulse(worker: str, db: str, schema: str | None) -> None:
+    while True:
+        status = await run_pulse(worker, db, schema)
+        log.warning("The process that says this worker lives ended with status %s, and is replaced.", status)
+
+
+async def _serve(
+    services: Services, temporal: Temporal, claims: Claims, node_queue: str | None, stop: asyncio.Event
+) -> None:
+    runner = (
+        NodeRunner(services, temporal, claims, node_queue)
+        if node_queue
+        else Runner(services, temporal, claims)
     )
+    duties = {NODES: runner.advance} if node_queue else {RUN: runner.advance, **_chores(services, temporal)}
+    activities = Activities()
+
+    def give_up() -> None:
+        services.stopping = True
+        activities.cancel()
+
     worker = Worker(
         temporal.client,
         task_queue=temporal.task_queue_for(node_queue),
         workflows=WORKFLOWS,
-        activities=[_heartbeating(name, do) for name, do in activities.items()],
+        activities=[activities.define(name, do) for name, do in duties.items()],
         max_concurrent_activities=services.settings.max_concurrent_runs,
-        max_heartbeat_throttle_interval=_HEARTBEAT / 2,
+        # Few, since each poll that a frozen worker has open swallows one offer until that times out.
+        activity_task_poller_behavior=PollerBehaviorAutoscaling(minimum=2, initial=2),
+        max_heartbeat_throttle_interval=HEARTBEAT / 2,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         disable_eager_activity_execution=True,  # or a run that it leaves to another would come straight back
         graceful_shutdown_timeout=timedelta(seconds=services.settings.drain_seconds),
@@ -81,6 +104,7 @@ async def _serve(services: Services, temporal: Temporal, node_queue: str | None,
         finally:
             sweeping.cancel()
             runner.drain()
+            asyncio.get_running_loop().call_later(services.settings.drain_seconds, give_up)
         log.info("Stopping: runs are handed over as their nodes finish.")
     runner.close()
 
@@ -94,30 +118,6 @@ def _chores(services: Services, temporal: Temporal) -> dict[str, Activity]:
         ENDING: partial(_callers.ending, services),
         WITHDRAW: partial(_callers.withdraw, services),
     }
-
-
-def _heartbeating(name: str, do: Activity) -> Activity:
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT.total_seconds())
-            activity.heartbeat()
-
-    @activity.defn(name=name)
-    async def heartbeating(subject: Any) -> Any:
-        beating = asyncio.create_task(beat())
-        try:
-            return await do(subject)
-        except ApplicationError:
-            raise
-        except Exception as error:
-            log.warning("%s failed, and will be tried again.", activity.info().workflow_id, exc_info=error)
-            kind = type(error).__name__
-        finally:
-            beating.cancel()
-        # Only its type, since an error's message may quote state, and Temporal would keep it.
-        raise ApplicationError("The worker's log has the traceback.", type=kind)
-
-    return heartbeating
 
 
 async def _mark_cancelled(services: Services, run_id: str) -> None:

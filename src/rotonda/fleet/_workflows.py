@@ -26,7 +26,7 @@ CANCEL, ENDING, WITHDRAW = "rotonda.cancel", "rotonda.ending", "rotonda.withdraw
 NUDGE = "nudge"
 AT_ONCE = 0.0
 
-_SILENCE = timedelta(seconds=8)  # after which a worker counts as dead
+_SILENCE = timedelta(seconds=8)  # after which its work is offered to others, who ask if it still lives
 _UNTIL_IT_WORKS = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=3))
 _ROUNDS = 100  # of about a dozen events each, in a history that may have 51,200
 _RECHECK_SECONDS = 60.0  # whoever ends a thread nudges its callers, unless that is a program without a fleet

@@ -1,6 +1,7 @@
 """The graphs that the fleet's tests run. Each node notes in a file that it began, and in which process."""
 
 import asyncio
+import ctypes
 import operator
 import os
 import time
@@ -63,6 +64,12 @@ async def gated(state):
     return update
 
 
+def hog(state):
+    update = began("hog")
+    ctypes.PyDLL(None).sleep(state["seconds"])  # a call through PyDLL keeps the GIL
+    return update
+
+
 def post(state):
     began("post")
     raise ConnectionError("ledger is closed")
@@ -101,6 +108,8 @@ scattered.set_conditional_entry_point(lambda state: [Send("gated", state)] * sta
 scattered = scattered.compile(version=os.environ.get("FLEET_VERSION", "1"))
 placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
 placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")
+hogging = line(hog)
+placed_hogging = StateGraph(State).add_node(hog, queue="gpu").set_entry_point("hog")
 
 # The samples of released formats hold a run of this one.
 sampled = StateGraph(State).add_node(check).add_node(gated, queue="gpu").set_entry_point("check")

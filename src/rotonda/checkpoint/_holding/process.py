@@ -20,9 +20,24 @@ def this_process() -> str:
 
 def is_dead(holder: str) -> bool:
     """False whenever there is doubt; the lease then runs out in its own time."""
+    found = _neighbour(holder)
+    return found is not None and _has_ended(*found)
+
+
+def is_suspended(holder: str) -> bool:
+    """Whether a signal has stopped it. Only Linux tells."""
+    found = _neighbour(holder)
+    try:
+        return found is not None and _status(found[0])[0] == "T"
+    except (OSError, IndexError):
+        return False
+
+
+def _neighbour(holder: str) -> tuple[int, str] | None:
+    """Its pid and start, if it is in this process's place."""
     place, _, rest = holder.partition(" ")
     pid, _, start = rest.partition(" ")
-    return place == this_process().partition(" ")[0] and pid.isdecimal() and _has_ended(int(pid), start)
+    return (int(pid), start) if place == this_process().partition(" ")[0] and pid.isdecimal() else None
 
 
 def _place() -> str:
