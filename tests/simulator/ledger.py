@@ -100,7 +100,7 @@ class Ledger:
         self._write(["retried", unit])
 
     def failed(self, unit):
-        """An attempt has ended in a failure, so the models within it may be asked afresh."""
+        """An attempt has ended in a failure, so its models may be asked afresh, and its fragile work is cut off."""
         self._write(["failed", unit])
 
     # What the client writes.
@@ -237,7 +237,8 @@ class _Audit:
         self.waiting = {unit for unit in self.waiting if not is_within(unit, outer)}
 
     def failed(self, outer):
-        self._excuse(lambda unit, done: done.reply and not done.approved and is_within(unit, outer))
+        self._excuse(lambda unit, done: is_within(unit, outer) and done.reply and not done.approved)
+        self._excuse(lambda unit, done: is_within(unit, outer) and done.fragile and not done.stored)
 
     def answered(self, question, answer, covers):
         self.answers[answer] = [question]
@@ -251,6 +252,8 @@ class _Audit:
         self.edits.update(values)
         if changes_questions:  # a changed question may take those after it along
             self.settled.clear()
+            for done in self.done.values():
+                done.approved = False
         else:
             self.must_stay = self.questions
 
