@@ -1,15 +1,33 @@
 import collections
 import copy
+import dataclasses
+import datetime as dt
 import random
 
+import msgspec
 import numpy as np
+import pydantic
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
-from support.stored_values import CALL, EXAMPLES, Invoice, Level, Role, anatomy
+from support.stored_values import (
+    CALL,
+    EXAMPLES,
+    Box,
+    Frozen,
+    Invoice,
+    Level,
+    Point,
+    Profile,
+    Role,
+    Row,
+    Tags,
+    anatomy,
+)
 
 from rotonda._codec import encode
-from rotonda.checkpoint._delta import Tracker, rebuild
+from rotonda.checkpoint._delta import Tracker, changes, rebuild, shadow, watch
 from rotonda.checkpoint._delta.changes import SPLICE
+from rotonda.checkpoint.serde import register_former_name
 from rotonda.errors import CorruptCheckpointError, SerializationError
 
 
@@ -36,6 +54,11 @@ def chat(length):
     return [(HumanMessage, AIMessage)[n % 2](f"{n:1000}", id=str(n)) for n in range(length)]
 
 
+def random_member(chance):
+    text = str(chance.random())
+    return chance.choice([text, text, text, 1, True, 1.0, (1, text), (True,), Level.LOW, Frozen(text)])
+
+
 def random_value(chance, depth=0):
     def several():
         return [random_value(chance, depth + 1) for _ in range(chance.randrange(6))]
@@ -48,6 +71,9 @@ def random_value(chance, depth=0):
         lambda: tuple(several()),
         lambda: {chance.choice([*"abcdef", 1, True, (1,), (True,), Level.LOW]): item for item in several()},
         lambda: Invoice(several()),
+        lambda: Box(item=several()),
+        lambda: collections.deque(several()),
+        lambda: {random_member(chance) for _ in range(chance.randrange(12))},
         lambda: AIMessage("hi", id=chance.choice("ab"), additional_kwargs=dict(enumerate(several()))),
         lambda: [HumanMessage(chance.choice("ab")) for _ in range(6)],
     ]
@@ -76,18 +102,27 @@ def edit(value, chance):
             del value[key]
     elif isinstance(value, Invoice):
         value.net = edit(value.net, chance)
+    elif isinstance(value, Box):
+        value.item = edit(value.item, chance)
+    elif isinstance(value, collections.deque):
+        value.append(new)
+    elif isinstance(value, set):
+        value ^= {random_member(chance), *chance.sample(sorted(value, key=repr), k=len(value) // 9)}
     elif isinstance(value, AIMessage | HumanMessage):
         field = chance.choice(["content", "name", "additional_kwargs", "response_metadata"])
         setattr(value, field, edit(getattr(value, field), chance))
     elif isinstance(value, tuple) and value:
-        edit(chance.choice(value), chance)
+        at = chance.randrange(len(value))
+        return (*value[:at], edit(value[at], chance), *value[at + 1 :])
     else:
         return value + "more" if type(value) is str and len(value) > 9 else new
     return value
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_any_sequence_of_edits_rebuilds_exactly_at_every_point(seed):
+def test_any_sequence_of_edits_rebuilds_exactly_at_every_point(seed, monkeypatch):
+    monkeypatch.setattr(changes, "LONG", 3)
+    monkeypatch.setattr(watch, "_BLOCK", 3)
     chance = random.Random(seed)
     items = [random_value(chance, 1) for _ in range(8)]
     value = items if seed % 2 else {"items": items, "text": "t" * 99, "inner": {"log": chat(2)}}
@@ -197,6 +232,137 @@ def test_growth_takes_linear_space(grow):
         history.store(grow(n))
     assert rebuild(history.chain) == grow(999)
     assert history.written < 200 * 1000
+
+
+def nested(inner, levels):
+    for level in range(levels):
+        inner = (Invoice(inner), [0, inner], {"k": inner}, (inner,))[level % 4]
+    return inner
+
+
+HOLDERS = {
+    "set": set,
+    "frozenset": frozenset,
+    "set of objects": lambda links: {Frozen(link) for link in links},
+    "set that also loses members": lambda links: {*links, (len(links), Level.LOW)},
+    "tuple": tuple,
+    "deque": collections.deque,
+    "list subclass": Tags,
+    "OrderedDict": collections.OrderedDict.fromkeys,
+    "Counter": collections.Counter,
+    "defaultdict": lambda links: collections.defaultdict(list, all=links),
+    "dict with objects as keys": lambda links: {Frozen(1): links},
+    "dataclass": Invoice,
+    "model": lambda links: Box(item=links),
+    "extra field": lambda links: Profile(links=links),
+    "named tuple": lambda links: Point(len(links), links),
+    "Struct": lambda links: Row(cells=links),
+    "text in an object": lambda links: Invoice(["".join(links)]),
+    "between counters": lambda links: (len(links), links, len(links) + 1),
+    "last of many": lambda links: [*range(30), {"links": links}],
+    "deep": lambda links: nested(links, 24),
+}
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_growth_inside_any_container_takes_linear_space(hold):
+    links = [f"{n:1000}" for n in range(80)]
+    history = History(hold([]))
+    for end in range(1, 81):
+        history.store(hold(links[:end]))
+        if end % 20 == 0:
+            assert anatomy(history.reload()) == anatomy(hold(links[:end]))
+    assert history.written < 2.5 * len(encode(hold(links)))
+
+
+def test_changes_inside_an_object_are_read_without_its_class_and_after_it_has_changed():
+    Old = dataclasses.make_dataclass("Old", ["links"])
+    New = dataclasses.make_dataclass(
+        "New", ["links", ("tags", list, dataclasses.field(default_factory=list))]
+    )
+    links = [f"{n:200}" for n in range(9)]
+    history = History(Old(links[:7]))
+    assert history.store(Old(links[:8])) < 300
+    shown = rebuild(history.chain, lenient=True, allowed=frozenset())
+    assert shown.fields == {"links": links[:8]}
+
+    register_former_name(New, f"{Old.__module__}.Old")
+    folder = history.reload()
+    assert folder == New(links[:8], [])
+    folder.tags.append("a field that was never stored")
+    history.store(folder)
+    folder.links.append(links[8])
+    assert history.store(folder) < 300
+    assert rebuild(history.chain) == folder
+
+
+def test_a_set_that_comes_to_hold_what_cannot_be_stored_is_refused():
+    history = History({"x" * 200, 1.5})
+    with pytest.raises(SerializationError, match="a value of type object"):
+        history.store({"x" * 200, 1.5, object()})
+
+
+def rename(mapping, old, new):
+    mapping[new] = mapping.pop(old)
+
+
+class Untracked(msgspec.Struct, gc=False):
+    count: int
+
+
+class Cached(pydantic.BaseModel):
+    count: int = 0
+    _log: list = pydantic.PrivateAttr(default_factory=list)
+
+
+IN_PLACE = {
+    "1 to True": (lambda: {"a": 1}, lambda item: item.update(a=True)),
+    "1 to 1.0": (lambda: {"a": 1}, lambda item: item.update(a=1.0)),
+    "text to enum": (lambda: {"a": "user"}, lambda item: item.update(a=Role.USER)),
+    "key renamed": (lambda: {"a": 1, "b": 2}, lambda item: rename(item, "b", "c")),
+    "key to enum": (lambda: {"user": 1}, lambda item: rename(item, "user", Role.USER)),
+    "key 1 to True": (lambda: {1: 1}, lambda item: rename(item, 1, True)),
+    "keys swapped": (lambda: {"a": None, "b": None}, lambda item: rename(item, "a", "a")),
+    "moved on": (lambda: [[1, 2], [3]], lambda item: item[1].append(item[0].pop(0))),
+    "moved back": (lambda: [[1, 2], [3]], lambda item: item[0].append(item[1].pop(0))),
+    "in a tuple": (lambda: (dt.date.min, [1]), lambda item: item[1].append(2)),
+    "set": (lambda: {1}, lambda item: (item.clear(), item.add(True))),
+    "dataclass": (lambda: Invoice(1), lambda item: setattr(item, "net", True)),
+    "new attribute": (lambda: Invoice(1), lambda item: setattr(item, "note", 1)),
+    "slots": (lambda: Frozen(1), lambda item: object.__setattr__(item, "item", True)),
+    "Struct": (lambda: Row(cells=[1]), lambda item: item.cells.append(2)),
+    "Struct without gc": (lambda: Untracked(1), lambda item: setattr(item, "count", True)),
+    "model": (lambda: Cached(count=1), lambda item: setattr(item, "count", True)),
+    "field now set": (Cached, lambda item: setattr(item, "count", 0)),
+    "private": (Cached, lambda item: item._log.append(1)),
+    "array": (lambda: {"a": np.zeros(2)}, lambda item: item["a"].fill(1)),
+    "bytearray": (lambda: [bytearray(b"a")], lambda item: item[0].append(1)),
+}
+
+
+@pytest.mark.parametrize("hold", [list, lambda items: Invoice(dict(enumerate(items)))], ids=["list", "dict"])
+@pytest.mark.parametrize(("make", "change"), IN_PLACE.values(), ids=IN_PLACE)
+def test_a_change_in_place_among_many_items_is_stored(make, change, hold):
+    items = [make() for _ in range(300)]
+    history = History(hold(items[:298]))
+    history.store(hold(items[:299]))
+    history.store(hold(items))
+    for position in (7, 299):
+        change(items[position])
+        assert history.store(hold(items))
+    assert anatomy(rebuild(history.chain)) == anatomy(hold(items))
+
+
+@pytest.mark.parametrize("make", [lambda n: {"id": n, "at": dt.date.min}, lambda n: Box(item=[n]), Invoice])
+def test_items_that_nothing_has_touched_are_not_compared_one_by_one(make, monkeypatch):
+    history = History([make(n) for n in range(600)])
+    items, looked_at, same = history.reload(), [], shadow.same
+    for module in (shadow, changes):
+        monkeypatch.setattr(module, "same", lambda old, new: looked_at.append(new) or same(old, new))
+    for n in range(3):
+        items = [*items, make(n)]
+        history.store(items)
+    assert looked_at == []
 
 
 def test_a_window_is_stored_whole_before_its_chain_gets_long():

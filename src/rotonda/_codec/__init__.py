@@ -3,11 +3,11 @@
 from rotonda._codec import messages, named
 from rotonda._codec.classes import dotted, name_of, register_former_name
 from rotonda._codec.exceptions import StoredError, stand_in
-from rotonda._codec.form import SCALARS, Refusal, Unloaded
-from rotonda._codec.forms import form_of
+from rotonda._codec.form import SCALARS, Closed, Form, Refusal, Unloaded
+from rotonda._codec.forms import Holding, form_of, holding_of
 from rotonda._codec.messages import KIND_OF_CLASS
 from rotonda._codec.named import ENUM
-from rotonda._codec.reader import damaged, decode, decode_each, label_of
+from rotonda._codec.reader import damaged, decode, decode_closed, decode_each, label_of
 from rotonda._codec.records import DUMPED, RECORD
 from rotonda._codec.sealed import AES, CIPHER, CUSTOM, is_sealed, unopenable
 from rotonda._codec.standard import BUILDERS, FORMS
@@ -26,17 +26,22 @@ __all__ = [
     "MAX_DEPTH",
     "RECORD",
     "SCALARS",
+    "Closed",
+    "Form",
+    "Holding",
     "Refusal",
     "StoredError",
     "Unloaded",
     "damaged",
     "decode",
+    "decode_closed",
     "decode_each",
     "dotted",
     "encode",
     "encode_as",
     "fingerprint",
     "form_of",
+    "holding_of",
     "is_sealed",
     "label_of",
     "messages",

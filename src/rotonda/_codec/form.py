@@ -16,6 +16,7 @@ class Form(NamedTuple):
     frozen: bool = False  # a value never changes, unless one of its parts does
     unordered: bool = False  # the order of the parts plays no role in equality
     annotated: bool = False  # the last part plays no role in equality
+    container: bool = False  # the parts hold other values, and a change to one of them can be stored alone
 
 
 class Refusal(Exception):
@@ -25,6 +26,16 @@ class Refusal(Exception):
         self.problem = problem
         self.remedy = remedy
         self.trail: list[tuple[Any, str]] = []  # each container and the step into it, innermost first
+
+
+class Closed:
+    """A stored object that has not been decoded. It is stored again unchanged."""
+
+    __slots__ = ("code", "data")
+
+    def __init__(self, code: int, data: bytes) -> None:
+        self.code = code
+        self.data = data
 
 
 class Unloaded:

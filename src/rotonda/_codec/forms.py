@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from rotonda._codec.classes import dotted, name_of
 from rotonda._codec.exceptions import EXCEPTION, split_exception
 from rotonda._codec.form import SCALARS, Form, Refusal, Unloaded
 from rotonda._codec.named import named_form
-from rotonda._codec.records import record_form
+from rotonda._codec.records import RECORD, layout_of, record_form
 
 AS_TEXT = Form(-1, lambda text: [str.__str__(text)], frozen=True)  # written as a plain string
 
@@ -31,6 +32,41 @@ def has_form(value: Any) -> bool:
         )
     except Refusal:
         return False
+
+
+class Holding(Enum):
+    """Where an object keeps what is stored of it."""
+
+    FIXED = auto()  # nothing that is stored of it can change
+    REFERENCES = auto()  # in the objects that the garbage collector sees it refer to
+    HIDDEN = auto()  # elsewhere, as an array does
+
+
+def holding_of(value: Any) -> Holding:
+    """For what a value refers to after it was stored or loaded. So an object with no form is no part of it."""
+    cls: type = type(value)
+    holding = _holding_of_class(cls)
+    if holding is None:
+        layout = layout_of(cls)
+        return Holding.REFERENCES if layout and layout.refers_to_all(value) else Holding.HIDDEN
+    return holding
+
+
+@lru_cache(maxsize=1024)
+def _holding_of_class(cls: type) -> Holding | None:
+    if cls in (list, dict, tuple, set, frozenset):
+        return Holding.REFERENCES
+    try:
+        form = _form_of_class(cls)
+    except Refusal:
+        return Holding.FIXED
+    return (
+        Holding.FIXED
+        if form.frozen and not form.container
+        else None
+        if form.code == RECORD
+        else Holding.HIDDEN
+    )
 
 
 @lru_cache(maxsize=1024)

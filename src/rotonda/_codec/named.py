@@ -37,7 +37,9 @@ def named_form(cls: type) -> Form | None:
     if base := _builtin_base(cls):
         contents = _CONTENTS[base]
         return Form(
-            SUBCLASS, lambda v: [remember(cls, name), contents(v), getattr(v, "__dict__", None) or None]
+            SUBCLASS,
+            lambda value: [remember(cls, name), contents(value), getattr(value, "__dict__", None) or None],
+            container=True,
         )
     return None
 

@@ -10,8 +10,8 @@ from msgspec.msgpack import Decoder
 
 from rotonda._codec import classes, messages, named
 from rotonda._codec.exceptions import EXCEPTION, build_exception
-from rotonda._codec.form import Unloaded
-from rotonda._codec.records import RECORD, build_record
+from rotonda._codec.form import Closed, Unloaded
+from rotonda._codec.records import RECORD, build_record, check_unadapted
 from rotonda._codec.sealed import is_sealed, unopenable
 from rotonda._codec.standard import BUILDERS, FORMS
 from rotonda.errors import CorruptCheckpointError, UnloadableValueError
@@ -24,14 +24,25 @@ _NAMED: dict[int, Callable[..., Any]] = {
 }
 
 
-def decode(data: bytes, *, lenient: bool = False, allowed: frozenset[str] | None = None) -> Any:
+_KEYS = {  # the types by which a dict's entry or a set's member is found again
+    named.ENUM,
+    *(FORMS["builtins", name].code for name in ("int", "str", "dict", "tuple")),
+    *(FORMS[name].code for name in (("datetime", "date"), ("uuid", "UUID"))),
+}
+
+
+def decode(
+    data: bytes, *, lenient: bool = False, allowed: frozenset[str] | None = None, unadapted: bool = False
+) -> Any:
     """The value that `data` holds.
 
     An object whose class is missing, has changed too much, or is not among the dotted names in `allowed`
-    raises `UnloadableValueError`, or with `lenient` becomes an `Unloaded`.
+    raises `UnloadableValueError`, or with `lenient` becomes an `Unloaded`. With `unadapted`, any change to
+    its class is too much.
     """
     try:
-        return (_reader(lenient, allowed) if lenient or allowed is not None else _USUAL)(data)
+        usual = not (lenient or unadapted) and allowed is None
+        return (_USUAL if usual else _reader(lenient, allowed, unadapted))(data)
     except UnloadableValueError:
         raise
     except Exception as error:
@@ -41,11 +52,24 @@ def decode(data: bytes, *, lenient: bool = False, allowed: frozenset[str] | None
 
 
 def decode_each(
-    blobs: Sequence[bytes], *, lenient: bool = False, allowed: frozenset[str] | None = None
+    blobs: Sequence[bytes],
+    *,
+    lenient: bool = False,
+    allowed: frozenset[str] | None = None,
+    unadapted: bool = False,
 ) -> list[Any]:
     """`decode` for many blobs, with less overhead."""
+    return _read_each(blobs, _reader(lenient, allowed, unadapted))
+
+
+def decode_closed(blobs: Sequence[bytes], allowed: frozenset[str] | None) -> list[Any]:
+    """Plain data and what may be a key. Any other object stays `Closed`, so its class plays no role."""
+    return _read_each(blobs, _reader(True, allowed, closed=True))
+
+
+def _read_each(blobs: Sequence[bytes], read: Callable[[Any], Any]) -> list[Any]:
     try:
-        return list(map(_reader(lenient, allowed), blobs))
+        return list(map(read, blobs))
     except UnloadableValueError:
         raise
     except Exception as error:
@@ -62,7 +86,9 @@ def damaged(error: Exception) -> CorruptCheckpointError:
 
 
 @lru_cache(maxsize=64)
-def _reader(lenient: bool, allowed: frozenset[str] | None) -> Callable[[Any], Any]:
+def _reader(
+    lenient: bool, allowed: frozenset[str] | None, unadapted: bool = False, closed: bool = False
+) -> Callable[[Any], Any]:
     kinds, message_names = messages.KINDS, messages.NAMES
 
     def find(name: str) -> type:
@@ -78,7 +104,10 @@ def _reader(lenient: bool, allowed: frozenset[str] | None) -> Callable[[Any], An
             if code in BUILDERS:
                 return BUILDERS[code](*parts)
             if code in _NAMED:
-                return _NAMED[code](find(parts[0]), *parts[1:])
+                value = _NAMED[code](find(parts[0]), *parts[1:])
+                if unadapted and code == RECORD:
+                    check_unadapted(value, parts)
+                return value
             if code == EXCEPTION:
                 return build_exception(parts, find, _reader(False, allowed))
         except UnloadableValueError as error:
@@ -91,7 +120,10 @@ def _reader(lenient: bool, allowed: frozenset[str] | None) -> Callable[[Any], An
             return Unloaded(*label_of(code, parts), str(error), code, bytes(data))  # a time without its zone
         raise ValueError(f"unknown extension {code}")
 
-    read = Decoder(ext_hook=build).decode
+    def build_keys(code: int, data: memoryview) -> Any:
+        return build(code, data) if code in _KEYS else Closed(code, bytes(data))
+
+    read = Decoder(ext_hook=build_keys if closed else build).decode
     return read
 
 

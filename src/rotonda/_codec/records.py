@@ -13,7 +13,7 @@ from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import msgspec
 
@@ -28,6 +28,7 @@ DUMPED = (
 )
 
 Defaults: TypeAlias = dict[str, Callable[[], Any] | None]  # for each field, what makes its default
+_COLLECTED = 1 << 14  # the bit of `type.__flags__` for the types that the garbage collector looks into
 _ABSENT: Any = object()
 _set = object.__setattr__
 
@@ -59,6 +60,14 @@ class Layout:
         }
         caches = [name for name, member in members.items() if isinstance(member, cached_property)]
         self.not_other = {*defaults, *caches, "__orig_class__", "_attrs_cached_hash"}
+        # A field behind a property may lie anywhere, and a Struct with gc=False shows nothing of its own.
+        computed = any(hasattr(type(members.get(n)), "__get__") for n in defaults if n not in self.slots)
+        self.is_open = bool(cls.__flags__ & _COLLECTED) and (issubclass(cls, tuple) or not computed)
+
+    def refers_to_all(self, value: Any) -> bool:
+        """Whether any change to the fields of `value` changes what it, or its `__dict__`, refers to."""
+        getattr(value, "__dict__", None)  # which Python makes only on demand
+        return self.is_open and all(hasattr(value, name) for name in self.slots)
 
     def split(self, value: Any) -> list[Any]:
         held = dict(getattr(value, "__dict__", ()))
@@ -292,7 +301,7 @@ def record_form(cls: type) -> Form | None:
     if layout is None:
         return None
     frozen = isinstance(layout, NamedTupleLayout) and not cls.__dictoffset__
-    return Form(RECORD, layout.split, frozen=frozen, annotated=True)
+    return Form(RECORD, layout.split, frozen=frozen, annotated=True, container=True)
 
 
 def build_record(cls: type, fields: dict[str, Any], other: Any, unset: Any) -> Any:
@@ -304,6 +313,18 @@ def build_record(cls: type, fields: dict[str, Any], other: Any, unset: Any) -> A
         with suppress(Exception):  # it was changed after validation, so it is taken as it stands
             return _validated(cls, fields)
     return layout.build(fields, other or {}, unset or [])
+
+
+def check_unadapted(value: Any, parts: list[Any]) -> None:
+    """Raise unless `value` has just the class name and the attributes of the `parts` that it was built from."""
+
+    def outline(name: str, fields: dict[str, Any], other: dict[str, Any] | None, unset: Any) -> Any:
+        kinds = {kind: kind == DUMPED or list(held) for kind, held in (other or {}).items()}
+        return name, list(fields), kinds, unset
+
+    layout = cast(Layout, layout_of(value.__class__))
+    if outline(*layout.split(value)) != outline(*parts):
+        raise misfit(parts[0], "it has changed", "Load it without `unadapted`")
 
 
 def _validated(cls: Any, fields: dict[str, Any]) -> Any:

@@ -20,6 +20,7 @@ from rotonda.errors import UnloadableValueError
 FORMS: dict[tuple[str, str], Form] = {}
 BUILDERS: dict[int, Callable[..., Any]] = {}
 
+_MUTABLE_CONTAINER = {"frozen": False, "container": True}
 _PATTERN_FLAGS = re.ASCII | re.DOTALL | re.IGNORECASE | re.LOCALE | re.MULTILINE | re.UNICODE | re.VERBOSE
 _FACTORIES = {
     factory.__name__: factory
@@ -156,10 +157,10 @@ ODD_TEXT = _add(
     lambda text: [text.encode("utf-8", "surrogatepass")],
     lambda data: data.decode("utf-8", "surrogatepass"),
 )
-ODD_KEYS = _add(3, "builtins.dict", _flatten, _pair, frozen=False)
-_add(4, "builtins.tuple", list, lambda *items: items)
-_add(5, "builtins.set", list, lambda *items: set(items), frozen=False, unordered=True)
-_add(6, "builtins.frozenset", list, lambda *items: frozenset(items), unordered=True)
+ODD_KEYS = _add(3, "builtins.dict", _flatten, _pair, **_MUTABLE_CONTAINER)
+_add(4, "builtins.tuple", list, lambda *items: items, container=True)
+_add(5, "builtins.set", list, lambda *items: set(items), unordered=True, **_MUTABLE_CONTAINER)
+_add(6, "builtins.frozenset", list, lambda *items: frozenset(items), unordered=True, container=True)
 _add(
     7,
     "builtins.bytearray",
@@ -169,23 +170,27 @@ _add(
 )
 _add(8, "builtins.complex", _attributes("real", "imag"), complex)
 _add(9, "builtins.range", _attributes("start", "stop", "step"), range)
-_add(10, "collections.OrderedDict", _flatten, lambda *flat: OrderedDict(_pair(*flat)), frozen=False)
+_add(10, "collections.OrderedDict", _flatten, lambda *flat: OrderedDict(_pair(*flat)), **_MUTABLE_CONTAINER)
 _add(
-    11, "collections.Counter", lambda counts: [dict(counts)], lambda counts: Counter({**counts}), frozen=False
+    11,
+    "collections.Counter",
+    lambda counts: [dict(counts)],
+    lambda counts: Counter({**counts}),
+    **_MUTABLE_CONTAINER,
 )
 _add(
     12,
     "collections.defaultdict",
     _split_defaultdict,
     lambda items, factory: defaultdict(factory and _FACTORIES[factory], {**items}),
-    frozen=False,
+    **_MUTABLE_CONTAINER,
 )
 _add(
     13,
     "collections.deque",
     lambda items: [list(items), items.maxlen],
     lambda items, maxlen: deque(list.copy(items), maxlen),
-    frozen=False,
+    **_MUTABLE_CONTAINER,
 )
 _add(14, "datetime.datetime", _split_time, _time_builder(datetime))
 _add(15, "datetime.time", _split_time, _time_builder(time))
@@ -219,5 +224,5 @@ _add(
     "types.SimpleNamespace",
     lambda space: [dict(vars(space))],
     lambda names: _class("types.SimpleNamespace")(**names),
-    frozen=False,
+    **_MUTABLE_CONTAINER,
 )

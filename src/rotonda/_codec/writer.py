@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.msgpack import Encoder, Ext
 
-from rotonda._codec.form import SCALARS, Form, Refusal, Unloaded
+from rotonda._codec.form import SCALARS, Closed, Form, Refusal, Unloaded
 from rotonda._codec.forms import AS_TEXT, form_of
 from rotonda._codec.messages import NAMES as MESSAGE_NAMES
 from rotonda._codec.messages import without_generated_id
@@ -118,7 +118,7 @@ class _Writer:
             result = self.lower_items(value, value, depth + 1)
         elif cls is dict:
             result = self.lower_dict(value, depth + 1)
-        elif cls is Unloaded:
+        elif cls is Unloaded or cls is Closed:
             self.size += len(value.data)
             result = Ext(value.code, value.data)
         else:

@@ -13,31 +13,35 @@ A shadow shares every immutable part with its value, and is itself never changed
 from __future__ import annotations
 
 import marshal
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from enum import Enum
-from itertools import compress, count
+from itertools import chain, compress, count
 from operator import attrgetter, is_, is_not, ne
 from typing import Any
 
 from rotonda._base.optional import loaded
-from rotonda._codec import KIND_OF_CLASS, SCALARS, Refusal, Unloaded, encode, form_of
+from rotonda._codec import KIND_OF_CLASS, SCALARS, Form, Refusal, Unloaded, encode, form_of
 
 _view = attrgetter("__class__", "__dict__", "__pydantic_fields_set__", "__pydantic_extra__")
 _SIMPLE_KEYS = SCALARS - {float}
+_UNMISTAKABLE = _SIMPLE_KEYS - {bool}  # no two of these are equal without being the same
 _NO_EXTRA: dict[str, Any] = {}
 _MUTABLE: Any = object()
+_UNLOADED = Form(0, lambda value: [value.code, value.data], frozen=True)
+_LARGE = 128  # bytes
 
 
 class Parts:
     """The shadows of the parts that an object is stored as, and the object itself if it cannot change."""
 
-    __slots__ = ("cls", "frozen", "parts")
+    __slots__ = ("cls", "form", "frozen", "parts")
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, parts: list[Any] | None = None) -> None:
         self.cls = type(value)
-        self.parts = [shadow_of(part) for part in _split(value)]
-        frozen = self.cls is Unloaded or form_of(value).frozen
-        self.frozen = value if frozen and all(map(_is_frozen, self.parts)) else _MUTABLE
+        self.form = form = _form(value)
+        self.parts = _shadows_of_items(form.split(value)) if parts is None else parts
+        self.frozen = value if form.frozen and all(map(_is_frozen, self.parts)) else _MUTABLE
 
 
 class _Exactly:
@@ -91,7 +95,7 @@ def _shadows_of_items(items: list[Any]) -> list[Any]:
         try:
             content, identifier = fields["content"], fields["id"] = live["content"], live["id"]
             only_text = type(content) is type(identifier) is str and fields == live
-        except (KeyError, ValueError):
+        except (KeyError, TypeError, ValueError):
             only_text = False
         if extra != _NO_EXTRA or not (only_text or _copy_fields(live, fields := _Detailed(fields))):
             shadows[position] = Parts(item)
@@ -157,12 +161,19 @@ def same(shadow: Any, value: Any) -> bool:
     if kind is tuple:
         try:
             return cls is shadow[0] and bool(shadow == _view(value))
-        except ValueError:  # a field now holds something like an array, which has no plain ==
+        except (TypeError, ValueError):  # a field now holds something like an array, which has no plain ==
             return False
     if kind is Parts:
+        if value is shadow.frozen or cls is not shadow.cls:
+            return value is shadow.frozen
         try:
-            return value is shadow.frozen or (cls is shadow.cls and same(shadow.parts, _split(value)))
-        except Refusal:
+            parts = _form(value).split(value)
+            return same(shadow.parts, parts) or (
+                shadow.form.unordered
+                and len(parts) == len(shadow.parts)
+                and not any(members_changed(shadow, value))
+            )
+        except (Refusal, RecursionError):
             return False
     if kind is float and cls is float:
         return (shadow == value and value != 0) or repr(shadow) == repr(value)  # NaN, and the sign of zero
@@ -175,7 +186,7 @@ def common_prefix(shadows: list[Any], items: list[Any]) -> int:
     if shorter > 4 and type(shadows[0]) is tuple:
         try:
             return _first_change(shadows, items, map(ne, shadows, map(_view, items)), shorter)
-        except (AttributeError, ValueError):  # not all are messages
+        except (AttributeError, TypeError, ValueError):  # not all are messages
             pass
     if all(map(is_, shadows, items)):
         return shorter
@@ -189,15 +200,47 @@ def _first_change(shadows: list[Any], items: list[Any], doubts: Iterator[bool], 
     return end
 
 
+def members_changed(shadow: Parts, value: Any) -> tuple[list[Any], list[Any]]:
+    """The shadows of the members that a set has lost, and the members that it has gained."""
+    if _UNMISTAKABLE.issuperset(map(type, chain(shadow.parts, value))):
+        old = set(shadow.parts)
+        return list(old - value), list(value - old)
+    lost: dict[Any, list[Any]] = {}
+    for member in shadow.parts:
+        lost.setdefault(_print(member), []).append(member)
+    gained = []
+    for member in value:
+        if alike := lost.get(_print(shadow_of(member))):
+            alike.pop()
+        else:
+            gained.append(member)
+    return list(chain.from_iterable(lost.values())), gained
+
+
+def _print(shadow: Any) -> Any:
+    """Hashable, and equal only for shadows of the same value."""
+    kind = type(shadow)
+    if kind is Parts:
+        prints = map(_print, shadow.parts)
+        return shadow.cls, frozenset(Counter(prints).items()) if shadow.form.unordered else tuple(prints)
+    if kind is list:
+        return kind, *map(_print, shadow)
+    if kind is dict:
+        return kind, *map(_print, map(shadow_of, shadow)), *map(_print, shadow.values())
+    if kind is tuple:
+        return object()  # a message, which then counts as changed
+    return kind, repr(shadow) if kind is float else shadow
+
+
 def has_findable_keys(value: dict[Any, Any]) -> bool:
     """Whether a decoded copy of each key finds its entry. That of NaN, for one, would not."""
-    return _SIMPLE_KEYS.issuperset(map(type, value)) or all(map(_is_findable, value))
+    return _SIMPLE_KEYS.issuperset(map(type, value)) or all(map(is_findable, value))
 
 
-def _is_findable(key: Any) -> bool:
+def is_findable(key: Any) -> bool:
     cls = type(key)
     if cls is tuple:
-        return all(map(_is_findable, key))
+        return all(map(is_findable, key))
     if cls in SCALARS:
         return bool(key == key)
     return isinstance(key, Enum) or cls in (loaded("uuid", "UUID"), loaded("datetime", "date"))
@@ -228,8 +271,24 @@ def weight(shadow: Any) -> int:
     return weight(shadow.shadow) if kind is _Exactly else len(encode(shadow))
 
 
-def _split(value: Any) -> list[Any]:
-    return [value.code, value.data] if type(value) is Unloaded else form_of(value).split(value)
+def is_large(shadows: Iterable[Any]) -> bool:
+    """Whether these are worth not storing again. It takes no longer for huge ones."""
+    left, pending = _LARGE, [shadows]
+    for some in pending:
+        for shadow in some:
+            kind = type(shadow)
+            if kind is list or kind is Parts:
+                pending.append(shadow if kind is list else shadow.parts)
+            elif kind is dict:
+                pending += map(shadow_of, shadow), shadow.values()
+            left -= len(shadow) + 2 if kind in (str, bytes) else weight(shadow) if kind is tuple else 2
+            if left < 0:
+                return True
+    return False
+
+
+def _form(value: Any) -> Form:
+    return _UNLOADED if type(value) is Unloaded else form_of(value)
 
 
 def _is_frozen(shadow: Any) -> bool:

@@ -5,35 +5,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rotonda._codec import MAX_BYTES, encode
-from rotonda.checkpoint._delta.changes import REPLACE, Change, advance, find_change
-from rotonda.checkpoint._delta.replay import replay
+from rotonda._codec import MAX_BYTES, RECORD, encode
+from rotonda.checkpoint._delta.changes import REPLACE, Change, Comparison, Watches, advance, is_watched
+from rotonda.checkpoint._delta.replay import OPENING, PLAIN, replay
 from rotonda.checkpoint._delta.shadow import shadow_of, value_of
-from rotonda.errors import SerializationError
+from rotonda.checkpoint._delta.watch import watch_over
+from rotonda.errors import SerializationError, UnloadableValueError
 
 SMALL = 64  # bytes; up to here a value is always stored whole
 PIECE_COST = 48  # what fetching and applying one more piece costs, in bytes of a whole value
 
 _NOTHING: Any = object()
+_UNWATCHED: Watches = {}
 _SIMPLE = frozenset({type(None), bool, int})
 
 
 class Tracker:
     """Follows one state key, and says what must be stored each time it may have changed."""
 
-    __slots__ = ("_cost", "_shadow", "_size")
+    __slots__ = ("_adapted", "_cost", "_shadow", "_size", "_watches")
 
     def __init__(self) -> None:
         self._shadow = _NOTHING
         self._size = 0  # of the value as a whole piece; an estimate after a change
         self._cost = 0  # of reading the pieces so far
+        self._adapted = (
+            False  # loading fitted an object to a changed class, so its parts are not those stored
+        )
+        self._watches = _UNWATCHED
 
     @classmethod
     def load(cls, pieces: Sequence[bytes], **decode_options: Any) -> tuple[Any, Tracker]:
         """The value that `pieces` add up to, and a tracker that continues them."""
         tracker = cls()
-        value, tracker._size = replay(pieces, decode_options)
+        try:
+            value, tracker._size = replay(pieces, {**decode_options, "unadapted": True})
+        except UnloadableValueError:
+            value, tracker._size = replay(pieces, decode_options)
+            tracker._adapted = True
         tracker._shadow = shadow_of(value)
+        tracker._watch(value)
         tracker._cost = sum(map(len, pieces)) + PIECE_COST * (len(pieces) - 1)
         return value, tracker
 
@@ -44,14 +55,31 @@ class Tracker:
     def reload(self) -> tuple[Any, Tracker] | None:
         """What `load` would give, without the pieces, if the value holds only plain data and messages."""
         try:
-            return value_of(self._shadow), self.copy()
+            value, twin = value_of(self._shadow), self.detached()
         except LookupError:
             return None
+        twin._watch(value)
+        return value, twin
+
+    def _watch(self, value: Any) -> None:
+        if type(value) is list and is_watched(self._shadow):
+            self._watches = {(): watch_over(value, {})}
 
     def copy(self) -> Tracker:
         """An independent tracker at the same point, in constant time."""
+        twin = self.detached()
+        twin._watches = self._watches
+        return twin
+
+    def detached(self) -> Tracker:
+        """A copy that keeps none of the value's own objects alive."""
         twin = Tracker()
-        twin._shadow, twin._size, twin._cost = self._shadow, self._size, self._cost
+        twin._shadow, twin._size, twin._cost, twin._adapted = (
+            self._shadow,
+            self._size,
+            self._cost,
+            self._adapted,
+        )
         return twin
 
     def update(self, value: Any) -> tuple[bool, bytes] | None:
@@ -66,14 +94,17 @@ class Tracker:
             if type(shadow) is type(value) and shadow == value:
                 return None
             return self._restart(encode(value), value)
-        change = [REPLACE] if shadow is _NOTHING else find_change(shadow, value)
-        if change is None:
-            return None
-        if change[0] == REPLACE:
+        if shadow is _NOTHING:
             return self._restart(encode(value), shadow_of(value))
-        return self._extend(change, value)
+        comparison = Comparison(self._watches)
+        change = comparison.change(shadow, value)
+        if change and (change[0] == REPLACE or (self._adapted and RECORD in comparison.opened)):
+            return self._restart(encode(value), shadow_of(value))
+        stored = self._extend(change, value, bool(comparison.opened)) if change else None
+        self._watches = comparison.watches()
+        return stored
 
-    def _extend(self, change: Change, value: Any) -> tuple[bool, bytes]:
+    def _extend(self, change: Change, value: Any, opens: bool) -> tuple[bool, bytes]:
         whole = encode(value) if self._size <= SMALL else None
         if whole and len(whole) <= SMALL:
             return self._restart(whole, shadow_of(value))
@@ -89,11 +120,12 @@ class Tracker:
             size = len(whole)
             if cost > 2 * size or len(body) >= size or size <= SMALL:
                 return self._restart(whole, shadow)
-        piece = b"\x94" + encode(size) + body[1:]  # msgpack for [size, *change]
+        piece = encode(size) + body[1:]
+        piece = OPENING + piece + encode(True) if opens else PLAIN + piece  # [size, *change], and the mark
         self._shadow, self._size, self._cost = shadow, size, self._cost + len(piece) + PIECE_COST
         return False, piece
 
     def _restart(self, whole: bytes, shadow: Any) -> tuple[bool, bytes]:
-        self._shadow = shadow
+        self._shadow, self._adapted, self._watches = shadow, False, _UNWATCHED
         self._size = self._cost = len(whole)
         return True, whole

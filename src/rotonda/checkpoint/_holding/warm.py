@@ -23,7 +23,9 @@ class WarmValues:
         self._threads: dict[str, tuple[int, dict[Span, Tracker]]] = {}  # the least recently used first
 
     def keep(self, thread_id: str, places: Mapping[str, Any], trackers: Mapping[str, Tracker]) -> None:
-        large = {at: trackers[key].copy() for key, at in places.items() if trackers[key].size >= _SMALLEST}
+        large = {
+            at: trackers[key].detached() for key, at in places.items() if trackers[key].size >= _SMALLEST
+        }
         self.forget(thread_id)
         if large:
             self._threads[thread_id] = sum(tracker.size for tracker in large.values()), large

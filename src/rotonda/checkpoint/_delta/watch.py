@@ -1,0 +1,124 @@
+"""Proof, at the speed of C, that the items of a long list are the objects that were stored, and untouched.
+
+Comparing a small dict with its shadow takes a microsecond, at every step and for every item. A `Block`
+instead remembers which objects each container among its items refers to, and compares their addresses.
+It can only say "untouched" or "look again": the shadow has the last word.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
+from operator import add
+from typing import Any, NamedTuple, TypeAlias
+
+from rotonda._codec import SCALARS, Holding, holding_of
+
+LONG = 16  # items; fewer are compared as quickly one by one
+_BLOCK = 256  # items: what is looked at again when one of them has changed
+_FENCE = (object(),)  # between two containers, so that an item which moves from one to the next is seen
+
+
+class Block(NamedTuple):
+    """Some neighbouring items, as they were when they were stored."""
+
+    items: tuple[Any, ...]
+    containers: tuple[Any, ...]  # every one that the items consist of
+    contents: tuple[Any, ...]  # what those referred to; kept alive, so that no other object gets its address
+    item_addresses: bytes
+    content_addresses: bytes
+    dicts: list[dict[Any, Any]]
+    copies: list[dict[Any, Any]]  # since the collector skips keys that are strings
+    repetitive: list[dict[Any, Any]]  # dicts with equal values, whose keys could swap places unnoticed
+    keys: list[Any]  # of those
+
+    def is_untouched(self, items: Sequence[Any]) -> bool:
+        try:
+            return (
+                _addresses(items) == self.item_addresses
+                and _addresses(gc.get_referents(*self.containers)) == self.content_addresses
+                and self.dicts == self.copies
+                and _keys(self.repetitive) == self.keys
+            )
+        except (TypeError, ValueError):  # values with no plain ==, such as arrays, have changed keys
+            return False
+
+
+Watch: TypeAlias = Mapping[int, Block]  # by the position of the first item
+
+
+def untouched(watch: Watch, items: Sequence[Any]) -> Watch:
+    return {at: block for at, block in watch.items() if block.is_untouched(items[at : at + len(block.items)])}
+
+
+def watch_over(items: Sequence[Any], known: Watch) -> Watch:
+    """Blocks for items that have just been stored or loaded. Those in `known` are still right."""
+    watch: dict[int, Block] = {}
+    position = last = 0
+    for start in (*known, len(items)):
+        while position < start:
+            some = items[position : min(position + _BLOCK, start)]
+            if block := _block(some):
+                before = watch.get(last)
+                if before and last + len(before.items) == position and position - last + len(some) <= _BLOCK:
+                    watch[last] = Block._make(map(add, before, block))
+                else:
+                    watch[last := position] = block
+            position += len(some)
+        if start in known:
+            watch[last := start] = known[start]
+            position += len(known[start].items)
+    return watch
+
+
+def _block(items: Sequence[Any]) -> Block | None:
+    """None if something among the items can change without a change in what it refers to."""
+    dicts: dict[int, Any] = {}
+    others: dict[int, Any] = {}
+    level = items
+    while level:
+        found = []
+        for value in [value for value in level if type(value) not in SCALARS]:
+            holding = Holding.REFERENCES if type(value) is dict else holding_of(value)
+            if holding is Holding.HIDDEN:
+                return None
+            seen = dicts if type(value) is dict else others
+            if holding is Holding.REFERENCES and id(value) not in seen:
+                seen[id(value)] = value
+                found.append(value)
+        level = gc.get_referents(*found)
+    mappings = list(dicts.values())
+    containers = (*mappings, *chain.from_iterable((_FENCE, other, _FENCE) for other in others.values()))
+    repetitive = list(filter(_may_repeat, mappings))
+    contents, copies = tuple(gc.get_referents(*containers)), list(map(dict.copy, mappings))
+    addresses = _addresses(items), _addresses(contents)
+    return Block(
+        tuple(items), containers, contents, *addresses, mappings, copies, repetitive, _keys(repetitive)
+    )
+
+
+def _may_repeat(mapping: dict[Any, Any]) -> bool:
+    """Whether two of the values may be equal."""
+    distinct = {item for item in mapping.values() if type(item) in SCALARS}
+    if len(distinct) == len(mapping) - 1:
+        return not any(type(item) in (list, dict, tuple) for item in mapping.values())
+    return len(distinct) < len(mapping)
+
+
+def _keys(dicts: Iterable[dict[Any, Any]]) -> list[Any]:
+    return list(chain.from_iterable(dicts))
+
+
+def _addresses(objects: Sequence[Any]) -> bytes:
+    """A tuple's own array of pointers, which is several times quicker to compare than `is` for each item."""
+    array = tuple(objects)
+    return _read_memory()(id(array) + tuple.__basicsize__, len(array) * tuple.__itemsize__)
+
+
+@cache
+def _read_memory() -> Callable[[int, int], bytes]:
+    from ctypes import string_at
+
+    return string_at
