@@ -14,9 +14,17 @@ if TYPE_CHECKING:
 else:
     BaseCallbackHandler = require("langchain_core.callbacks", "langchain", __name__).BaseCallbackHandler
 
-__all__ = ["GraphCallbackHandler", "GraphInterruptEvent", "GraphResumeEvent"]
+__all__ = [
+    "GraphCallbackHandler",
+    "GraphInterruptEvent",
+    "GraphLifecycleEvent",
+    "GraphLifecycleStatus",
+    "GraphResumeEvent",
+]
 
-_Status = Literal["pending", "interrupt_before", "interrupt_after"]
+GraphLifecycleStatus = Literal[
+    "input", "pending", "done", "interrupt_before", "interrupt_after", "out_of_steps"
+]
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class GraphInterruptEvent:
     """A run stopped for `interrupts` or, with none, at a breakpoint. `run_id` is that of its chain run."""
 
     run_id: UUID | None
-    status: _Status
+    status: GraphLifecycleStatus
     checkpoint_id: str
     checkpoint_ns: tuple[str, ...]
     interrupts: tuple[Interrupt, ...]
@@ -35,9 +43,12 @@ class GraphResumeEvent:
     """A graph or subgraph goes on from a stored checkpoint."""
 
     run_id: UUID | None
-    status: _Status
+    status: GraphLifecycleStatus
     checkpoint_id: str
     checkpoint_ns: tuple[str, ...]
+
+
+GraphLifecycleEvent = GraphInterruptEvent | GraphResumeEvent
 
 
 class GraphCallbackHandler(BaseCallbackHandler):

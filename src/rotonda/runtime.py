@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, Protocol, runtime_checkable
 
 from rotonda._base.context import current_task
 from rotonda.typing import ContextT
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
     BaseStore = Any  # pydantic resolves these annotations when a tool takes a runtime
 
-__all__ = ["ExecutionInfo", "RunControl", "Runtime", "get_runtime"]
+__all__ = ["BaseUser", "ExecutionInfo", "RunControl", "Runtime", "ServerInfo", "get_runtime"]
 
 
 class RunControl:
@@ -52,6 +52,32 @@ class ExecutionInfo:
 
     def patch(self, **overrides: Any) -> ExecutionInfo:
         return replace(self, **overrides)
+
+
+@runtime_checkable
+class BaseUser(Protocol):
+    """Who started a run on a server."""
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def display_name(self) -> str: ...
+
+    @property
+    def is_authenticated(self) -> bool: ...
+
+    @property
+    def permissions(self) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    """What a `Runtime` holds as `server_info`: the assistant and graph that a server runs, and for whom."""
+
+    assistant_id: str
+    graph_id: str
+    user: BaseUser | None = None
 
 
 def _ignore(*_: Any) -> None:

@@ -45,9 +45,9 @@ def test_names_are_rotondas_own_and_nothing_of_langgraph_is_loaded():
 def test_what_rotonda_lacks_says_so():
     printed = under_the_alias("""
         import langgraph.graph
-        assert not hasattr(langgraph.graph, "MessageGraph")
-        modules = ["import langgraph.graph.ui", "import langgraph.engine"]
-        for line in ["from langgraph.graph import MessageGraph", *modules]:
+        assert not hasattr(langgraph.graph, "Graph")
+        modules = ["import langgraph.pregel.debug", "import langgraph.engine"]
+        for line in ["from langgraph.graph import Graph", *modules]:
             try:
                 exec(line)
             except ImportError as error:
@@ -68,8 +68,8 @@ def test_what_rotonda_lacks_says_so():
             print("refused v3")
     """)
     assert [line.split(". ")[0] for line in printed.splitlines()] == [
-        "Rotonda does not offer langgraph.graph.MessageGraph",
-        "Rotonda does not offer the module langgraph.graph.ui",
+        "Rotonda does not offer langgraph.graph.Graph",
+        "Rotonda does not offer the module langgraph.pregel.debug",
         "Rotonda does not offer the module langgraph.engine",
         "Rotonda does not offer langgraph.stream.StreamTransformer",
         "refused v3",

@@ -32,26 +32,26 @@ def test_each_import_is_listed_with_its_place_and_nothing_runs(check):
         raise SystemExit("ran")
         from langgraph.graph import (
             StateGraph,
-            MessageGraph,
+            Graph,
         )
         import langgraph.checkpoint.sqlite as db, langgraph_sdk
         from langgraph import types
         def later():
             from langgraph.pregel import Pregel
             from langgraph.stream import StreamTransformer
-            importlib.import_module("langgraph.graph.ui")
+            importlib.import_module("langgraph.pregel.debug")
         from .langgraph import mine
     """
     status, output = check({"app.py": source})
     assert status == 1 and output.endswith("7 found, 3 in the way.\n")
     assert places(output) == [
         "app.py:3: offered: langgraph.graph.StateGraph",
-        "app.py:4: not offered: langgraph.graph.MessageGraph",
+        "app.py:4: not offered: langgraph.graph.Graph",
         "app.py:6: offered: langgraph.checkpoint.sqlite",
         "app.py:7: offered: langgraph.types",
         "app.py:9: alias only: langgraph.pregel.Pregel",
         "app.py:10: not offered: langgraph.stream.StreamTransformer",
-        "app.py:11: not offered: langgraph.graph.ui",
+        "app.py:11: not offered: langgraph.pregel.debug",
     ]
 
 
@@ -75,6 +75,42 @@ def test_custom_savers_and_pickle(check):
         "db.py:5: look: Quiet",
         "db.py:9: pickle: pickle_fallback",
     ]
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ('db.execute("DELETE FROM checkpoints WHERE thread_id = ?")', ["1: sql: checkpoints"]),
+        ('q = f"delete from public.checkpoint_blobs where thread_id = {id}"', ["1: sql: checkpoint_blobs"]),
+        (
+            "q = '''\nSELECT 1\nFROM \"checkpoints\" c\nJOIN writes w ON c.thread_id'''",
+            ["3: sql: checkpoints", "4: sql: writes"],
+        ),
+        (
+            'q = "TRUNCATE checkpoints, checkpoint_writes"',
+            ["1: sql: checkpoints", "1: sql: checkpoint_writes"],
+        ),
+        ('for t in ("checkpoints", "users"):\n    run(f"DELETE FROM {t}")', ["1: sql: checkpoints"]),
+        ('for t in ["checkpoint_writes"]:\n    run("DELETE FROM " + t)', ["1: sql: checkpoint_writes"]),
+        ('class Row:\n    __tablename__ = "checkpoints"', ["2: sql: checkpoints"]),
+        ('q = "UPDATE store SET value = ? WHERE prefix = ?"', ["1: sql: store"]),
+        ('q = "SELECT city FROM store"', ["1: look: store"]),
+        ('q = "SELECT * FROM rotonda_checkpoints", "DELETE FROM checkpoints_log", "checkpoints"', []),
+        (
+            '"DELETE FROM checkpoints"\nsay("Loaded from checkpoints", "Select one from checkpoints or quit")',
+            [],
+        ),
+    ],
+)
+def test_sql_on_langgraphs_tables(check, code, found):
+    status, output = check({"db.py": code})
+    assert places(output) == [f"db.py:{each}" for each in found]
+    assert status == any("sql" in each for each in found)
+
+
+def test_a_script_of_sql_is_read_too(check):
+    script = "-- DELETE FROM checkpoints;\nSELECT 1;\n\nDROP TABLE IF EXISTS checkpoint_blobs;"
+    assert places(check({"reset.sql": script})[1]) == ["reset.sql:4: sql: checkpoint_blobs"]
 
 
 def test_notebooks_are_read_and_environments_are_not(check):

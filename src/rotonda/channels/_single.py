@@ -50,7 +50,7 @@ class SingleValue(BaseChannel[Value, Any, Value]):
     value: Any = MISSING
 
     def get(self) -> Value:
-        if self.value is MISSING:
+        if not self.is_available():
             raise EmptyChannelError(f"The key {self.key!r} has no value yet.")
         return self.value  # type: ignore[no-any-return]
 

@@ -17,11 +17,3 @@ class EphemeralValue(SingleValue[Value]):
     def update(self, values: Sequence[Value]) -> bool:
         had_value, self.value = self.is_available(), MISSING
         return self._keep_last(values, only_one=self.guard) or had_value
-
-
-class AnyValue(EphemeralValue[Value]):
-    """Keeps, for the next step only, one of several writes that are taken to be equal."""
-
-    def __init__(self, typ: Any, key: str = "") -> None:
-        super().__init__(typ, guard=False)
-        self.key = key

@@ -10,6 +10,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from rotonda.compat import _names
+from rotonda.compat._missing import reason_for
 from rotonda.compat._names import ROOT
 
 _REMEDY = "`rotonda check --migrate PATH` lists all that a program would miss."
@@ -34,7 +35,8 @@ class _Finder(MetaPathFinder, Loader):
             return None
         if not _names.has_module(module):  # returning None would let the next finder supply LangGraph's
             raise ModuleNotFoundError(
-                f"Rotonda does not offer the module {fullname}. {_REMEDY}", name=fullname
+                f"Rotonda does not offer the module {fullname}. {reason_for(module) or _REMEDY}",
+                name=fullname,
             )
         return ModuleSpec(fullname, self, origin="rotonda", is_package=True)
 
@@ -52,7 +54,8 @@ class _Alias(ModuleType):
         except KeyError:
             # `from ... import` would replace an AttributeError's message, and hasattr() needs that error.
             kind = ImportError if _is_importing(sys._getframe(1)) else AttributeError
-            raise kind(f"Rotonda does not offer {self.__name__}.{name}. {_REMEDY}") from None
+            why = reason_for(self.__name__.partition(".")[2], name) or _REMEDY
+            raise kind(f"Rotonda does not offer {self.__name__}.{name}. {why}") from None
         return value
 
     def __dir__(self) -> list[str]:

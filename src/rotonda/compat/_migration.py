@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import Literal
 
 from rotonda.checkpoint._face import PUT_METHODS
-from rotonda.compat import _names
+from rotonda.compat import _names, _tables
+from rotonda.compat._missing import reason_for
 from rotonda.compat._names import ALIAS_ONLY, IMPORT_ONLY, ROOT
 from rotonda.errors import MissingExtraError
 
-Verdict = Literal["offered", "alias only", "not offered", "custom saver", "pickle", "look", "unreadable"]
+Verdict = Literal[
+    "offered", "alias only", "not offered", "custom saver", "pickle", "sql", "look", "unreadable"
+]
 Remark = tuple[Verdict, str, str]  # with its subject and advice
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
@@ -45,7 +48,7 @@ class Finding:
 
 
 def scan(path: Path) -> list[Finding]:
-    """The findings in a file, or in the Python files and notebooks of a folder."""
+    """The findings in a file, or in the Python files, notebooks and SQL scripts of a folder."""
     return [finding for file in _files(path) for finding in _scan_file(file)]
 
 
@@ -54,7 +57,7 @@ def _files(path: Path) -> Iterator[Path]:
         yield path
     for folder, folders, files in os.walk(path):
         folders[:] = sorted(name for name in folders if _is_the_projects(Path(folder, name)))
-        found = (Path(folder, name) for name in sorted(files) if name.endswith((".py", ".ipynb")))
+        found = (Path(folder, name) for name in sorted(files) if name.endswith((".py", ".ipynb", ".sql")))
         yield from (file for file in found if file.is_file())
 
 
@@ -69,6 +72,10 @@ def _scan_file(file: Path) -> Iterator[Finding]:
         sources = _cells(data) if file.suffix == ".ipynb" else {None: data}
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         yield Finding(str(file), 1, "unreadable", type(error).__name__, str(error))
+        return
+    if file.suffix == ".sql":
+        uses = _tables.in_sql(data.decode(errors="replace"))  # only its ASCII matters
+        yield from (Finding(str(file), use.line, *_sql(use)) for use in uses)
         return
     for cell, source in sources.items():
         try:
@@ -97,6 +104,7 @@ def _cells(notebook: bytes) -> dict[int | None, str | bytes]:
 def _remarks(tree: ast.AST) -> Iterator[tuple[int, Remark]]:
     nodes = list(ast.walk(tree))
     renamed = {node.asname: node.name for node in nodes if isinstance(node, ast.alias) and node.asname}
+    yield from ((use.line, _sql(use)) for use in _tables.in_python(nodes))
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from ((node.lineno, said) for each in node.names if (said := _import(each.name)))
@@ -118,6 +126,20 @@ def _remarks(tree: ast.AST) -> Iterator[tuple[int, Remark]]:
                 yield node.lineno, said
 
 
+def _sql(use: _tables.Use) -> Remark:
+    instead = (
+        "the store's methods"
+        if "store" in use.table or "vector" in use.table
+        else "delete_thread(), threads(), list() or prune() of the saver"
+    )
+    advice = f"Rotonda never reads or writes LangGraph's table of this name. Use {instead}."
+    return (
+        ("sql", use.table, advice)
+        if use.is_certain
+        else ("look", use.table, f"Fine if it is your own. {advice}")
+    )
+
+
 def _import(dotted: str, name: str | None = None) -> Remark | None:
     root, _, module = dotted.partition(".")
     subject = dotted if name is None else f"{dotted}.{name}"
@@ -130,13 +152,17 @@ def _import(dotted: str, name: str | None = None) -> Remark | None:
         module = module if name in (None, "*") else inner
         if not module or _names.is_mirrored(module):
             return "offered", subject, ""
-        return "alias only" if _names.has_module(module) else "not offered", subject, ""
+        if _names.has_module(module):
+            return "alias only", subject, ""
+        return "not offered", subject, reason_for(module)
     if name in IMPORT_ONLY.get(module, ()):
         return "not offered", subject, IMPORT_ONLY[module][str(name)]
     if name in ALIAS_ONLY.get(module, ()):
         return "alias only", subject, ""
     try:
-        return "offered" if name in _names.public_names(module) else "not offered", subject, ""
+        if name in _names.public_names(module):
+            return "offered", subject, ""
+        return "not offered", subject, reason_for(module, str(name))
     except MissingExtraError as error:
         return "look", subject, f"Not checked: {error}"
 

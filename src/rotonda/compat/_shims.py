@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Literal, cast
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from rotonda import config as _config
 from rotonda import graph as _graph
-from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda import runtime as _runtime
+from rotonda._base.context import CURRENT_TASK, ambient_config, task_of
 from rotonda._records import TaskRecord, Write
+from rotonda.compat._constants import CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND
+from rotonda.engine._run import DEFAULT_RECURSION_LIMIT
 from rotonda.engine._task import Task
+from rotonda.graph._face import merge
 from rotonda.graph.state import CompiledStateGraph
+from rotonda.types import RetryPolicy
 from rotonda.typing import ContextT, InputT, OutputT, StateT
-
-CONFIG_KEY_READ = "__pregel_read"
-CONFIG_KEY_SEND = "__pregel_send"
 
 
 class DeprecatedKwargs(TypedDict):
@@ -27,6 +29,18 @@ class DeprecatedKwargs(TypedDict):
 ToolCallWithContext = TypedDict(
     "ToolCallWithContext", {"__type": Literal["tool_call_with_context"], "tool_call": Any, "state": Any}
 )
+
+
+class CheckpointTask(TypedDict):
+    id: str
+    name: str
+    error: NotRequired[str]
+    result: NotRequired[Any]
+    interrupts: NotRequired[list[dict[str, Any]]]
+    state: Any
+
+
+default_retry_on = RetryPolicy().retry_on
 
 
 class StateGraph(_graph.StateGraph[StateT, ContextT, InputT, OutputT]):
@@ -43,14 +57,52 @@ def patch_configurable(config: Mapping[str, Any] | None, patch: Mapping[str, Any
 
 
 def get_config() -> dict[str, Any]:
-    """The running node's config, with the two functions through which deepagents keeps files in the state."""
+    """The running node's config, with its runtime and the two functions through which deepagents keeps files."""
     config = _config.get_config()
     task = cast("Task | None", task_of(config) or CURRENT_TASK.get())
     if task is None:
         return config
-    return patch_configurable(
-        config, {CONFIG_KEY_READ: partial(_read, task), CONFIG_KEY_SEND: partial(_send, task)}
-    )
+    added = {CONFIG_KEY_READ: partial(_read, task), CONFIG_KEY_SEND: partial(_send, task)}
+    return patch_configurable(config, {**added, CONFIG_KEY_RUNTIME: _CurrentRuntime(get_runtime())})
+
+
+class _CurrentRuntime:
+    """A config is often handed on to a subgraph, whose tools must get their own runtime and not its caller's."""
+
+    def __init__(self, outside_a_node: Any) -> None:
+        self._outside_a_node = outside_a_node
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # copying looks for its hooks before __init__ has run
+            raise AttributeError(name)
+        task = CURRENT_TASK.get()
+        return getattr(task.runtime if task else self._outside_a_node, name)
+
+
+def get_runtime(context_schema: Any = None) -> Any:
+    """Outside a node, also the runtime that was put in the config, as langmem does for its background work."""
+    if CURRENT_TASK.get() is None and (
+        given := (ambient_config() or {}).get("configurable", {}).get(CONFIG_KEY_RUNTIME)
+    ):
+        return given
+    return _runtime.get_runtime()
+
+
+def get_store() -> Any:
+    return get_runtime().store
+
+
+def ensure_config(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The config of the code around the call, with these laid over it, and no key missing."""
+    config = merge(ambient_config(), reduce(merge, configs, None))
+    return {
+        "tags": [],
+        "metadata": {},
+        "callbacks": None,
+        "recursion_limit": DEFAULT_RECURSION_LIMIT,
+        "configurable": {},
+        **config,
+    }
 
 
 def _read(task: Task, select: str | Sequence[str], fresh: bool = False) -> Any:

@@ -13,7 +13,7 @@ from rotonda.errors import MissingExtraError
 
 Vector: TypeAlias = Sequence[float]
 
-_STEP = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^.\[{]+")
+STEP = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^.\[{]+")
 
 
 def texts_at(value: Any, path: str) -> list[str]:
@@ -23,7 +23,7 @@ def texts_at(value: Any, path: str) -> list[str]:
 
 def _follow(value: Any, path: str) -> list[Any]:
     found = [value]
-    for step in _STEP.findall("" if path == "$" else path):
+    for step in STEP.findall("" if path == "$" else path):
         found = [child for parent in found for child in _children(parent, step)]
     return found
 
@@ -62,16 +62,16 @@ def as_embeddings(embed: Any) -> Any:
     if hasattr(embed, "aembed_documents"):
         return embed
     if hasattr(embed, "embed_documents"):
-        return _Functions(embed.embed_documents, lambda texts: [embed.embed_query(texts[0])])
+        return Functions(embed.embed_documents, lambda texts: [embed.embed_query(texts[0])])
     if callable(embed):
-        return _Functions(embed, embed)
+        return Functions(embed, embed)
     raise ValueError(
         "A store's index needs 'embed': a function from a list of texts to a list of vectors, sync or "
         f"async, a LangChain Embeddings, or 'provider:model'. Got {embed!r}."
     )
 
 
-class _Functions:
+class Functions:
     """Functions from texts to vectors, which serve sync and async callers whichever kind they are."""
 
     def __init__(self, documents: Callable[[list[str]], Any], queries: Callable[[list[str]], Any]) -> None:

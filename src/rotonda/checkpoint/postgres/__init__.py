@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from rotonda.checkpoint.postgres._saver import BasePostgresSaver
 
-__all__ = ["PostgresSaver"]
+__all__ = ["BasePostgresSaver", "PostgresSaver"]
 
 
 class PostgresSaver(BasePostgresSaver):

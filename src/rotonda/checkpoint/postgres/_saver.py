@@ -12,6 +12,8 @@ from rotonda.checkpoint.base import BaseCheckpointSaver, LeaseOptions
 
 
 class BasePostgresSaver(BaseCheckpointSaver[str]):
+    """The base of `PostgresSaver` and `AsyncPostgresSaver`."""
+
     def __init__(
         self,
         conn: Any,

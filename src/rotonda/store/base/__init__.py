@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, Literal
 
+from rotonda.store._helpers import ensure_embeddings, get_text_at_path, tokenize_path, validate_op_namespace
 from rotonda.store._ops import (
     GetOp,
     IndexConfig,
@@ -25,6 +26,7 @@ from rotonda.store._ops import (
 )
 
 __all__ = [
+    "NOT_PROVIDED",
     "BaseStore",
     "GetOp",
     "IndexConfig",
@@ -32,17 +34,34 @@ __all__ = [
     "Item",
     "ListNamespacesOp",
     "MatchCondition",
+    "NamespaceMatchType",
+    "NamespacePath",
+    "NotProvided",
     "Op",
     "PutOp",
     "Result",
     "SearchItem",
     "SearchOp",
     "TTLConfig",
+    "ensure_embeddings",
+    "get_text_at_path",
+    "tokenize_path",
+    "validate_op_namespace",
 ]
 
 
-class _Default(Enum):
-    TTL = "the store's default_ttl"
+class NotProvided(Enum):
+    """The type of `NOT_PROVIDED`, which as a `ttl` stands for the store's `default_ttl`."""
+
+    NOT_PROVIDED = "not provided"
+
+    def __bool__(self) -> bool:
+        return False
+
+
+NOT_PROVIDED = NotProvided.NOT_PROVIDED
+NamespacePath = tuple[str, ...]
+NamespaceMatchType = Literal["prefix", "suffix"]
 
 
 class BaseStore(ABC):
@@ -63,7 +82,7 @@ class BaseStore(ABC):
         return found
 
     async def aget(self, namespace: Namespace, key: str, *, refresh_ttl: bool | None = None) -> Item | None:
-        found: Item | None = await self.__arun(self.__get_op(namespace, key, refresh_ttl))
+        found: Item | None = await self._await_one_op(self.__get_op(namespace, key, refresh_ttl))
         return found
 
     def search(
@@ -98,7 +117,7 @@ class BaseStore(ABC):
         op = SearchOp(
             checked_labels(namespace_prefix), filter, limit, offset, query, self.__refresh(refresh_ttl)
         )
-        found: list[SearchItem] = await self.__arun(op)
+        found: list[SearchItem] = await self._await_one_op(op)
         return found
 
     def put(
@@ -108,7 +127,7 @@ class BaseStore(ABC):
         value: Mapping[str, Any],
         index: Literal[False] | list[str] | None = None,
         *,
-        ttl: float | _Default | None = _Default.TTL,
+        ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
         """Store or replace an item.
 
@@ -124,15 +143,15 @@ class BaseStore(ABC):
         value: Mapping[str, Any],
         index: Literal[False] | list[str] | None = None,
         *,
-        ttl: float | _Default | None = _Default.TTL,
+        ttl: float | NotProvided | None = NOT_PROVIDED,
     ) -> None:
-        await self.__arun(self.__put_op(namespace, key, value, index, ttl))
+        await self._await_one_op(self.__put_op(namespace, key, value, index, ttl))
 
     def delete(self, namespace: Namespace, key: str) -> None:
         self.__run(PutOp(checked_labels(namespace), str(key), None))
 
     async def adelete(self, namespace: Namespace, key: str) -> None:
-        await self.__arun(PutOp(checked_labels(namespace), str(key), None))
+        await self._await_one_op(PutOp(checked_labels(namespace), str(key), None))
 
     def list_namespaces(
         self,
@@ -156,16 +175,16 @@ class BaseStore(ABC):
         limit: int = 100,
         offset: int = 0,
     ) -> list[Namespace]:
-        found: list[Namespace] = await self.__arun(_list_op(prefix, suffix, max_depth, limit, offset))
+        found: list[Namespace] = await self._await_one_op(_list_op(prefix, suffix, max_depth, limit, offset))
         return found
+
+    async def _await_one_op(self, op: Op) -> Any:
+        return (await self.abatch([op]))[0]
 
     # These names are mangled so that they cannot collide with a subclass's own helpers.
 
     def __run(self, op: Op) -> Any:
         return self.batch([op])[0]
-
-    async def __arun(self, op: Op) -> Any:
-        return (await self.abatch([op]))[0]
 
     def __refresh(self, asked: bool | None) -> bool:
         return (self.ttl_config or {}).get("refresh_on_read", True) if asked is None else asked
@@ -174,7 +193,7 @@ class BaseStore(ABC):
         return GetOp(checked_labels(namespace), str(key), self.__refresh(refresh_ttl))
 
     def __put_op(
-        self, namespace: Namespace, key: str, value: Any, index: Any, ttl: float | _Default | None
+        self, namespace: Namespace, key: str, value: Any, index: Any, ttl: float | NotProvided | None
     ) -> PutOp:
         namespace = checked_labels(namespace)
         if not namespace:
@@ -183,7 +202,7 @@ class BaseStore(ABC):
             raise InvalidNamespaceError(
                 f'Root label for namespace cannot be "langgraph", which is reserved. Rename {namespace!r}.'
             )
-        if isinstance(ttl, _Default):
+        if isinstance(ttl, NotProvided):
             ttl = (self.ttl_config or {}).get("default_ttl")
         elif ttl is not None and not self.supports_ttl:
             raise NotImplementedError(

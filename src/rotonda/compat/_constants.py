@@ -1,0 +1,17 @@
+"""Strings that programs take from LangGraph's modules of constants."""
+
+__version__ = "1.3.6"  # the release whose API this is, for packages that ask what they may use
+
+CONF = "configurable"
+CONFIG_KEY_READ = "__pregel_read"
+CONFIG_KEY_RUNTIME = "__pregel_runtime"
+CONFIG_KEY_SEND = "__pregel_send"
+
+ERROR = "__error__"
+INTERRUPT = "__interrupt__"
+RESUME = "__resume__"
+SCHEDULED = "__scheduled__"
+TASKS = "__pregel_tasks"
+
+NS_END = ":"
+NS_SEP = "|"
