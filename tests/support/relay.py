@@ -6,18 +6,19 @@ from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, server):
+    def __init__(self, server, *, hides_crashes=False):
+        self._hides_crashes = hides_crashes  # from a connection that is silent
         self.port = server.port  # where new connections lead
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = server.url.replace(f":{server.port}/", f":{self._listener.getsockname()[1]}/")
-        self._sockets, self._word, self._held = [self._listener], None, []
+        self._sockets, self._word, self.held = {self._listener}, None, []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for each in self._sockets:
+        for each in [*self._sockets]:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
@@ -28,7 +29,7 @@ class Relay:
 
     def deliver(self):
         """Pass on what was held, and wait until the server has dealt with it."""
-        far, data, answered = self._held.pop()
+        far, data, answered = self.held.pop()
         with suppress(OSError):
             far.sendall(data)
         assert answered.wait(30)
@@ -42,10 +43,19 @@ class Relay:
                 except OSError:
                     near.close()
                     continue
-                self._sockets += near, far
-                answered = threading.Event()
-                for pipe in (self._requests, self._replies):
-                    threading.Thread(target=pipe, args=(near, far, answered), daemon=True).start()
+                self._sockets |= {near, far}
+                threading.Thread(target=self._connect, args=(near, far), daemon=True).start()
+
+    def _connect(self, near, far):
+        answered = threading.Event()
+        with near, far, suppress(OSError):
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            requests = threading.Thread(target=self._requests, args=(near, far, answered), daemon=True)
+            requests.start()
+            self._replies(near, far, answered)
+            requests.join()
+        self._sockets -= {near, far}
 
     def _requests(self, near, far, answered):
         with suppress(OSError):
@@ -53,9 +63,13 @@ class Relay:
                 answered.clear()
                 if self._word is not None and self._word in data:
                     self._word = None
-                    self._held.append((far, data, answered))
+                    self.held.append((far, data, answered))
+                    with suppress(OSError):
+                        while near.recv(1 << 16):
+                            pass
                     return
                 far.sendall(data)
+        with suppress(OSError):
             far.shutdown(socket.SHUT_RDWR)
 
     def _replies(self, near, far, answered):
@@ -63,5 +77,7 @@ class Relay:
             while data := far.recv(1 << 16):
                 answered.set()
                 near.sendall(data)
-            near.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):
+            if not (self._hides_crashes and any(far is held for held, _, _ in self.held)):
+                near.shutdown(socket.SHUT_RDWR)
         answered.set()
