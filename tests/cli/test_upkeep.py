@@ -50,6 +50,7 @@ def test_erase_takes_all_the_threads_or_none_and_leaves_no_byte(rotonda, paused)
 
 def test_an_exported_thread_goes_on_elsewhere(rotonda, paused):
     rotonda("export t -o t.jsonl")
+    assert Path("t.jsonl").stat().st_mode & 0o777 == 0o600
     assert "cannot be written" in rotonda("export t -o t.jsonl", 2)
     rotonda("import t.jsonl --db other.db")
     assert "'t'" in rotonda("import t.jsonl --db other.db", 2)

@@ -14,6 +14,7 @@ from support.servers import free_port, postgres_server, redis_server
 from rotonda._sql import Tables, postgres_pool
 from rotonda._sql import postgres as postgres_module
 from rotonda._sql.postgres import PostgresDatabase
+from rotonda.cache.redis import RedisCache
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._backends import redis_client
 from rotonda.checkpoint._ledger import ledger_of
@@ -171,6 +172,18 @@ def test_redis_is_followed_to_its_new_primary(redis, unique):
             save(saver, {"n": 0})
         with open_saver(redis.url, checkpoint_prefix=unique) as saver:
             assert states(saver) == [{"n": 0}]
+
+
+def test_a_redis_cache_is_followed_to_its_new_primary(redis, unique):
+    with redis_server() as old, Redis.from_url(old.url) as admin, Relay(old) as relay:
+        cache, key = RedisCache(relay.url, prefix=unique), (("node",), "key")
+        cache.clear()
+        admin.replicaof("127.0.0.1", old.port)
+        relay.port = redis.port
+        for value in ("refused", "kept"):
+            cache.set({key: (value, None)})
+        assert cache.get([key]) == {key: "kept"}
+        cache.redis.close()
 
 
 @pytest.mark.parametrize(

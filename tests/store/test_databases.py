@@ -1,9 +1,15 @@
 import asyncio
 import json
+import random
 import sqlite3
+import threading
 from contextlib import closing
+from datetime import date
+from decimal import Decimal
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from psycopg.rows import dict_row
 
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
@@ -73,3 +79,52 @@ def test_the_store_goes_on_after_postgres_restarts(open_store, store_server):
     store_server.restart()
     store.put(("s",), "after", {})
     assert [item.key for item in store.search(())] == ["after", "before"]
+
+
+def test_a_key_too_long_for_postgres_is_named_and_its_batch_is_not_written(open_store):
+    store, noise = open_store("postgres"), random.Random(0).randbytes(5000).hex()
+    store.put(("s",), noise[:2600], {})
+    for size in (4000, 10_000):  # PostgreSQL has an error for each
+        with pytest.raises(StorageError, match=f"key '{noise[:9]}.*too long.*digest") as failure:
+            store.batch([PutOp(("s",), "short", {}), PutOp(("s",), noise[:size], {})])
+        assert not failure.value.transient
+    assert [len(item.key) for item in store.search(("s",))] == [2600]
+
+
+def test_memory_shares_only_what_cannot_be_copied(open_store):
+    store, lock = open_store("memory"), threading.Lock()
+    store.put(("s",), "k", {"locks": [lock]})
+    store.get(("s",), "k").value["locks"].clear()
+    assert store.get(("s",), "k").value == {"locks": [lock]}
+
+
+names = st.sampled_from(["a", "b", "a.b"])
+scalars = st.sampled_from([None, 0, 1, True, 1.5, "", "1", "x", "é", b"x", Decimal(1), date(2026, 1, 2)])
+parts = (
+    scalars | st.lists(scalars, max_size=2) | st.tuples(scalars) | st.dictionaries(names, scalars, max_size=2)
+)
+operators = st.dictionaries(
+    st.sampled_from(["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"]), scalars, max_size=2
+)
+filters = st.dictionaries(
+    names, parts | operators | st.dictionaries(names, operators, max_size=1), max_size=2
+)
+
+
+def test_one_filter_matches_the_same_items_in_every_store(open_store):
+    sealed = EncryptedSerializer.from_keys("a key for this test only")
+    stores = [*map(open_store, ["memory", "sqlite", "postgres"]), open_store("sqlite", serde=sealed)]
+
+    @settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(
+        st.lists(st.dictionaries(names, parts), min_size=8, max_size=8),
+        st.lists(filters, min_size=4, max_size=4),
+    )
+    def agree(values, filters):
+        for store in stores:
+            store.batch([PutOp(("s",), str(number), value) for number, value in enumerate(values)])
+        for filter in filters:
+            found = [{item.key for item in store.search(("s",), filter=filter)} for store in stores]
+            assert found == [found[0]] * len(stores)
+
+    agree()

@@ -169,3 +169,17 @@ def test_threads_can_race_from_the_first_use(store):
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(use, range(40)))
     assert len(store.search((), limit=99)) == 40
+
+
+def test_a_value_is_shared_with_neither_its_writer_nor_its_readers(store):
+    store.put(("s",), "k", value := {"likes": ["tea"], "tags": ({"a"},)})
+    for held in (value, store.get(("s",), "k").value, store.search(("s",))[0].value):
+        held["likes"].append("unsaved")
+        held["tags"][0].add("unsaved")
+    assert store.get(("s",), "k").value == {"likes": ["tea"], "tags": ({"a"},)}
+
+
+def test_a_missing_field_differs_from_any_value_but_none(store):
+    store.batch([PutOp(("s",), str(n), value) for n, value in enumerate([{}, {"n": None}, {"n": 2}])])
+    assert {item.key for item in store.search(("s",), filter={"n": {"$ne": 2}})} == {"0", "1"}
+    assert {item.key for item in store.search(("s",), filter={"n": {"$ne": None}})} == {"2"}

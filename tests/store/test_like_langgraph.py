@@ -79,7 +79,7 @@ def test_postgres_gives_the_same_order_and_scores(open_store, pgvector_url, kind
     def observe(store):
         for text in ["aab", "b", "aaaabbb", "a"]:
             store.put((distance,), text, {"text": text, **({"long": len(text)} if len(text) > 1 else {})})
-        searches = [{}, {"offset": 1, "limit": 2}, {"filter": {"long": {"$ne": 3}}}, {"query": "aaa"}]
+        searches = [{}, {"offset": 1, "limit": 2}, {"filter": {"long": {"$gt": 3}}}, {"query": "aaa"}]
         found = [store.search((distance,), **search) for search in searches]
         return [[(i.key, i.score and round(i.score, 4)) for i in items] for items in found]
 

@@ -66,7 +66,7 @@ def test_a_search_finds_what_the_filter_alone_would(open_store, kind):
     @settings(derandomize=True, max_examples=100, deadline=None, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(PLACES), conditions)
     def agrees(place, condition):
-        passes = value_test(place(condition), null_differs=False)
+        passes = value_test(place(condition))
         found = store.search(("s",), filter=place(condition), limit=len(VALUES))
         assert {int(item.key) for item in found} == {n for n, value in enumerate(VALUES) if passes(value)}
 

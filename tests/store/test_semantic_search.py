@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 import psycopg
 import pytest
@@ -101,6 +102,7 @@ def test_an_approximate_index_is_built_and_misses_no_small_namespace(open_store,
         [PutOp(("big",), str(n), {"text": "a" * 30 + "b" * (n % 20) + "c" * (n // 20)}) for n in range(300)]
     )
     store.put(("small",), "far", {"text": "c"})
+    store.setup()
     assert scores(store.search(("big",), query="a", limit=1)) == [("0", 1)]
     assert scores(store.search(("small",), query="a")) == [("far", 0)]
     with psycopg.connect(pgvector_url) as connection:
@@ -110,6 +112,44 @@ def test_an_approximate_index_is_built_and_misses_no_small_namespace(open_store,
     assert f"USING {ann.get('kind', 'hnsw')} (((embedding)::{ann.get('vector_type', 'vector')}(3))" in str(
         definitions
     )
+
+
+def noise(dims):
+    def embed(texts):
+        return [[source.gauss(0, 1) for _ in range(dims)] for source in map(random.Random, texts)]
+
+    return index(dims=dims, embed=embed)
+
+
+def test_an_ivfflat_index_waits_for_vectors_and_grows_with_them(open_store, pgvector_url):
+    store = open_store("pgvector", index=noise(8) | {"ann_index_config": {"kind": "ivfflat", "nlist": 10}})
+    exact, comments = open_store("memory", index=noise(8)), []
+    for numbers in (range(0), range(400), range(400, 600), range(600, 700), range(700, 2400)):
+        for each in (store, exact):
+            each.batch([PutOp(("s",), str(n), {"text": str(n)}) for n in numbers])
+        store.setup()
+        comments.append(
+            store._database.query(
+                "SELECT obj_description(indexrelid, 'pg_class') FROM pg_index"
+                " WHERE indrelid = '@store_vectors'::regclass AND NOT indisprimary"
+            )
+        )
+        found, true = (
+            {(q, i.key) for q in "abcde" for i in each.search(("s",), query=q)} for each in (store, exact)
+        )
+        assert len(found & true) >= 0.9 * len(true)
+    small, large = [("600 vectors in 10 lists",)], [("2400 vectors in 10 lists",)]
+    assert comments == [[], [], small, small, large]
+
+
+def test_long_vectors_are_indexed_at_half_precision_or_refused_at_once(open_store):
+    store = open_store("pgvector", index=noise(3072) | {"ann_index_config": {"kind": "hnsw"}})
+    store.batch([PutOp(("s",), text, {"text": text}) for text in "abc"])
+    [best] = store.search(("s",), query="b", limit=1)
+    assert (best.key, round(best.score, 3)) == ("b", 1)
+    for dims, ann in [(3072, {"vector_type": "vector"}), (4096, {"kind": "hnsw"})]:
+        with pytest.raises(ValueError, match=f"'dims' is {dims}.*2000.*4000"):
+            open_store("pgvector", index=index(dims=dims, ann_index_config=ann))
 
 
 def test_an_approximate_index_without_pgvector_is_an_error(open_store):

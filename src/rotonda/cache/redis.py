@@ -30,7 +30,8 @@ class RedisCache(Cache[ValueT]):
         super().__init__(serde=serde)
         library = require("redis", "redis", "RedisCache")
         self._failure = library.RedisError
-        if isinstance(redis, str):
+        self._is_own = isinstance(redis, str)
+        if self._is_own:
             redis = library.Redis.from_url(redis, socket_connect_timeout=5, socket_timeout=5)
         if inspect.iscoroutinefunction(getattr(redis, "execute_command", None)):
             raise TypeError(
@@ -41,6 +42,11 @@ class RedisCache(Cache[ValueT]):
 
     def _name(self, namespace: Namespace, key: str) -> bytes:
         return f"{self.prefix}1:{namespace_text(namespace)}{to_text(key)}".encode()
+
+    def _reconnect(self) -> None:
+        """After a failover, the connections still lead to a server that no longer takes writes."""
+        if self._is_own:
+            self.redis.connection_pool.disconnect(inuse_connections=False)
 
     def _read(self, keys: list[FullKey]) -> list[bytes | None]:
         try:
@@ -63,6 +69,7 @@ class RedisCache(Cache[ValueT]):
                     pipeline.set(self._name(namespace, key), blob, px=milliseconds)
             pipeline.execute()
         except self._failure as error:
+            self._reconnect()
             _log.warning("The Redis cache could not be written, so a result is not kept: %s", error)
 
     def _clear(self, namespaces: list[Namespace] | None) -> None:
@@ -77,6 +84,7 @@ class RedisCache(Cache[ValueT]):
                 while some := list(islice(names, 1000)):
                     self.redis.delete(*some)
         except self._failure as error:
+            self._reconnect()
             raise StorageError(
                 f"The Redis cache was not cleared, so it may still give old results: {error}. "
                 "Try again when the server answers.",

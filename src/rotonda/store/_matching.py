@@ -14,15 +14,15 @@ Test = Callable[[Any], bool]
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def value_test(wanted: Any, *, null_differs: bool) -> Test:
-    """A filter as a function. `null_differs` says whether a missing field passes `$ne`; in SQL it fails."""
+def value_test(wanted: Any) -> Test:
+    """A filter as a function. A missing field counts as None."""
     if isinstance(wanted, Mapping):
-        tests = [_condition(name, part, null_differs) for name, part in wanted.items()]
+        tests = [_condition(name, part) for name, part in wanted.items()]
         if not tests:
             return lambda value: isinstance(value, Mapping)
         return lambda value: all(test(value) for test in tests)
     if isinstance(wanted, list | tuple):
-        tests = [value_test(part, null_differs=null_differs) for part in wanted]
+        tests = [value_test(part) for part in wanted]
         return lambda value: (
             isinstance(value, list | tuple)
             and len(value) == len(tests)
@@ -31,16 +31,16 @@ def value_test(wanted: Any, *, null_differs: bool) -> Test:
     return lambda value: bool(value == wanted)
 
 
-def _condition(name: Any, wanted: Any, null_differs: bool) -> Test:
+def _condition(name: Any, wanted: Any) -> Test:
     if name == "$eq":
         return lambda value: bool(value == wanted)
     if name == "$ne":
-        return lambda value: (null_differs or value is not None) and bool(value != wanted)
+        return lambda value: bool(value != wanted)
     if name in _ORDERINGS:
         return lambda value: _in_order(_ORDERINGS[name], value, wanted)
     if str(name).startswith("$"):
         raise ValueError(f"Unsupported operator: {name}. A filter can use $eq, $ne, {', '.join(_ORDERINGS)}.")
-    test = value_test(wanted, null_differs=null_differs)
+    test = value_test(wanted)
     return lambda value: isinstance(value, Mapping) and test(_field(value, name))
 
 

@@ -69,6 +69,9 @@ class SqlStore(Store):
 
     def setup(self) -> None:
         """Create the tables now. Otherwise the first use does."""
+        self._set_up()
+
+    def _set_up(self) -> None:
         self._ready()
 
     def close(self) -> None:
@@ -128,7 +131,7 @@ class SqlStore(Store):
             sql = f"SELECT {_COLUMNS} FROM @store WHERE {where.sql} {_NEWEST_FIRST} LIMIT ? OFFSET ?"
             page = self._ready().query(sql, (*where.parameters, end - op.offset, op.offset))
             rows, op = [(row, None) for row in page], op._replace(offset=0)
-        passes = value_test(op.filter or {}, null_differs=False)
+        passes = value_test(op.filter or {})
         loaded = ((row, self._value(row), score) for row, score in rows)
         found = list(islice((each for each in loaded if passes(each[1])), op.offset, end))
         if op.refresh_ttl:

@@ -7,6 +7,7 @@ import threading
 import time
 from array import array
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from itertools import islice
@@ -34,7 +35,7 @@ class _Entry:
 
 
 class InMemoryStore(Store):
-    """Holds values as they are, with no encoding. A search without a query gives the oldest first."""
+    """Holds copies of values, with no encoding. A search without a query gives the oldest first."""
 
     _blocks = False
 
@@ -61,13 +62,13 @@ class InMemoryStore(Store):
                 return None
             if op.refresh_ttl:
                 entry.refresh()
-            return entry.item
+        return Item(**_fields(entry.item))
 
     def _shown_in(self, namespace: Namespace) -> Iterator[_Entry]:
         return filter(self._is_shown, self._entries[namespace].values())
 
     def _search(self, op: SearchOp, query: Vector | None) -> list[SearchItem]:
-        passes = value_test(op.filter or {}, null_differs=True)
+        passes = value_test(op.filter or {})
         end = op.offset + op.limit
         with self._lock:
             entries = (
@@ -79,13 +80,14 @@ class InMemoryStore(Store):
         if op.refresh_ttl:
             for entry, _ in page:
                 entry.refresh()
-        return [SearchItem(**vars(entry.item), score=score) for entry, score in page]
+        return [SearchItem(**_fields(entry.item), score=score) for entry, score in page]
 
     def _namespaces(self, prefix: Namespace) -> list[Namespace]:
         with self._lock:
             return [each for each in self._under.get(prefix, ()) if any(self._shown_in(each))]
 
     def _write(self, changes: list[Change]) -> None:
+        changes = [change._replace(value=_copied(change.value)) for change in changes]
         now = datetime.now(timezone.utc)
         with self._lock:
             for namespace, key, value, lifetime, vectors in changes:
@@ -123,6 +125,22 @@ class InMemoryStore(Store):
             for item in expired:
                 self._remove(item.namespace, item.key)
         return len(expired)
+
+
+def _fields(item: Item) -> dict[str, Any]:
+    return {**vars(item), "value": _copied(item.value)}
+
+
+def _copied(value: Any) -> Any:
+    """What cannot be copied, such as an open client, is shared; the dicts and lists around it are not."""
+    try:
+        return deepcopy(value)
+    except RecursionError:
+        raise
+    except Exception:  # each class refuses in its own way
+        if type(value) is dict:
+            return {key: _copied(part) for key, part in value.items()}
+        return type(value)(map(_copied, value)) if type(value) in (list, tuple) else value
 
 
 def _prefixes(namespace: Namespace) -> list[Namespace]:
