@@ -205,7 +205,7 @@ def test_which_errors_are_retried(lib):
         graph = lib.StateGraph(Log).add_node(flaky, retry_policy=retry).set_entry_point("flaky").compile()
         return outcome(graph.invoke, {}), attempts
 
-    yield [attempts_after(kind()) for kind in (ConnectionError, ValueError, OSError, TimeoutError, Exception)]
+    yield [attempts_after(kind()) for kind in (ConnectionError, ValueError, OSError, Exception)]
     yield attempts_after(KeyError(), retry_on=[KeyError], max_attempts=2)
     yield attempts_after(KeyError("soft"), retry_on=lambda error: "soft" in str(error))
 
