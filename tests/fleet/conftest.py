@@ -13,7 +13,7 @@ def fleet(tmp_path_factory):
         made.hook = hook
         made.worker(), made.worker()
         for _ in range(2):
-            made.server("--webhook-host", hook[0], ROTONDA_WEBHOOK_SECRET="for the tests")
+            made.server("--webhook-host", hook[0], ROTONDA_WEBHOOK_SECRET="whsec_c2hhcmVk")
         yield made
 
 

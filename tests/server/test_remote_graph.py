@@ -39,6 +39,20 @@ def test_it_streams_tokens_and_raises_a_failure(served):
             call({"do": "fail"})
 
 
+def test_as_a_node_it_leaves_the_secrets_of_the_graph_around_it(served, thread):
+    class Payment(Report):
+        card: str
+        seen: dict
+
+    builder = (
+        StateGraph(Payment).add_node("far", RemoteGraph("expense", url=served.url)).set_entry_point("far")
+    )
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": thread}}
+    given = {"amount": 9, "card": "4111", "seen": {"card": "4222"}}
+    graph.invoke(given, config)
+    assert graph.invoke(Command(resume="yes"), config).items() >= {**given, "decision": "yes"}.items()
+
+
 def test_as_a_node_it_relays_questions_and_repeats_no_remote_work(served, thread):
     builder = (
         StateGraph(Report).add_node("far", RemoteGraph("expense", url=served.url)).set_entry_point("far")

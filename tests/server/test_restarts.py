@@ -63,6 +63,23 @@ def test_sigterm_lets_a_node_finish_and_a_key_keeps_credentials(tmp_path):
         assert [server.join(run)[key] for key in ("log", "seen")] == [STEPS, len("open-sesame")]
 
 
+def test_a_run_that_kills_the_process_is_found_and_fails_alone(tmp_path):
+    gate, mails = tmp_path / "go", tmp_path / "go.mails"
+    with Served(tmp_path) as server:
+        culprit = server.run("crash", "job", input={"do": "crash", "gate": str(gate)}).json()
+        until(lambda: server.state("crash")["next"] == ["work"])
+        mail = server.run("mail", "job", input={"do": "mail", "gate": str(gate)}).json()
+        until(mails.exists)
+        gate.touch()
+        for _ in range(5):
+            assert server.process.wait(60) == 137
+            server.launch()
+        server.wait_until_ready()
+        assert "no other run beside it" in server.join(culprit)["__error__"]["message"]
+        assert (server.join(mail)["log"], len(mails.read_text()) <= 3) == (["work"], True)
+        assert server.http.get("/threads/crash").json()["status"] == "error"
+
+
 def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
     """ROTONDA_TEST_KILLS=50 makes it the long proof."""
     enough, chance = threading.Event(), random.Random(7)

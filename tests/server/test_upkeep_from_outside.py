@@ -10,7 +10,7 @@ from support.servers import postgres_server
 from support.serving import Served, receiver, rotonda
 
 from rotonda.checkpoint import open_saver
-from rotonda.checkpoint._upkeep.served import RECORDS
+from rotonda.checkpoint._upkeep.served import registered
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 from rotonda.fleet import _tables as fleet
 from rotonda.graph import StateGraph
@@ -81,7 +81,10 @@ def expire(saver):
 )
 def test_a_thread_takes_its_runs_crons_and_webhooks_with_it(tmp_path, remove):
     db = tmp_path / "runs.db"
-    with receiver(*[500] * 9) as (host, _), serving(db, webhook_hosts=[host], webhook_secret="s") as http:
+    with (
+        receiver(*[500] * 9) as (host, _),
+        serving(db, webhook_hosts=[host], webhook_secret="whsec_c2hhcmVk") as http,
+    ):
         fill(http, "E-1042", "a private matter", webhook=f"http://{host}")
         fill(http, "E-2", "another matter")
     with open_saver(db) as saver:
@@ -130,16 +133,24 @@ def test_a_fleets_events_and_calls_go_too(postgres):
 
 
 def test_upkeep_knows_every_table_that_may_hold_what_users_sent():
-    definitions = " ".join([*schema.TABLES.definitions, *fleet.TABLES.definitions])
+    definitions = " ".join(
+        [*schema.TABLES.definitions, *schema.QUEUE_TABLES.definitions, *fleet.TABLES.definitions]
+    )
     only_ids_and_times = {
         "server_keys",
         "server_tenant",
         "fleet_reminders",
         "fleet_schedules",
         "fleet_callers",
+        "fleet_claims",
+        "fleet_workers",
+        "queue_cut_offs",
+        "queue_probes",
     }
     tables = {*re.findall(r"CREATE TABLE @(\w+)", definitions)}
-    assert tables - only_ids_and_times == {records.table for records in RECORDS}
+    assert tables - only_ids_and_times == {
+        each.table for records in registered().values() for each in records
+    }
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

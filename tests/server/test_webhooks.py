@@ -1,5 +1,3 @@
-import base64
-import hmac
 import json
 import os
 import re
@@ -7,10 +5,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from standardwebhooks import Webhook
+from support import in_process
 from support.serving import Served, receiver, until
 
+from rotonda.graph import StateGraph
+from rotonda.server import Settings
+
 KEY = "a-key-for-this-test-only"
-SECRETS = {"ROTONDA_WEBHOOK_SECRET": "shared"}
+SECRETS = {"ROTONDA_WEBHOOK_SECRET": "whsec_c2hhcmVk"}
 
 
 def test_a_webhook_is_signed_follows_no_redirect_and_outlives_a_kill(tmp_path):
@@ -23,12 +26,26 @@ def test_a_webhook_is_signed_follows_no_redirect_and_outlives_a_kill(tmp_path):
         server.start()
         until(lambda: len(got) == 2)
     path, headers, body = got[1]
-    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-    assert (
-        headers["webhook-signature"]
-        == "v1," + base64.b64encode(hmac.digest(b"shared", signed, "sha256")).decode()
-    )
+    Webhook(SECRETS["ROTONDA_WEBHOOK_SECRET"]).verify(body, dict(headers))
     assert (path, json.loads(body)["status"], b"4111-1111" in body) == ("/done", "success", False)
+
+
+@pytest.mark.parametrize("secret", ["whsec_c2hhcmVkIQ==", "whsec_c2hhcmVkIQ", "c2hhcmVkIQ==", "0f" * 24])
+def test_a_secret_is_read_as_the_reference_library_reads_it(secret):
+    graph = StateGraph(dict).add_node("a", lambda state: state).set_entry_point("a")
+    with (
+        receiver() as (host, got),
+        in_process.serving(graph, webhook_hosts=[host], webhook_secret=secret) as http,
+    ):
+        in_process.run(http, input={"note": "café"}, webhook=f"http://{host}/")
+        [(_, headers, body)] = until(lambda: got)
+    assert Webhook(secret).verify(body, dict(headers))["values"] == {"note": "café"}
+
+
+@pytest.mark.parametrize("secret", ["open sesame", "whsec_", "whsec_abcde"])
+def test_a_secret_that_receivers_could_not_read_is_refused(secret):
+    with pytest.raises(ValueError, match="Base64"):
+        Settings(webhook_secret=secret)
 
 
 @pytest.mark.parametrize(("heading", "calls_back"), [("With curl", 0), ("With n8n", 2)])

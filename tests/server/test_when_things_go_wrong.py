@@ -88,7 +88,9 @@ def test_an_answer_that_made_its_node_fail_can_be_replaced(by_id):
 
 def test_a_pause_can_be_answered_after_its_webhooks_host_was_struck_off(tmp_path):
     with receiver() as (host, got):
-        with serving(line(ask), tmp_path / "runs.db", webhook_hosts=[host], webhook_secret="s") as http:
+        with serving(
+            line(ask), tmp_path / "runs.db", webhook_hosts=[host], webhook_secret="whsec_c2hhcmVk"
+        ) as http:
             [pause] = run(http, webhook=f"http://{host}/").json()["__interrupt__"]
             until(lambda: got)
         with serving(line(ask), tmp_path / "runs.db") as http:
@@ -216,15 +218,29 @@ def test_without_its_database_the_server_is_alive_but_not_ready(monkeypatch):
         assert [http.get(path).status_code for path in ("/ok", "/ready")] == [200, 503]
 
 
-def test_a_stream_that_a_stop_cuts_short_does_not_look_finished(tmp_path):
-    body = {"assistant_id": "steps", "input": {"gate": str(tmp_path / "never")}}
-    with (
-        Served(tmp_path, "--drain-seconds", "0.1") as server,
-        server.http.stream("POST", "/runs/stream", json=body) as reply,
-    ):
+def test_replies_that_a_stop_cuts_short_break_off_and_say_where_to_reconnect(tmp_path):
+    body = {"assistant_id": "steps", "input": {"gate": str(tmp_path / "never")}, "if_not_exists": "create"}
+
+    def follow(method, path, **request):
+        with server.http.stream(method, path, **request) as reply:
+            if method == "GET":
+                listening.set()
+            with pytest.raises(httpx.RemoteProtocolError):
+                reply.read()
+            return reply.headers["location"]
+
+    listening = threading.Event()
+    with Served(tmp_path, "--drain-seconds", "0.1") as server, ThreadPoolExecutor(3) as pool:
+        server.post("/threads", thread_id="a")
+        replies = [pool.submit(follow, "GET", "/threads/a/stream?stream_mode=lifecycle")]
+        listening.wait(30)
+        replies += [
+            pool.submit(follow, "POST", f"/threads/a/runs/{how}", json=body) for how in ("stream", "wait")
+        ]
+        until(lambda: len(server.http.get("/threads/a/runs").json()) == 2)
         server.process.send_signal(signal.SIGTERM)
-        with pytest.raises(httpx.RemoteProtocolError):
-            reply.read()
+        ends = [reply.result().rpartition("/")[2] for reply in replies]
+    assert ends == ["stream?stream_mode=lifecycle", "stream", "join"]
 
 
 def test_a_server_whose_port_is_taken_leaves_the_database_alone(tmp_path):

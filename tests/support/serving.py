@@ -43,8 +43,14 @@ class Served:
         return (self.folder / "server.log").read_text()
 
     def start(self):
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
         with (self.folder / "server.log").open("ab") as log:
             self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.env, stderr=log)
+
+    def wait_until_ready(self):
         until(self._answers, 60)
 
     def _answers(self):

@@ -1,5 +1,6 @@
 """Hiding the values of secret keys from traces, logs and viewers."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -9,6 +10,8 @@ from rotonda.types import Command, Interrupt, Send
 
 MASK = "********"
 
+_QUOTED_INPUT = re.compile(r"input_value=.*?(?=, input_type=|\Z)", re.DOTALL)
+
 
 def mask(value: Any, keys: Collection[str]) -> Any:
     """`value`, with whatever it holds under one of `keys` hidden, at any depth.
@@ -16,6 +19,26 @@ def mask(value: Any, keys: Collection[str]) -> Any:
     What holds no secret is returned itself. A dataclass or model that holds one becomes a dict.
     """
     return _masked(value, keys, set()) if keys else value
+
+
+def without_inputs(error_text: str) -> str:
+    """pydantic's errors quote what they were given, which may be a secret or the whole state around one."""
+    return _QUOTED_INPUT.sub(f"input_value={MASK}", error_text)
+
+
+def _named(name: Any, part: Any, keys: Collection[str], around: set[int]) -> Any:
+    if name in keys:
+        return MASK
+    if name in ("error", "message") and isinstance(part, str) and "input_value=" in part:
+        return without_inputs(part)
+    if name == "update" and isinstance(part, list) and any(_is_secret_pair(each, keys) for each in part):
+        part = [[each[0], MASK] if _is_secret_pair(each, keys) else each for each in part]
+    return _masked(part, keys, around)
+
+
+def _is_secret_pair(item: Any, keys: Collection[str]) -> bool:
+    """A write of a `Command`, once it has been through JSON."""
+    return isinstance(item, list) and len(item) == 2 and isinstance(item[0], str) and item[0] in keys
 
 
 def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
@@ -27,7 +50,7 @@ def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
     if id(value) in around:
         return "..."
     around.add(id(value))
-    shown = {name: MASK if name in keys else _masked(part, keys, around) for name, part in parts.items()}
+    shown = {name: _named(name, part, keys, around) for name, part in parts.items()}
     around.remove(id(value))
     if all(shown[name] is part for name, part in parts.items()):
         return value

@@ -10,6 +10,7 @@ from rotonda.checkpoint._rows.reader import LINK, Stored
 from rotonda.checkpoint._rows.tasks import decode_task, encode_pending
 from rotonda.checkpoint._rows.threads import changed_fields
 from rotonda.checkpoint._rows.writer import StepWriter
+from rotonda.checkpoint._upkeep.halting import halt
 from rotonda.checkpoint._upkeep.served import Served, is_plain, seal, unseal
 from rotonda.checkpoint.serde._options import storage_options
 
@@ -30,6 +31,7 @@ __all__ = [
     "changed_fields",
     "decode_task",
     "encode_pending",
+    "halt",
     "is_dead",
     "is_plain",
     "is_suspended",

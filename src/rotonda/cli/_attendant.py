@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from rotonda._base import clock
+from rotonda._secrets import without_inputs
 from rotonda.cli._options import json_or_text
 from rotonda.cli._output import (
     INTERRUPTED,
@@ -30,7 +31,7 @@ from rotonda.cli._sources import existing, questions_of, user_traceback
 from rotonda.cli._watching import Watcher
 from rotonda.constants import INTERRUPT
 from rotonda.errors import EmptyInputError, StorageError, ThreadBusyError, UnknownInterruptError
-from rotonda.observe import mask
+from rotonda.observe import mask, to_json
 from rotonda.types import Command, Interrupt
 
 
@@ -139,13 +140,16 @@ class Attendant:
         except Exception as error:
             thread = self.graph.checkpointer.thread(self.thread_id)
             if thread is None:
-                raise Refusal(f"The run could not start. {error}") from None
+                raise Refusal(self._safe(f"The run could not start. {error}")) from None
             if not (isinstance(input, Command) and thread.status == "interrupted"):
-                click.echo(lines(user_traceback(error)), err=True)
+                click.echo(lines(self._safe(user_traceback(error))), err=True)
                 self._finish(NEGATIVE, error)
             if not may_ask_again:
-                raise Refusal(f"The answer was not taken. {error}") from None
-            click.echo(lines(f"The answer was not taken. {error}"), err=True)
+                raise Refusal(self._safe(f"The answer was not taken. {error}")) from None
+            click.echo(lines(self._safe(f"The answer was not taken. {error}")), err=True)
+
+    def _safe(self, error_text: str) -> str:
+        return without_inputs(error_text) if self._secret else error_text
 
     async def _stream(self, input: Any, checkpoint_id: str | None) -> None:
         events = self.graph.astream(
@@ -171,7 +175,13 @@ class Attendant:
                 "output": output,
                 "spend": thread.spend,
             }
-            print_json({**facts, "interrupts": mask([*thread.interrupts], self._secret), "error": error})
+            print_json(
+                {
+                    **facts,
+                    "interrupts": mask([*thread.interrupts], self._secret),
+                    **mask({"error": to_json(error)}, self._secret),
+                }
+            )
         elif code == 0:
             self._watcher.note(f"Done. {cost(thread.spend)}".strip(), "dim")
             for key, value in output.items() if type(output) is dict else [(None, output)]:

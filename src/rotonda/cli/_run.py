@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rotonda._secrets import without_inputs
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Refusal, counted, print_json, say
 from rotonda.cli._sources import (
@@ -194,6 +195,8 @@ def _continue_all(
         outcomes = Watcher().run(getattr(graph, method)(config, context=context), "Continuing threads")
         statuses = {name: getattr(graph.checkpointer.thread(name), "status", "deleted") for name in outcomes}
     errors = {name: repr(outcome) for name, outcome in outcomes.items() if isinstance(outcome, Exception)}
+    if graph.secret_keys:
+        errors = {name: without_inputs(text) for name, text in errors.items()}
     if as_json:
         print_json(
             [{"thread_id": name, "status": statuses[name], "error": errors.get(name)} for name in outcomes]

@@ -56,6 +56,9 @@ task_queue_option = click.option(
 @click.option(
     "--webhook-host", "webhook_hosts", multiple=True, metavar="HOST[:PORT]", help="Where webhooks may go."
 )
+@click.option(
+    "--runners-may-reroute", is_flag=True, help="Let runners use goto and as_node, and edit after approvals."
+)
 @click.option("--max-concurrent-runs", type=click.IntRange(1), help="Further runs wait.  [default: 1000]")
 @click.option("--max-queued-runs", type=click.IntRange(1), help="Further runs get 429.  [default: 10000]")
 @click.option("--max-body-bytes", type=click.IntRange(1), help="Larger requests get 413.  [default: 10 MiB]")

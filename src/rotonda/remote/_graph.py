@@ -145,6 +145,7 @@ class RemoteGraph:
     ) -> Exchange[Any]:
         check_run_options(options)
         _, task = for_run(None, config)
+        sent = input
         # A node starts again after each answer. These keys make its earlier calls return what they did then.
         call = task and f"{task.id}{task.scope}.{task.count('remote')}.{task.attempts}"
         for turn in count():
@@ -159,6 +160,8 @@ class RemoteGraph:
                 each.id: interrupt(each.value, response_schema=each.response_schema) for each in pauses
             }
             input = Command(resume=answers)
+        if task:
+            values = _wire.as_update(values, sent)
         if version == "v2" and pauses:
             del values[INTERRUPT]
         return GraphOutput(values, tuple(pauses)) if version == "v2" else values

@@ -9,6 +9,7 @@ import httpx
 import msgspec
 from httpx_sse import ServerSentEvent
 
+from rotonda._secrets import MASK, masked_keys, unmask
 from rotonda.constants import INTERRUPT
 from rotonda.graph._drawing import Edge, Graph, Node
 from rotonda.types import Command, Interrupt, PregelTask, Send, StateSnapshot
@@ -83,6 +84,14 @@ def result(values: Any) -> Any:
     if isinstance(values, dict) and INTERRUPT in values:
         return {**values, INTERRUPT: list(_pauses(values[INTERRUPT]))}
     return values
+
+
+def as_update(values: Any, sent: Any) -> Any:
+    """A result for the graph around a node, which keeps its own values of the keys that the server masked."""
+    if not (isinstance(values, dict) and (keys := masked_keys(values))):
+        return values
+    shown = {key: value for key, value in values.items() if value != MASK}
+    return unmask(shown, msgspec.json.decode(encode(sent)), keys, lambda key: None)
 
 
 def snapshot(state: Mapping[str, Any]) -> StateSnapshot:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +18,7 @@ class Settings:
     admin_key: str | None = field(default=None, repr=False)
     allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()
+    runners_may_reroute: bool = False  # as admins may, in their own threads
 
     # What is stored and sent
     encryption_keys: Sequence[str | bytes] = field(default=(), repr=False)  # the first writes, all read
@@ -43,7 +46,7 @@ class Settings:
         for name, value in vars(self).items():
             if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys")):
                 raise TypeError(f"{name} takes a list, not one string.")
-            if isinstance(value, int | float) and not value > 0:
+            if type(value) is not bool and isinstance(value, int | float) and not value > 0:
                 raise ValueError(f"{name} must be more than 0, not {value!r}.")
         if self.admin_key is not None and len(self.admin_key) < 20:
             raise ValueError("The admin key must have at least 20 characters. Try: openssl rand -hex 24")
@@ -52,3 +55,16 @@ class Settings:
                 "Webhooks are signed, so allowing a host needs a secret. "
                 "Set ROTONDA_WEBHOOK_SECRET, or Settings(webhook_secret=...)."
             )
+        if self.webhook_secret:
+            signing_key(self.webhook_secret)
+
+
+def signing_key(secret: str) -> bytes:
+    """As Standard Webhooks reads a secret: Base64, with or without its prefix and padding."""
+    digits = secret.strip().removeprefix("whsec_").rstrip("=")
+    if not re.fullmatch("[A-Za-z0-9+/]+", digits) or len(digits) % 4 == 1:
+        raise ValueError(
+            "The webhook secret must be Base64, which is how receivers' libraries read it. "
+            "Make one with: echo whsec_$(openssl rand -base64 32)"
+        )
+    return base64.b64decode(digits + "==")

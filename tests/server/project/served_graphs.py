@@ -57,6 +57,9 @@ def third(state, config):
     return {"log": ["third"], "seen": len(config["configurable"].get("api_key", ""))}
 
 
+CRASHING = []
+
+
 async def work(state):
     if state["do"] == "block":
         Path(state["gate"] + ".began").touch()
@@ -66,6 +69,17 @@ async def work(state):
         for _ in range(state["amount"]):
             get_stream_writer()("x" * 100_000)
             await asyncio.sleep(0)
+    elif state["do"] == "crash":
+        CRASHING.append(1)
+        await asyncio.sleep(0.1)
+        while not Path(state["gate"]).exists():
+            await asyncio.sleep(0.02)
+        os._exit(137)
+    elif state["do"] == "mail":  # it is in flight whenever a run beside it crashes
+        with open(state["gate"] + ".mails", "a") as mails:
+            mails.write("x")
+        await asyncio.sleep(0.3)
+        await asyncio.sleep(60 if CRASHING else 0)
     elif state["do"] == "sleep":
         sleep(state["deadline"])
     else:

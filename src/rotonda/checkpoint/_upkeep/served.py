@@ -1,13 +1,20 @@
 """The records that a server or a fleet keeps beside a saver's tables, which upkeep must reach with none running.
 
-They are known here only as storage: `server/_data/schema.py` and `fleet/_tables.py` define them.
+A package registers its tables in a file `upkeep.json`. That is data, so a program that lacks the package's extra
+can read it too.
 """
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.json import decode
 
 from rotonda.errors import DecryptionError
 
@@ -18,29 +25,28 @@ if TYPE_CHECKING:
 _PAGE = 100
 
 
-class Records(NamedTuple):
-    table: str  # begins with the name of the part that has it
-    of_thread: str | None  # a condition, in which each `?` is the thread's id
+class Records(Struct, forbid_unknown_fields=True):
+    table: str
+    of_thread: str | None = None  # a condition, in which each `?` is the thread's id
     key: str = ""
     sealed: tuple[str, ...] = ()  # the columns that are encrypted if there is a key
+    unfinished: str | None = None  # a condition on a row that keeps its thread from expiring
 
 
-_OWN = "thread_id = ?"
-_OF_RUNS = f"IN (SELECT run_id FROM @server_runs WHERE {_OWN})"
-_OF_CALLS = f"IN (SELECT id FROM @fleet_nodes WHERE run_id {_OF_RUNS})"
+class _Part(Struct, forbid_unknown_fields=True):
+    records: list[
+        Records
+    ]  # each before those through which its rows are found, or into which they are copied
+    builds_on: tuple[str, ...] = ()  # the parts whose records come after all of these
 
-# A table comes before those through which its rows are found, or into which they are copied.
-RECORDS = (
-    Records("fleet_events", f"(source {_OF_RUNS} OR source {_OF_CALLS})", "source, last", ("batch",)),
-    Records("fleet_nodes", f"run_id {_OF_RUNS}"),
-    Records("server_outbox", _OWN, "run_id", ("request",)),
-    Records("server_crons", _OWN, "cron_id", ("request",)),
-    Records("server_runs", _OWN, "run_id", ("request", "outcome")),
-    Records("server_answers", _OWN),
-    Records("server_threads", _OWN),
-    Records("server_assistant_versions", None, "assistant_id, version", ("request",)),
-    Records("server_assistants", None, "assistant_id", ("request",)),
-)
+
+@cache
+def registered() -> dict[str, list[Records]]:
+    """By the name of their part in `@formats`, in the order in which to work on them."""
+    found = {package.name: package / "upkeep.json" for package in files("rotonda").iterdir()}
+    parts = {name: decode(file.read_bytes(), type=_Part) for name, file in found.items() if file.is_file()}
+    upwards = TopologicalSorter({name: part.builds_on for name, part in parts.items()}).static_order()
+    return {name: parts[name].records for name in reversed([*upwards])}
 
 
 def seal(cipher: Any, text: str) -> str:
@@ -63,9 +69,11 @@ class Served:
     def __init__(self, ledger: Ledger) -> None:
         self._db: Database = getattr(ledger.backend, "database", None)  # type: ignore[assignment]
         self._records: list[Records] = []
-        if self._db and self._db.has_table("rotonda_server_runs"):
-            parts = tuple(f"{part}_" for (part,) in self._db.query("SELECT part FROM @formats"))
-            self._records = [each for each in RECORDS if each.table.startswith(parts)]
+        if self._db and self._db.has_table("rotonda_formats"):
+            parts = {part for (part,) in self._db.query("SELECT part FROM @formats")}
+            self._records = [
+                each for part, records in registered().items() if part in parts for each in records
+            ]
 
     def knows(self, thread_id: str) -> bool:
         """A server's thread need not have a checkpoint."""
@@ -74,8 +82,11 @@ class Served:
         )
 
     def has_unfinished_run(self, thread_id: str) -> bool:
-        active = f"{_OWN} AND status IN ('pending', 'running')"
-        return bool(self._records) and self._has("server_runs", active, thread_id)
+        return any(
+            self._has(each.table, f"{each.of_thread} AND {each.unfinished}", thread_id)
+            for each in self._records
+            if each.unfinished
+        )
 
     def forget(self, thread_id: str) -> None:
         """Call it before the thread is deleted, so that work that was cut off can find the thread again."""

@@ -39,12 +39,14 @@ class Reach:
 
     identity: str | None  # None for the server itself
     owner: str | None  # None for everyone's
+    restricted: bool = False  # it must keep to a graph's edges, input schema and approvals
 
     def covers(self, owner: str | None) -> bool:
         return self.owner is None or self.owner == owner
 
 
-def reach_of(caller: Caller, action: Action) -> Reach:
+def reach_of(caller: Caller, action: Action, runners_may_reroute: bool = False) -> Reach:
     if (extent := _REACH[caller.role].get(action)) is None:
         raise Refusal(403, f"The role {caller.role!r} may not {action}.")
-    return Reach(caller.identity, caller.identity if extent == _OWN else None)
+    restricted = caller.role != "admin" and not runners_may_reroute
+    return Reach(caller.identity, caller.identity if extent == _OWN else None, restricted)

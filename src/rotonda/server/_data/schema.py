@@ -1,6 +1,6 @@
 """What the server stores. Times are Unix times, and a `request` is a text that the vault opens.
 
-A saver deletes a thread's rows, and encrypts them anew, by the list in `checkpoint/_upkeep/served.py`.
+A saver deletes a thread's rows, and encrypts them anew, by the list in `server/upkeep.json`.
 """
 
 from __future__ import annotations
@@ -123,6 +123,17 @@ class Tenant(Struct):
     beats: int = 0
 
 
+class CutOffs(Struct):
+    """How often a single server died while an unfinished run was in flight."""
+
+    run_id: str
+    attempt: int = 0  # the latest that is accounted for
+    total: int = 0
+    head: str | None = None  # of its thread, at the latest crash
+    in_a_row: int = 0  # at that head
+    alone: int = 0  # of those
+
+
 assistants = Table("@server_assistants", Assistant)
 assistant_versions = Table("@server_assistant_versions", Assistant, key_size=2)
 thread_entries = Table("@server_threads", ThreadEntry)
@@ -132,6 +143,7 @@ crons = Table("@server_crons", Cron)
 keys = Table("@server_keys", Key)
 outbox = Table("@server_outbox", Delivery)
 tenants = Table("@server_tenant", Tenant)
+cut_offs = Table("@queue_cut_offs", CutOffs)
 
 _TIME = "DOUBLE PRECISION"
 _TIMES = f"created_at {_TIME} NOT NULL, updated_at {_TIME} NOT NULL"
@@ -181,5 +193,18 @@ TABLES = Tables(
         """CREATE TABLE @server_tenant (
             seat BIGINT NOT NULL PRIMARY KEY, token TEXT NOT NULL, process TEXT NOT NULL,
             beats BIGINT NOT NULL)""",
+    ],
+)
+
+# Only a server that writes needs these. As a part of their own, they leave older databases readable as they are.
+QUEUE_TABLES = Tables(
+    "queue",
+    1,
+    [
+        "CREATE INDEX rotonda_queue_by_start ON @server_runs (start_at) WHERE status = 'pending'",
+        """CREATE TABLE @queue_cut_offs (
+            run_id TEXT NOT NULL PRIMARY KEY, attempt BIGINT NOT NULL, total BIGINT NOT NULL, head TEXT,
+            in_a_row BIGINT NOT NULL, alone BIGINT NOT NULL)""",
+        f"CREATE TABLE @queue_probes (made_at {_TIME} NOT NULL, filler BYTEA NOT NULL)",
     ],
 )

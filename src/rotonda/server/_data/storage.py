@@ -9,7 +9,7 @@ from rotonda import _sql
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._face import SqlBackend, ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
-from rotonda.server._data.schema import TABLES
+from rotonda.server._data.schema import QUEUE_TABLES, TABLES
 
 
 def open_at(db: str | os.PathLike[str], schema: str | None, **options: Any) -> BaseCheckpointSaver[Any]:
@@ -27,7 +27,8 @@ def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:
             "Use SQLite (':memory:' will do for a test) or PostgreSQL."
         )
     saver.setup()
-    backend.database.ensure(TABLES)
+    for tables in (TABLES, QUEUE_TABLES):
+        backend.database.ensure(tables)
     return backend.database
 
 

@@ -29,20 +29,27 @@ class ThreadView(Struct):
     ttl_strategy: str | None
     expires_at: float | None
 
+    @property
+    def was_cancelled(self) -> bool:
+        return (self.status, self.run_status) == ("idle", "interrupted")
 
-_STATUS = """CASE {busy} WHEN t.status = 'interrupted' THEN 'interrupted' WHEN t.status = 'failed' THEN 'error'
+
+_STATUS = """CASE {by_runs} WHEN t.status = 'interrupted' THEN 'interrupted' WHEN t.status = 'failed' THEN 'error'
     WHEN t.status = 'running' AND t.holder IS NOT NULL THEN 'busy' ELSE 'idle' END"""
-_BUSY = f"WHEN EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {ACTIVE}) THEN 'busy'"
+# A cancelled run stamps its thread with the time of its own end. Such a thread waits for nobody.
+_BY_RUNS = f"""WHEN EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {ACTIVE}) THEN 'busy'
+    WHEN t.status = 'interrupted' AND EXISTS (SELECT 1 FROM @server_runs r
+        WHERE r.thread_id = s.thread_id AND r.status = 'interrupted' AND r.updated_at = t.changed_at) THEN 'idle'"""
 _SERVED = f"""
     SELECT s.thread_id, s.owner, s.metadata, s.created_at,
         CASE WHEN t.updated_at > s.updated_at THEN t.updated_at ELSE s.updated_at END AS updated_at,
-        t.graph, {_STATUS.format(busy=_BUSY)} AS status, t.status AS run_status, t.changed_at AS state_updated_at,
+        t.graph, {_STATUS.format(by_runs=_BY_RUNS)} AS status, t.status AS run_status, t.changed_at AS state_updated_at,
         t.wake_at, s.ttl_minutes, s.ttl_strategy, s.expires_at
     FROM @server_threads s LEFT JOIN @threads t ON t.thread_id = s.thread_id"""
 # Threads that a program wrote with the library alone. They have no owner.
 _UNSERVED = f"""
     SELECT t.thread_id, NULL AS owner, t.metadata, t.created_at, t.updated_at, t.graph,
-        {_STATUS.format(busy="")} AS status, t.status AS run_status, t.changed_at AS state_updated_at,
+        {_STATUS.format(by_runs="")} AS status, t.status AS run_status, t.changed_at AS state_updated_at,
         t.wake_at, NULL AS ttl_minutes, NULL AS ttl_strategy, t.expires_at
     FROM @threads t WHERE t.status IS NOT NULL"""
 _NO_ENTRY = "NOT EXISTS (SELECT 1 FROM @server_threads s WHERE s.thread_id = t.thread_id)"

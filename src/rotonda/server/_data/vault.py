@@ -85,6 +85,21 @@ def _hide(value: Any) -> Any:
     return HIDDEN if looks_secret(value) else value
 
 
+def with_credentials(document: Document, earlier: Document) -> Document:
+    """What is hidden in `document` is as `earlier` has it in that place."""
+    return {
+        key: _reveal(value, earlier.get(key)) if key in _PARTS else value for key, value in document.items()
+    }
+
+
+def _reveal(value: Any, earlier: Any) -> Any:
+    if isinstance(value, dict) and isinstance(earlier, dict):
+        return {key: _reveal(item, earlier.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and _hide(earlier) == value:  # in a changed list, a place says nothing
+        return earlier
+    return earlier if value == HIDDEN and earlier is not None else value
+
+
 def require_credentials(document: Document) -> None:
     if missing := [path for part in _PARTS for path in _hidden_in(document.get(part), part)]:
         raise MissingCredentialsError(

@@ -18,6 +18,7 @@ from rotonda.server._http.life import Life
 from rotonda.server._problems import Refusal, reply_to
 from rotonda.server._runs.dispatch import Dispatcher
 from rotonda.server._runs.local import LocalDispatcher
+from rotonda.server._runs.readiness import Readiness
 from rotonda.server._runs.services import Location, Services
 from rotonda.server._settings import Settings
 from rotonda.studio._face import pages
@@ -52,7 +53,7 @@ def app_for(services: Services, dispatcher: Dispatcher | None = None) -> FastAPI
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.services, app.state.life = services, life
+    app.state.services, app.state.life, app.state.readiness = services, life, Readiness(services)
     for router in (*routes.ROUTERS, pages):
         app.router.routes += router.routes  # `include_router` would have every request matched twice
     for kind in (Refusal, RequestValidationError, StorageError, ThreadBusyError, Exception):

@@ -20,9 +20,10 @@ from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._data.vault import without_credentials
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import answering, webhooks
+from rotonda.server._runs import answering, masks, rerouting, views, webhooks
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant, vault_name
 from rotonda.server._runs.services import Services
+from rotonda.types import Interrupt
 
 _STORED = (
     "input",
@@ -33,6 +34,7 @@ _STORED = (
     "durability",
     "stream_subgraphs",
     "webhook",
+    "_restricted",
 )
 _CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability")
 
@@ -82,12 +84,27 @@ async def _accept(services: Services, order: Order) -> Run:
     return run
 
 
-async def cancel(services: Services, which: Where, action: str) -> list[Run]:
+async def cancel(services: Services, which: Where, action: str, restricted: bool = False) -> list[Run]:
     """Cancel the active runs among `which`, and return them."""
     which.add(ACTIVE)
-    found = await services.write(lambda sql: runs.update(sql, which, cancel=action))
+    found = await services.write(lambda sql: _mark_cancelled(sql, services, which, action, restricted))
     for run in _waiting_first(found):
         await services.dispatcher.cancel(run)
+    return found
+
+
+def _mark_cancelled(
+    sql: _sql.Run, services: Services, which: Where, action: str, restricted: bool
+) -> list[Run]:
+    """A run without input may have done what was approved. Rolled back, that could be done again."""
+    if not (restricted and action == "rollback"):
+        return runs.update(sql, which, cancel=action)
+    found = runs.update(sql, which, cancel="interrupt")
+    for run in found:
+        request = services.vault.show(run.request)
+        if request.get("input") is not None and not request.get("command"):
+            run.cancel = action
+            runs.change(sql, Where(run_id=run.run_id), cancel=action)
     return found
 
 
@@ -114,22 +131,16 @@ def _earlier(sql: _sql.Run, order: Order) -> Run | None:
 
 async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
     """The new run, and the runs that it displaces."""
-    body, now = dict(order.body), time.time()
+    body = dict(order.body)
     run_id, thread_id = str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
     # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
     if (url := body.get("webhook")) and not services.relays_webhooks:
         webhooks.check_url(services.settings, url)
-    answered: list[str] = []
-    if answering.is_answer(body):
-        await services.read(_thread_for, services, order)  # before anything is told of its pauses
-        answered = await services.call(answering.pin, services, thread_id, body)
+    body, answered = await _prepared(services, order, thread_id, body)
 
     def admit(sql: _sql.Run) -> tuple[Run, list[Run]]:
-        thread = _thread_for(sql, services, order)
-        if thread and order.continues:
-            assistant, asked = _continuation(sql, services, thread, body)
-        else:
-            assistant, asked = assistant_for_run(sql, services, order.reach, body["assistant_id"]), body
+        thread, now = _thread_for(sql, services, order), time.time()
+        assistant, asked = _settings_for(sql, services, order, thread, body)
         run = Run(
             run_id=run_id,
             thread_id=thread_id,
@@ -138,7 +149,7 @@ async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
             owner=thread.owner if thread else order.reach.identity,
             started_by=order.reach.identity,
             metadata=asked.get("metadata") or {},
-            request=services.vault.close(run_id, _request(services, assistant, asked)),
+            request=services.vault.close(run_id, _request(services, assistant, thread, asked)),
             multitask_strategy=asked.get("multitask_strategy") or "enqueue",
             temporary=order.thread_id is None and asked.get("on_completion") != "keep",
             idempotency_key=order.key,
@@ -154,6 +165,39 @@ async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
     except BaseException:
         services.vault.forget(run_id)
         raise
+
+
+async def _prepared(
+    services: Services, order: Order, thread_id: str, body: dict[str, Any]
+) -> tuple[dict[str, Any], list[Interrupt]]:
+    """The request as the thread's checkpoints make it, and the pauses that it answers."""
+    has_mask = masks.has_mask([body.get("input"), body.get("command")])
+    restricted = order.reach.restricted and rerouting.may_reroute(body)
+    if not (has_mask or restricted or answering.is_answer(body)):
+        return body, []
+    thread = await services.read(_thread_for, services, order)  # before anything is told of it
+    answered = (
+        await services.call(answering.pin, services, thread_id, thread, body)
+        if answering.is_answer(body)
+        else []
+    )
+    if has_mask:
+        body = await masks.restore_request(services, thread, body)
+    if restricted:
+        assistant, asked = await services.read(_settings_for, services, order, thread, body)
+        config = merge(_request(services, assistant, thread, asked)["config"], views.config_of(thread_id))
+        async with services.graphs.open(assistant.graph_id, config) as graph:
+            point = await services.call(rerouting.Point, services, graph, thread_id, body.get("checkpoint"))
+            body = {**await services.call(point.vet_run, body), "_restricted": True}
+    return body, answered
+
+
+def _settings_for(
+    sql: _sql.Run, services: Services, order: Order, thread: ThreadView | None, body: dict[str, Any]
+) -> tuple[Assistant, dict[str, Any]]:
+    if thread and order.continues:
+        return _continuation(sql, services, thread, body)
+    return assistant_for_run(sql, services, order.reach, body["assistant_id"]), body
 
 
 def _thread_for(sql: _sql.Run, services: Services, order: Order) -> ThreadView | None:
@@ -172,11 +216,10 @@ def _insert(
     order: Order,
     run: Run,
     thread: ThreadView | None,
-    answered: Sequence[str],
+    answered: Sequence[Interrupt],
 ) -> list[Run]:
-    most = services.settings.max_queued_runs
-    if runs.count(sql, Where().add(ACTIVE).add("status = 'pending'")) >= most:
-        raise Refusal(429, f"{most} runs are waiting already, which is the limit. Try again shortly.")
+    if not answered and order.wake_at is None:  # there is one such run for each pause, so they need no limit
+        _check_room(sql, run, services.settings.max_queued_runs)
     labels = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
     displaced: list[Run] = []
     entry = threads.new_entry(run.thread_id, run.owner, run.metadata | labels, services.settings.thread_ttl)
@@ -189,15 +232,28 @@ def _insert(
         if run.multitask_strategy == "reject" and runs.count(sql, active):
             raise Refusal(409, f"Thread {run.thread_id!r} has a run already. Wait for it, or use 'enqueue'.")
         if run.multitask_strategy in ("interrupt", "rollback"):
-            displaced = runs.update(sql, active, cancel=run.multitask_strategy)
+            displaced = _mark_cancelled(sql, services, active, run.multitask_strategy, order.reach.restricted)
     if not runs.insert(sql, run):
         raise _Repeated
     return displaced
 
 
+def _check_room(sql: _sql.Run, run: Run, most: int) -> None:
+    """Runs that are due and runs that are to start later each have the limit to themselves."""
+    is_due = run.start_at <= run.created_at
+    alike = (
+        Where().add("status = 'pending'").add("start_at <= ?" if is_due else "start_at > ?", run.created_at)
+    )
+    if runs.count(sql, alike) >= most:
+        waiting = "waiting" if is_due else "scheduled for later"
+        raise Refusal(
+            429, f"{most} runs are {waiting} already, which is the limit. Try again when some have started."
+        )
+
+
 def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -> None:
     """Behind another run, this one would go on from wherever that ends: past a breakpoint, say."""
-    under_way = Where(thread_id=run.thread_id).add(ACTIVE).add("start_at <= ?", time.time())
+    under_way = Where(thread_id=run.thread_id).add(answering.HOLDS_DEADLINES_BACK, time.time())
     if runs.count(sql, under_way) or not services.threads.count(
         sql, Where(thread_id=run.thread_id, wake_at=wake_at)
     ):
@@ -207,9 +263,9 @@ def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -
 def _continuation(
     sql: _sql.Run, services: Services, thread: ThreadView, body: dict[str, Any]
 ) -> tuple[Assistant, dict[str, Any]]:
-    services.graphs.check(thread.graph or "", 422)
-    assistant = default_assistant(thread.graph or "")
-    this = Where(thread_id=thread.thread_id, graph_id=thread.graph).add("attempt > 0")
+    services.graphs.check_stored(thread.graph or "")
+    assistant = default_assistant(services.graphs.id_of(thread.graph or ""))
+    this = Where(thread_id=thread.thread_id, graph_id=assistant.graph_id).add("attempt > 0")
     for latest in runs.select(sql, this, "created_at DESC", 1):
         name = latest.run_id if services.vault.holds(latest.run_id) else f"thread {thread.thread_id}"
         request = services.vault.open(name, latest.request)
@@ -219,11 +275,15 @@ def _continuation(
     return assistant, body
 
 
-def _request(services: Services, assistant: Assistant, body: dict[str, Any]) -> dict[str, Any]:
+def _request(
+    services: Services, assistant: Assistant, thread: ThreadView | None, body: dict[str, Any]
+) -> dict[str, Any]:
     """What the run is carried out with. A later change to its assistant does not reach it."""
     base = services.vault.open(vault_name(assistant), assistant.request)
     modes = body.get("stream_mode") or "values"
+    has_alias = thread and thread.graph in services.graphs.names_of(assistant.graph_id)[1:]
     return {
+        **({"_graph_name": thread.graph} if thread and has_alias else {}),
         **{name: body[name] for name in _STORED if body.get(name) is not None},
         "config": merge(base["config"], body.get("config")),
         "context": {**base["context"], **(body.get("context") or {})} or body.get("context"),

@@ -53,7 +53,7 @@ def vault_name(assistant: Assistant) -> str:
 
 def find_assistant(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistant:
     """`name` is an assistant's id, or a graph's for its default assistant."""
-    is_graph = name in services.graphs
+    is_graph, name = name in services.graphs, services.graphs.id_of(name)
     found = assistants.get(sql, default_assistant_id(name) if is_graph else name)
     if found and (found.owner is None or reach.covers(found.owner)):
         return found
@@ -63,7 +63,7 @@ def find_assistant(sql: _sql.Run, services: Services, reach: Reach, name: str) -
 
 
 def assistant_for_run(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistant:
-    """Like `find`, and its graph must be served."""
+    """Like `find_assistant`, and its graph must be served."""
     try:
         assistant = find_assistant(sql, services, reach, name)
     except Refusal:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import time
+import traceback
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +14,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from rotonda import _sql
+from rotonda._secrets import without_inputs
+from rotonda.checkpoint._face import halt
 from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
-from rotonda.server._runs import webhooks
+from rotonda.server._runs import rerouting, webhooks
+from rotonda.server._runs.graphs import Graph
 from rotonda.server._runs.removal import erase_temporary_thread
 from rotonda.server._runs.services import Services, log
 from rotonda.server._runs.stream_modes import Translator
@@ -46,20 +52,20 @@ async def attempt(
     run: Run,
     publish: Publish,
     control: RunControl,
-    cut_off: int | None = None,
+    cut_off: int,
     **options: Any,
 ) -> Outcome:
     """Run the graph, or go on where this run was cut off. Cancel the task to cancel the run.
 
     Raises `GraphDrained` or `StorageError` if the run should be attempted again. `cut_off` is how many
-    earlier attempts count against the limit, if not all.
+    earlier attempts count against the limit.
     """
 
     def emit(name: str, data: Any) -> None:
         publish(name, jsonify.encode(data, services.graphs.secret_keys))
 
     emit("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
-    most, tries = services.settings.max_run_attempts, run.attempt if cut_off is None else cut_off + 1
+    most, tries = services.settings.max_run_attempts, cut_off + 1
     try:
         if tries > most:
             raise RuntimeError(
@@ -67,24 +73,58 @@ async def attempt(
             )
         request = services.vault.open(run.run_id, run.request)
         require_credentials(request)
+        name = request.get("_graph_name", run.graph_id)
+        if request.get("_restricted"):
+            request = await _vetted(services, run, name, request)
         config, input = config_of(run, request), input_of(request)
         options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
-        if isinstance(input, Command) and input.resume is not None and run.started_by:
-            options["answered_by"] = run.started_by
+        options["_lease_owner"] = run.run_id
+        if isinstance(input, Command) and input.resume is not None:
+            options.update(answered_by=run.started_by, _answered_at=run.created_at)
         translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
-        async with services.graphs.open(run.graph_id, config) as graph:
+        async with services.graphs.open(name, config) as graph:
             await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)
-    except GraphDrained:
+    except asyncio.CancelledError:
         raise
-    except (Exception, SystemExit) as error:
-        if type(error) is StorageError and tries < most:
+    except BaseException as error:  # this is not the main thread, so even a KeyboardInterrupt is a node's
+        was_drained = isinstance(error, GraphDrained) and control.drain_requested
+        if was_drained or (_is_outage(services, error) and tries < most):
             raise
-        log.error(
-            "Run %s of %r on thread %r failed.", run.run_id, run.graph_id, run.thread_id, exc_info=error
-        )
-        described = jsonify.describe_error(error)
-        return Outcome(jsonify.encode({"__error__": described}, services.graphs.secret_keys), described)
+        return failure(services, run, error)
     return Outcome(jsonify.encode(translator.result, services.graphs.secret_keys))
+
+
+async def _vetted(services: Services, run: Run, name: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Once more, since the thread may have got past an approval while the run waited for its turn."""
+
+    def vet(graph: Graph) -> dict[str, Any]:
+        if services.ledger.backend.head_of_run(run.thread_id, run.run_id):
+            return request  # it has begun, and only goes on
+        point = rerouting.Point(services, graph, run.thread_id, request.get("checkpoint"))
+        return point.vet_run(request, run.run_id)
+
+    async with services.graphs.open(name, config_of(run, request)) as graph:
+        return await services.call(vet, graph)
+
+
+def _is_outage(services: Services, error: BaseException) -> bool:
+    """Of the server's own database, which every error of it names. What a node meets elsewhere is the node's."""
+    return isinstance(error, StorageError) and error.transient and services.db.name in str(error)
+
+
+def failure(services: Services, run: Run, error: BaseException) -> Outcome:
+    said = f"Run {run.run_id} of {run.graph_id!r} on thread {run.thread_id!r} failed."
+    log_error(services, logging.ERROR, said, error)
+    described = jsonify.plain(error, services.graphs.secret_keys)
+    return Outcome(jsonify.encode({"__error__": described}), described)
+
+
+def log_error(services: Services, level: int, message: str, error: BaseException) -> None:
+    text = "".join(traceback.format_exception(error))
+    if services.graphs.secret_keys and (masked := without_inputs(text)) != text:
+        log.log(level, "%s\n%s", message, masked)
+    else:
+        log.log(level, "%s", message, exc_info=error)
 
 
 def input_of(request: dict[str, Any]) -> Any:
@@ -140,6 +180,10 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
     """False if the stored run is no longer as `run` has it: it was cancelled since, say."""
     status, now = "interrupted" if outcome is None else "error" if outcome.error else "success", time.time()
     run = replace(run, status=status, updated_at=now)
+    if status != "success":
+        await services.call(
+            halt, services.ledger, run.thread_id, run.run_id, "failed" if outcome else "interrupted", now
+        )
     if outcome and (outcome.error or run.temporary):
         run.outcome = services.vault.close("", {"result": outcome.result.decode()})
     delivery = webhooks.delivery_for(services, run, outcome.result if outcome else None)

@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary
 
 from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
-from rotonda.server._data.schema import ACTIVE, Run, runs
+from rotonda.server._data.schema import ACTIVE, CutOffs, Run, runs
 from rotonda.server._data.table import Where
-from rotonda.server._runs import executing, schedules
+from rotonda.server._runs import executing, schedules, suspects
 from rotonda.server._runs.dispatch import Event
 from rotonda.server._runs.event_log import EventLog, gap
 from rotonda.server._runs.graph_loop import GraphLoop
@@ -38,8 +38,9 @@ class _Job:
     cancelled = False
     interrupt: Callable[[], object] | None = None  # stops whatever the job is waiting for
 
-    def __init__(self, run: Run, capacity: int) -> None:
-        self.run = run
+    def __init__(self, run: Run, cut_offs: CutOffs, capacity: int) -> None:
+        self.run = run  # as of its latest attempt
+        self.cut_offs = cut_offs
         self.events = EventLog(os.urandom(4).hex(), capacity)
         self.control = RunControl()
         self.over = asyncio.Event()
@@ -56,6 +57,7 @@ class LocalDispatcher:
         await self._tenancy.begin()
         try:
             active = await services.read(runs.select, Where().add(ACTIVE), "status DESC, created_at")
+            cut_offs = await services.write(partial(suspects.count_crash, active=active))
         except BaseException:
             await self._tenancy.end()
             raise
@@ -66,18 +68,26 @@ class LocalDispatcher:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._slots = asyncio.Semaphore(services.settings.max_concurrent_runs)
         self._graph_loop = GraphLoop()
+        self._trials = suspects.Trials(services, cut_offs.values())
+        self._drained: list[Run] = []
         for run in active:
-            self._enlist(run)
+            self._enlist(run, cut_offs.get(run.run_id))
+        begun = {run_id: (job.run, job.over) for run_id, job in self._jobs.items() if job.run.attempt}
+        self._trying = asyncio.create_task(self._trials.hold(begun))
         self._poller = asyncio.create_task(repeat(self._poll, services.settings.poll_seconds))
 
     async def stop(self) -> None:
         await self._stop_runs()
+        stopped = [*self._drained, *(job.run for job in self._jobs.values() if job.begun)]
+        with suppress(StorageError):  # it then counts as a crash
+            await self._services.write(partial(suspects.excuse, stopped=stopped))
         self._graph_loop.close()
         await self._tenancy.end()
 
     async def _stop_runs(self) -> None:
         self._services.stopping = True
         self._poller.cancel()
+        self._trying.cancel()
         for job in self._jobs.values():
             job.control.request_drain()
             if not job.begun:
@@ -94,9 +104,11 @@ class LocalDispatcher:
         if run.run_id not in self._ended:  # a retried request may have read it just before it ended
             self._enlist(run)
 
-    def _enlist(self, run: Run) -> None:
+    def _enlist(self, run: Run, cut_offs: CutOffs | None = None) -> None:
         if run.run_id not in self._jobs and not self._services.stopping:
-            job = self._jobs[run.run_id] = _Job(run, self._services.settings.stream_buffer_bytes)
+            job = self._jobs[run.run_id] = _Job(
+                run, cut_offs or CutOffs(run.run_id), self._services.settings.stream_buffer_bytes
+            )
             job.cancelled = bool(run.cancel)
             job.task = asyncio.create_task(self._see_through(job))
 
@@ -140,6 +152,7 @@ class LocalDispatcher:
                 if job.cancelled or not self._services.stopping:
                     await self._carry_out(job)
         except GraphDrained:
+            self._drained.append(job.run)
             log.info("Run %s will go on after the restart.", job.run.run_id)
         except Exception:
             log.exception(
@@ -153,6 +166,7 @@ class LocalDispatcher:
         if (delay := run.start_at - time.time()) > 0:
             await asyncio.sleep(delay)
         await held.enter_async_context(self._turns.setdefault(run.thread_id, asyncio.Lock()))
+        await self._trials.turn_of(run)
         await held.enter_async_context(self._slots)
 
     async def _carry_out(self, job: _Job) -> None:
@@ -171,9 +185,16 @@ class LocalDispatcher:
         run = None if job.cancelled else await self._services.write(begin, synced=False)
         if run is None or job.cancelled:
             return None
-        work = executing.attempt(self._services, run, job.events.append, job.control)
+        job.run = run
+        if guilt := suspects.verdict(job.cut_offs):
+            return executing.failure(self._services, run, guilt)
+        work = executing.attempt(self._services, run, job.events.append, job.control, job.cut_offs.total)
         ended, job.interrupt = self._graph_loop.launch(work)
-        return await ended
+        try:
+            return await ended
+        except StorageError:
+            job.cut_offs.total += 1
+            raise
 
     async def _persist(self, work: Callable[[], Awaitable[T]]) -> T:
         """A database that is away does not end a run."""

@@ -14,28 +14,31 @@ from cronsim import CronSim, CronSimError
 from rotonda._records import Status
 from rotonda.errors import StorageError
 from rotonda.server._auth.access import Reach
-from rotonda.server._data.schema import ACTIVE, Cron, Run, crons
+from rotonda.server._data.schema import Cron, Run, crons
 from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal
 from rotonda.server._runs.accepting import Order, accept
+from rotonda.server._runs.answering import HOLDS_DEADLINES_BACK, wake_key
 from rotonda.server._runs.services import Services, log
 
-# A run that is to start later holds no deadline back.
-_IDLE = (
-    f"NOT EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = t.thread_id AND {ACTIVE} AND start_at <= ?)"
-)
+_IDLE = f"NOT EXISTS (SELECT 1 FROM @server_runs WHERE thread_id = t.thread_id AND {HOLDS_DEADLINES_BACK})"
+
+
+def zone_of(cron: Cron) -> ZoneInfo:
+    try:
+        return ZoneInfo(cron.timezone or "UTC")
+    except (KeyError, ValueError, OSError):
+        raise Refusal(
+            422, f"There is no time zone {cron.timezone!r}. Use a name like 'America/Bogota'."
+        ) from None
 
 
 def next_date(cron: Cron, after: float) -> float | None:
     """When a cron next fires, or None if it never will."""
     try:
-        zone = ZoneInfo(cron.timezone or "UTC")
-    except (KeyError, ValueError, OSError):
-        raise Refusal(
-            422, f"There is no time zone {cron.timezone!r}. Use a name like 'America/Bogota'."
-        ) from None
-    try:
-        coming = next(CronSim(cron.schedule, datetime.fromtimestamp(after, zone)), None)
+        # While an hour is repeated, a time of day that is still to come may have been there already.
+        dates = CronSim(cron.schedule, datetime.fromtimestamp(after, zone_of(cron)))
+        coming = next((date for date in dates if date.timestamp() > after), None)
     except (CronSimError, ValueError) as error:
         raise Refusal(422, f"{cron.schedule!r} is not a cron schedule like '0 9 * * 1-5': {error}.") from None
     date = coming.timestamp() if coming and cron.enabled else None
@@ -58,7 +61,7 @@ async def fire_cron(services: Services, cron: Cron) -> Run | None:
 
 async def wake_thread(services: Services, thread_id: str, wake_at: float) -> Run | None:
     """Go on with a thread whose deadline or sleep ends at `wake_at`."""
-    key = f"wake {thread_id} {wake_at!r}"
+    key = wake_key(thread_id, wake_at)
     return await _start(
         services, Order(Reach(None, None), thread_id, {}, key, continues=True, wake_at=wake_at)
     )
@@ -79,7 +82,7 @@ async def fire_all_due(services: Services) -> None:
     for cron in await services.read(crons.select, Where().add("next_run_date <= ?", now), "next_run_date"):
         with _by_itself(f"Cron {cron.cron_id}"):
             await fire_cron(services, cron)
-    due = Where().add("wake_at <= ?", now).among("graph", services.graphs.ids).add(_IDLE, now)
+    due = Where().add("wake_at <= ?", now).among("graph", services.graphs.names).add(_IDLE, now)
     due.among("status", get_args(Status))  # the index begins with it; or every sleeping thread would be read
     text = f"SELECT thread_id, wake_at FROM @threads t WHERE {due} ORDER BY wake_at"
     for thread_id, wake_at in await services.call(services.query, text, due.values):
@@ -89,10 +92,10 @@ async def fire_all_due(services: Services) -> None:
 
 @contextmanager
 def _by_itself(name: str) -> Iterator[None]:
-    """One that cannot start, say because its key is gone, holds up no other. A full queue stops them all."""
+    """One that cannot start, say because its key is gone, holds up no other."""
     try:
         yield
     except Exception as error:
-        if type(error) is StorageError or (isinstance(error, Refusal) and error.status == 429):
+        if isinstance(error, StorageError) and error.transient:
             raise
         log.error("%s is due, and stays so, since its run could not be started: %r", name, error)

@@ -21,7 +21,9 @@ async def warn_of_stranded_threads(services: Services) -> None:
         log.exception("The unfinished threads could not be checked.")
         return
     for name, graph in services.graphs.ready.items():
-        ids = [thread.thread_id for thread in newest if thread.graph == name][:_MOST_CHECKED]
+        ids = [thread.thread_id for thread in newest if thread.graph in services.graphs.names_of(name)][
+            :_MOST_CHECKED
+        ]
         found = [problem for each in ids if (problem := await services.call(problem_of, graph, saver, each))]
         if found:
             log.warning(

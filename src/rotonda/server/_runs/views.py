@@ -42,9 +42,7 @@ def run(record: Run, vault: Vault) -> View:
         record, "run_id thread_id assistant_id graph_id status metadata multitask_strategy started_by"
     )
     error = json.loads(stored_result(record, vault) or "")["__error__"] if record.status == "error" else None
-    kwargs = vault.show(record.request)
-    if isinstance(pairs := kwargs.get("command", {}).get("update"), list):  # only keys of objects are masked
-        kwargs["command"]["update"] = [{key: value} for key, value in pairs]
+    kwargs = {name: part for name, part in vault.show(record.request).items() if not name.startswith("_")}
     return {**view, "kwargs": kwargs, "cancel_reason": record.cancel, "error": error}
 
 

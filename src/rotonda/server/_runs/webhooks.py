@@ -17,7 +17,7 @@ from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal
 from rotonda.server._runs import views
 from rotonda.server._runs.services import Services, log
-from rotonda.server._settings import Settings
+from rotonda.server._settings import Settings, signing_key
 
 _TIMEOUT_SECONDS = 10.0
 _AT_ONCE = 64
@@ -51,9 +51,8 @@ def delivery_for(services: Services, run: Run, result: bytes | None) -> Delivery
     return Delivery(run.run_id, run.thread_id, message, run.updated_at)
 
 
-def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:
+def signed_headers(key: bytes, message_id: str, body: str) -> dict[str, str]:
     """As the Standard Webhooks specification has them."""
-    key = base64.b64decode(secret[6:]) if secret.startswith("whsec_") else secret.encode()
     now = str(int(time.time()))
     signature = base64.b64encode(hmac.digest(key, f"{message_id}.{now}.{body}".encode(), hashlib.sha256))
     return {
@@ -112,7 +111,7 @@ class Courier:
     async def _post(self, delivery: Delivery) -> None:
         settings, message = self._services.settings, self._services.vault.open("", delivery.request)
         check_url(settings, message["url"])  # the list may have changed since
-        headers = signed_headers(settings.webhook_secret or "", delivery.run_id, message["body"])
+        headers = signed_headers(signing_key(settings.webhook_secret or ""), delivery.run_id, message["body"])
         headers["content-type"] = "application/json"
         async with self._client.stream(
             "POST", message["url"], content=message["body"], headers=headers

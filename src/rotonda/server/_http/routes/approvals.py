@@ -41,7 +41,7 @@ def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
                 "response_schema": pause.response_schema,
                 "deadline": jsonify.timestamp(pause.deadline),
                 "thread_id": thread.thread_id,
-                "graph_id": thread.graph,
+                "graph_id": thread.graph and services.graphs.id_of(thread.graph),
                 "owner": thread.owner,
                 "metadata": thread.metadata,
                 "waiting_since": jsonify.timestamp(thread.state_updated_at),
@@ -59,7 +59,9 @@ async def list_approvals(
 ) -> Response:
     """One entry for each pause that has no answer yet."""
     services = call.services
-    where = Where(owner=call.reach.owner, run_status="interrupted", graph=graph_id, thread_id=thread_id)
+    where = Where(owner=call.reach.owner, run_status="interrupted", thread_id=thread_id)
+    if graph_id is not None:
+        where.among("graph", services.graphs.names_of(graph_id))
     paused = services.threads.scan(services.query, where, None, _ORDERS[order])
     pauses = (pause for thread in paused for pause in _waiting(services, thread))
     return call.page(

@@ -16,7 +16,7 @@ from rotonda.server._data.schema import Assistant, assistant_versions, assistant
 from rotonda.server._data.table import Where
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import views
+from rotonda.server._runs import masks, views
 from rotonda.server._runs.assistant_lookup import add_assistant, find_assistant, vault_name
 from rotonda.server._runs.bodies import Body, Config, Id, IfExists, Json, Page
 from rotonda.server._runs.graphs import Graph
@@ -130,11 +130,11 @@ async def update_assistant(call: Writer, assistant_id: Id, body: AssistantPatch)
         for old in assistants.update(sql, this, updated_at=now):
             [newest] = assistant_versions.select(sql, this, "version DESC", 1)
             labels = {name: given[name] for name in ("graph_id", "name", "description") if given.get(name)}
-            new = replace(
-                old, version=newest.version + 1, metadata={**old.metadata, **body.metadata}, **labels
-            )
             settings = vault.open(vault_name(old), old.request)
-            settings = {name: given.get(name, value) for name, value in settings.items()}
+            changes = masks.restored_settings(call.services, given, {**settings, "metadata": old.metadata})
+            metadata = {**old.metadata, **changes.get("metadata", {})}
+            new = replace(old, version=newest.version + 1, metadata=metadata, **labels)
+            settings = {name: changes.get(name, value) for name, value in settings.items()}
             new.request = vault.close(vault_name(new), settings)
             assistant_versions.insert(sql, replace(new, created_at=now))
             return assistants.update(sql, this, **asdict(new))[0]

@@ -106,7 +106,8 @@ class _Needs(APIKeyHeader):
     async def __call__(self, request: Request) -> Call:  # type: ignore[override]
         if (caller := request.scope.get("rotonda.caller")) is None:
             raise unauthenticated()
-        services, reach = request.app.state.services, reach_of(caller, self._action)
+        services = request.app.state.services
+        reach = reach_of(caller, self._action, services.settings.runners_may_reroute)
         if self._changes and services.read_only:
             raise Refusal(403, "This server has opened its database read-only.")
         if self._changes and services.stopping:

@@ -2,17 +2,18 @@
 
 import time
 import uuid
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Response
 from msgspec.structs import asdict
-from pydantic import AwareDatetime, Field
+from pydantic import Field
 
 from rotonda.server._data.schema import Cron, crons
 from rotonda.server._data.table import Where
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import schedules, views, webhooks
+from rotonda.server._runs import masks, schedules, views, webhooks
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant_id
 from rotonda.server._runs.bodies import Body, Id, Json, Page, RunSettings
 
@@ -26,7 +27,7 @@ _LAST_DATE = 250_000_000_000  # in the year 9892, so that every time zone can sh
 class CronPatch(RunSettings):
     schedule: Schedule | None = None
     timezone: Annotated[str, Field(max_length=64)] | None = None
-    end_time: AwareDatetime | None = None
+    end_time: datetime | None = Field(None, description="Without an offset, it is in the cron's time zone.")
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] = "delete"
 
@@ -43,8 +44,8 @@ class CronFilter(Body):
     metadata: Json = {}
 
     def where(self, call: Call) -> Where:
-        name = self.assistant_id
-        assistant_id = default_assistant_id(name) if name and name in call.services.graphs else name
+        name, graphs = self.assistant_id, call.services.graphs
+        assistant_id = default_assistant_id(graphs.id_of(name)) if name and name in graphs else name
         return Where(
             owner=call.reach.owner, assistant_id=assistant_id, thread_id=self.thread_id, enabled=self.enabled
         )
@@ -57,13 +58,14 @@ class CronSearch(CronFilter, Page):
 
 
 def _apply(call: Call, cron: Cron, body: CronPatch, request: Json) -> None:
-    given = body.given()
+    given = masks.restored_settings(call.services, body.given(), {**request, "metadata": cron.metadata})
     if body.webhook:
         webhooks.check_url(call.services.settings, body.webhook)
     for name in ("schedule", "timezone", "enabled"):
         setattr(cron, name, given.pop(name, getattr(cron, name)))
     if "end_time" in given:
-        cron.end_time = body.end_time.timestamp() if given.pop("end_time") and body.end_time else None
+        end = body.end_time if given.pop("end_time") else None
+        cron.end_time = end.replace(tzinfo=end.tzinfo or schedules.zone_of(cron)).timestamp() if end else None
         if not 0 <= (cron.end_time or 0) < _LAST_DATE:
             raise Refusal(422, "end_time must be after 1970, and before the year 9892.")
     if "on_run_completed" in given:

@@ -5,11 +5,12 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from functools import partial
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from rotonda.errors import StorageError
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.table import Where
@@ -60,7 +61,7 @@ class LongReply(Response):
             try:
                 async for chunk in self._chunks:
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            except Refusal:
+            except (Refusal, StorageError):
                 return  # too late for a status: the broken connection tells the client to come back
         await send({"type": "http.response.body"})
 
@@ -71,16 +72,24 @@ def headers(run: Run, rejoin: str = "") -> dict[str, str]:
     return {"Content-Location": path, **({"Location": f"{path}/{rejoin}"} if rejoin else {})}
 
 
+def with_modes(path: str, modes: Collection[str]) -> str:
+    """A client that reconnects asks for `Location` as it is."""
+    return f"{path}?{urlencode({'stream_mode': modes}, doseq=True)}" if modes else path
+
+
 def _canceller(call: Call, run: Run, wanted: bool) -> Callable[[], Awaitable[object]] | None:
     return partial(accepting.cancel, call.services, Where(run_id=run.run_id), "interrupt") if wanted else None
 
 
 async def result(call: Call, run: Run, cancel_on_disconnect: bool = False) -> Response:
-    """A slow run's reply begins early, with blank lines that keep proxies from hanging up."""
+    """A slow run's reply begins early, with blank lines that keep proxies from hanging up.
+
+    One that is cut short breaks off in the same way, since a client would answer a 503 with a second run.
+    """
     beat, found = call.services.settings.heartbeat_seconds, headers(run, "join")
     waiting = asyncio.ensure_future(result_of(call.services, run))
     await asyncio.wait([waiting], timeout=min(beat, 1.0))
-    if waiting.done():
+    if waiting.done() and not isinstance(waiting.exception(), Refusal | StorageError):
         if (body := waiting.result()).startswith(_STALE_ANSWER):
             raise Refusal(409, json.loads(body)["__error__"]["message"])
         return Response(body, 200, found, "application/json")
@@ -142,4 +151,5 @@ def stream(
         if run.status == "error" and not told:
             yield [Event("error", jsonify.encode(views.run(run, services.vault)["error"]))]
 
-    return event_stream(call, batches(), headers(run, "stream"), _canceller(call, run, cancel_on_disconnect))
+    found = headers(run, with_modes("stream", modes))
+    return event_stream(call, batches(), found, _canceller(call, run, cancel_on_disconnect))

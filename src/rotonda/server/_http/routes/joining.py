@@ -15,7 +15,7 @@ from rotonda.server._data.schema import ACTIVE, Run, runs
 from rotonda.server._data.table import Where
 from rotonda.server._http.routes import following
 from rotonda.server._http.routes.common import Call, Reader, new_router
-from rotonda.server._problems import Refusal
+from rotonda.server._problems import Refusal, stopping
 from rotonda.server._runs import states, views
 from rotonda.server._runs.bodies import Id
 from rotonda.server._runs.dispatch import FROM_THE_START, Event
@@ -59,14 +59,14 @@ async def join_run_stream(
 async def join_thread_stream(
     call: Reader, thread_id: str, stream_mode: Modes = None, last_event_id: LastEventId = None
 ) -> Response:
-    """The events of the thread's active and future runs. It ends only with the thread or the server."""
+    """The events of the thread's active and future runs. It breaks off when the server stops."""
     await call.thread(thread_id)
     modes = _names(stream_mode) or ["run_modes"]
     if unknown := [mode for mode in modes if mode not in _THREAD_MODES]:
         raise Refusal(
             422, f"A thread's stream has no mode {unknown[0]!r}. It has {', '.join(_THREAD_MODES)}."
         )
-    location = {"Location": f"/threads/{quote(thread_id, safe='')}/stream"}
+    location = {"Location": following.with_modes(f"/threads/{quote(thread_id, safe='')}/stream", modes)}
     return following.event_stream(call, _thread_events(call, thread_id, modes, last_event_id), location)
 
 
@@ -93,6 +93,7 @@ async def _thread_events(
             beat_at = time.monotonic() + services.settings.heartbeat_seconds
             yield []
         await asyncio.sleep(services.settings.poll_seconds / 2)
+    raise stopping()
 
 
 async def _run_events(

@@ -58,8 +58,10 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
     if graph_id is None:
         any_graph = Where(owner=call.reach.owner).add("graph IS NOT NULL")
         for newest in services.threads.select(services.query, any_graph, "updated_at DESC", 1):
-            graph_id = newest.graph
-    where = Where(owner=call.reach.owner, graph=graph_id)
+            graph_id = newest.graph and services.graphs.id_of(newest.graph)
+    where = Where(owner=call.reach.owner)
+    if graph_id is not None:
+        where.among("graph", services.graphs.names_of(graph_id))
     nodes: defaultdict[str, Traffic] = defaultdict(Traffic)
     statuses: Counter[str] = Counter()
     shortened = 0
@@ -95,4 +97,4 @@ async def list_graphs(call: Reader) -> Response:
     """The names of the graphs that are served, or that the caller's threads have run."""
     services = call.services
     stored = await services.read(services.threads.distinct, "graph", Where(owner=call.reach.owner))
-    return call.reply(sorted({*services.graphs.ids, *stored}))
+    return call.reply(sorted({*services.graphs.ids, *map(services.graphs.id_of, stored)}))

@@ -109,21 +109,28 @@ async def stream_run_without_thread(call: Writer, body: RunCreate) -> Response:
 async def create_runs(
     call: Writer, bodies: Annotated[list[BatchRun], FromBody(max_length=MAX_PAGE)]
 ) -> Response:
-    """Start runs in order. If one is refused, those before it stay accepted."""
-    started = [
-        await start(call, body.thread_id, body.given(), part=f"\n{at}") for at, body in enumerate(bodies)
-    ]
+    """Start runs in order. If one is refused, those before it stay accepted, and the refusal lists them."""
+    started: list[Run] = []
+    for at, body in enumerate(bodies):
+        try:
+            started.append(await start(call, body.thread_id, body.given(), part=f"\n{at}"))
+        except Refusal as refusal:
+            refusal.body["accepted"] = [{"thread_id": run.thread_id, "run_id": run.run_id} for run in started]
+            raise
     return call.reply([views.run(run, call.services.vault) for run in started])
 
 
 @router.post("/runs/cancel", status_code=204)
 async def cancel_runs(call: Writer, body: RunsCancel, action: CancelAction = "interrupt") -> Response:
-    if not (body.run_ids or body.status or body.thread_id):
+    if body.run_ids is None and not (body.status or body.thread_id):
         raise Refusal(422, "Say which runs to cancel, with status, thread_id or run_ids.")
     status = None if body.status == "all" else body.status
     which = Where(owner=call.reach.owner, thread_id=body.thread_id, status=status)
     await accepting.cancel(
-        call.services, which.among("run_id", body.run_ids) if body.run_ids else which, action
+        call.services,
+        which if body.run_ids is None else which.among("run_id", body.run_ids),
+        action,
+        call.reach.restricted,
     )
     return done()
 
@@ -153,7 +160,7 @@ async def cancel_run(
     call: Writer, thread_id: str, run_id: Id, wait: bool = False, action: CancelAction = "interrupt"
 ) -> Response:
     run = await call.run(thread_id, run_id)
-    if not await accepting.cancel(call.services, Where(run_id=run_id), action):
+    if not await accepting.cancel(call.services, Where(run_id=run_id), action, call.reach.restricted):
         raise not_found("active run", run_id)
     if wait:
         await call.services.dispatcher.wait(run)

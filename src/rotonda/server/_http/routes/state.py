@@ -1,5 +1,6 @@
 """Reading and editing a thread's state."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -8,16 +9,15 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from rotonda.errors import StorageError, ThreadBusyError
-from rotonda.server._data import threads
+from rotonda.server._data import jsonify, threads
 from rotonda.server._data.schema import runs
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http.routes.common import Call, Reader, Writer, new_router
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import states, views
+from rotonda.server._runs import masks, rerouting, states, views
 from rotonda.server._runs.bodies import AtCheckpoint, Body, Checkpoint, Command, Id, Json, Limit
-from rotonda.server._runs.executing import input_of
-from rotonda.server._runs.services import log
+from rotonda.server._runs.executing import input_of, log_error
 from rotonda.types import StateUpdate
 
 router = new_router("state")
@@ -30,8 +30,13 @@ class Update(Body):
     command: Command | None = None
     as_node: str | None = None
 
-    def as_update(self) -> StateUpdate:
-        return StateUpdate(input_of({**self.given(), "input": self.values}), self.as_node)
+    def as_request(self) -> Json:
+        """In the fields of a request for a run."""
+        return {
+            "input": self.values,
+            "command": self.command and self.command.given(),
+            "as_node": self.as_node,
+        }
 
 
 class Superstep(Body):
@@ -56,20 +61,21 @@ class HistoryQuery(Body):
 
 
 @contextmanager
-def _as_refusal(*kinds: type[Exception]) -> Iterator[None]:
+def _as_refusal(call: Call, *kinds: type[Exception]) -> Iterator[None]:
     """What the graph makes of the caller's values is the caller's to fix."""
     try:
         yield
     except (Refusal, StorageError, ThreadBusyError):
         raise
     except kinds as error:
-        log.info("A request about a thread's state was refused.", exc_info=error)
-        raise Refusal(422, f"{type(error).__name__}: {error}") from error
+        log_error(call.services, logging.INFO, "A request about a thread's state was refused.", error)
+        shown = jsonify.plain(error, call.services.graphs.secret_keys)
+        raise Refusal(422, f"{shown['error']}: {shown['message']}") from error
 
 
 async def _state(call: Call, thread_id: str, query: StateQuery) -> Response:
     thread, address = await call.thread(thread_id), query.address
-    with _as_refusal(ValueError):
+    with _as_refusal(call, ValueError):
         state = await states.state_of(call.services, thread, address, query.subgraphs)
     if state.created_at is None and address.get("checkpoint_id"):
         raise not_found("checkpoint", address["checkpoint_id"])
@@ -110,7 +116,7 @@ async def get_history(call: Reader, thread_id: str, body: HistoryQuery) -> Respo
         return call.reply([views.selected(views.state(each), body.select) for each in found])
 
     async with states.reader_of(call.services, thread) as graph:
-        with _as_refusal(ValueError):
+        with _as_refusal(call, ValueError):
             return await call.services.call(read, graph)
 
 
@@ -130,20 +136,31 @@ async def update_state(call: Writer, thread_id: str, body: StateEdit) -> Respons
     return call.reply({**checkpoint, "checkpoint": checkpoint, "configurable": checkpoint})
 
 
+async def _unmasked(call: Call, thread: ThreadView, address: Json, update: Update) -> Json:
+    request = update.as_request()
+    if not masks.has_mask(request):
+        return request
+    return await masks.restore_request(call.services, thread, {**request, "checkpoint": address})
+
+
 async def edit(call: Call, thread: ThreadView, address: Json, supersteps: Sequence[Superstep]) -> Json:
     services, thread_id, graph_id = call.services, thread.thread_id, states.graph_id_of(thread)
     if not graph_id:
         raise Refusal(
             422, f"Thread {thread_id!r} has no graph yet. Run one, or put graph_id in its metadata."
         )
-    services.graphs.check(graph_id, 422)
+    services.graphs.check_stored(graph_id)
     if await services.read(runs.count, Where(thread_id=thread_id, status="running")):
         raise Refusal(409, f"Thread {thread_id!r} is being run. Wait for that run, or cancel it.")
-    config = {**views.config_of(thread_id, address), "metadata": {"edited_by": call.caller.identity}}
-    updates = [[update.as_update() for update in step.updates] for step in supersteps]
-    async with services.graphs.open(graph_id, config) as graph:
-        with _as_refusal(Exception):
-            saved = await graph.abulk_update_state(config, updates)
+    asked = [[await _unmasked(call, thread, address, each) for each in step.updates] for step in supersteps]
+    by = {"metadata": {"edited_by": call.caller.identity}}
+    async with services.graphs.open(graph_id, views.config_of(thread_id, address) | by) as graph:
+        if call.reach.restricted:
+            point = await services.call(rerouting.Point, services, graph, thread_id, address)
+            asked, address = await services.call(point.vet_edit, asked)
+        updates = [[StateUpdate(input_of(each), each["as_node"]) for each in step] for step in asked]
+        with _as_refusal(call, Exception):
+            saved = await graph.abulk_update_state(views.config_of(thread_id, address) | by, updates)
     await services.write(lambda sql: threads.touch(sql, thread, {}), synced=False)
     await services.dispatcher.thread_changed(thread_id)
     return saved

@@ -9,6 +9,7 @@ from pydantic import Field
 from rotonda.errors import SerializationError
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._problems import Refusal
+from rotonda.server._runs import masks
 from rotonda.server._runs.bodies import Body, Json, Limit, Minutes, Offset
 
 router = new_router("store")
@@ -68,7 +69,11 @@ async def _use(call: Call, work: Callable[[Any], Any]) -> Any:
 @router.put("/store/items", status_code=204)
 async def put_item(call: Writer, body: ItemPut) -> Response:
     namespace, ttl = _within_reach(call, body.namespace), {"ttl": body.ttl} if body.ttl else {}
-    await _use(call, lambda store: store.put(namespace, body.key, body.value, body.index, **ttl))
+    value = body.value
+    if masks.has_mask(value):
+        old = await _use(call, lambda store: store.get(namespace, body.key))
+        value = masks.restored(call.services, value, old and old.value)
+    await _use(call, lambda store: store.put(namespace, body.key, value, body.index, **ttl))
     return done()
 
 

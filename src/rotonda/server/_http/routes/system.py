@@ -20,11 +20,10 @@ async def health() -> dict[str, bool]:
 
 @router.get("/ready")
 async def readiness(request: Request) -> dict[str, bool]:
-    """The database answers, and the server is not stopping. Needs no key."""
-    services = request.app.state.services
-    if services.stopping:
+    """The database takes a write, and the server is not stopping. Needs no key."""
+    if request.app.state.services.stopping:
         raise stopping()
-    await services.call(services.query, "SELECT 1", ())
+    await request.app.state.readiness.check()
     return {"ok": True}
 
 

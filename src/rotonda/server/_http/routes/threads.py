@@ -15,7 +15,7 @@ from rotonda.server._data.threads import ThreadView
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._http.routes.state import Superstep, edit
 from rotonda.server._problems import Refusal
-from rotonda.server._runs import states
+from rotonda.server._runs import masks, rerouting, states
 from rotonda.server._runs.bodies import MAX_PAGE, Body, Id, IfExists, Json, Minutes, Page
 from rotonda.server._runs.removal import erase_thread, prune_thread, remove_thread
 from rotonda.server._runs.services import Services
@@ -53,7 +53,9 @@ class ThreadFilter(Body):
     updated_before: AwareDatetime | None = None
 
     def where(self, call: Call) -> Where:
-        where = Where(owner=call.reach.owner, status=self.status, graph=self.graph_id)
+        where = Where(owner=call.reach.owner, status=self.status)
+        if self.graph_id is not None:
+            where.among("graph", call.services.graphs.names_of(self.graph_id))
         for sign, moment in ((">=", self.updated_after), ("<", self.updated_before)):
             if moment:
                 where.add(f"updated_at {sign} ?", moment.timestamp())
@@ -76,7 +78,8 @@ async def view_of(services: Services, thread: ThreadView, with_state: bool = Tru
     times = ("created_at", "updated_at", "state_updated_at", "wake_at")
     view: Json = {name: jsonify.timestamp(getattr(thread, name)) for name in times}
     view.update(thread_id=thread.thread_id, status=thread.status, metadata=thread.metadata, config={})
-    view.update(owner=thread.owner, graph_id=states.graph_id_of(thread) or None, values=None, interrupts={})
+    graph_id = services.graphs.id_of(states.graph_id_of(thread))
+    view.update(owner=thread.owner, graph_id=graph_id or None, values=None, interrupts={})
     if thread.ttl_minutes:
         expires_at = jsonify.timestamp(thread.expires_at)
         view["ttl"] = {
@@ -204,13 +207,19 @@ async def update_thread(
 ) -> Response:
     thread = await call.thread(thread_id)
     ttl = {"ttl_minutes": body.ttl.ttl, "ttl_strategy": body.ttl.strategy} if body.ttl else {}
-    await call.services.write(lambda sql: threads.touch(sql, thread, body.metadata, **ttl))
+    metadata = masks.restored(call.services, body.metadata, thread.metadata)
+    await call.services.write(lambda sql: threads.touch(sql, thread, metadata, **ttl))
     return done() if "return=minimal" in prefer else await _reply(call, thread_id)
 
 
 @router.post("/threads/{thread_id}/copy")
 async def copy_thread(call: Writer, thread_id: str) -> Response:
     thread, twin = await call.thread(thread_id), str(uuid.uuid4())
+    if call.reach.restricted:
+        async with states.reader_of(call.services, thread) as graph:
+            await call.services.call(
+                lambda: rerouting.Point(call.services, graph, thread_id, None).vet_copy()
+            )
     await _add(call, twin, ThreadPatch(metadata=thread.metadata))
     if thread.run_status:
         await call.services.call(call.services.saver.copy_thread, thread_id, twin)
