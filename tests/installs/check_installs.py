@@ -15,7 +15,19 @@ pytestmark = pytest.mark.timeout(600)
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 PYTHONS = ["3.10", "3.13"]
-EXTRAS = ["crypto", "draw", "fleet", "langchain", "otel", "postgres", "prices", "redis", "remote", "server"]
+EXTRAS = [
+    "crypto",
+    "draw",
+    "fleet",
+    "langchain",
+    "otel",
+    "pandas",
+    "postgres",
+    "prices",
+    "redis",
+    "remote",
+    "server",
+]
 
 
 @pytest.fixture(scope="module")

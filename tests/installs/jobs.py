@@ -98,6 +98,16 @@ def otel():
     assert any("decide" in name for name in started), started
 
 
+def pandas():
+    import pandas
+
+    from rotonda.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+    frame = pandas.DataFrame({"city": ["Faro"], "at": [pandas.Timestamp("2026-01-01", tz="Europe/Lisbon")]})
+    serde = JsonPlusSerializer()
+    pandas.testing.assert_frame_equal(serde.loads_typed(serde.dumps_typed(frame)), frame)
+
+
 def prices():
     from rotonda.usage import Budget, report_usage, track_usage
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from rotonda._base.optional import loaded
-from rotonda._codec import messages, standard
+from rotonda._codec import messages, standard, tables
 from rotonda._codec.classes import dotted, name_of
 from rotonda._codec.exceptions import EXCEPTION, split_exception
 from rotonda._codec.form import SCALARS, Form, Refusal, Unloaded
@@ -74,6 +74,8 @@ def _form_of_class(cls: type) -> Form:
     package = str(cls.__module__).partition(".")[0]
     form = standard.FORMS.get((package, cls.__qualname__))
     if form and loaded(package, cls.__qualname__) is cls:
+        return form
+    if package == "pandas" and (form := tables.pandas_form(cls)):
         return form
     if package == "numpy" and issubclass(cls, loaded("numpy", "generic")):
         return standard.NUMPY_SCALAR

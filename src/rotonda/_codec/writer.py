@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.msgpack import Encoder, Ext
 
+from rotonda._codec import tables
 from rotonda._codec.form import SCALARS, Closed, Form, Refusal, Unloaded
 from rotonda._codec.forms import AS_TEXT, form_of
 from rotonda._codec.messages import NAMES as MESSAGE_NAMES
@@ -271,7 +272,9 @@ def _name_fields(refusal: Refusal, form: Form) -> None:
         return
     owner, part = trail.pop()
     step = ""
-    if form.code in MESSAGE_NAMES and part in ("#0", "#1"):
+    if form.code in tables.CODES:
+        trail.clear()
+    elif form.code in MESSAGE_NAMES and part in ("#0", "#1"):
         step = ".content" if part == "#0" else ".id"
     elif (form.code == RECORD or form.code in MESSAGE_NAMES) and trail:
         if form.code == RECORD and part == "#2" and len(trail) > 1:

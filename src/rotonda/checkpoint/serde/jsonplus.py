@@ -34,8 +34,8 @@ class JsonPlusSerializer:
         if pickle_fallback:
             raise ValueError(
                 "pickle_fallback=True is not offered, because loading a pickle runs whatever code it names. "
-                "Leave it out, and keep the data in a dict, a dataclass, a pydantic model or a numpy array "
-                "(for a DataFrame: frame.to_dict())."
+                "Leave it out, and keep the data in a dict, a dataclass, a pydantic model, a numpy array "
+                "or a pandas frame."
             )
         if allowed_msgpack_modules is not True:
             self._allowed = _class_names(allowed_msgpack_modules or ())
