@@ -138,6 +138,19 @@ def test_a_runner_cannot_roll_back_what_was_approved(paid):
     assert paid == [10]
 
 
+def test_a_runner_cannot_reach_a_node_along_the_edges_of_another_graph(paid):
+    drill = StateGraph(State).add_node("pay", lambda state: None).add_edge(START, "pay")
+    with serving({"graph": expenses(paid), "drill": drill}) as http:
+        http.headers["who"] = "runner"
+        run(http, graph="drill", input={"amount": 9000}, interrupt_before=["pay"])
+        unasked = state(http)["checkpoint"]
+        assert run(http).status_code == 403
+        run(http, input={"amount": 1}).raise_for_status()
+        assert run(http, checkpoint=unasked).status_code == 403
+        assert edit(http, {"amount": 2}, checkpoint=unasked).status_code == 403
+    assert paid == []
+
+
 def test_dropping_a_question_does_not_release_a_deferred_node(paid):
     graph = expenses(paid, defer=True).add_edge(START, "pay")
     with serving(graph) as http:

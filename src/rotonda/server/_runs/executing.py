@@ -78,9 +78,9 @@ async def attempt(
             request = await _vetted(services, run, name, request)
         config, input = config_of(run, request), input_of(request)
         options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
-        options["_lease_owner"] = run.run_id
+        options.update(_lease_owner=run.run_id, _answered_at=run.created_at)
         if isinstance(input, Command) and input.resume is not None:
-            options.update(answered_by=run.started_by, _answered_at=run.created_at)
+            options["answered_by"] = run.started_by
         translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
         async with services.graphs.open(name, config) as graph:
             await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)

@@ -12,6 +12,7 @@ from rotonda import observe
 from rotonda._base.diagnostics import listed
 from rotonda.constants import END, START
 from rotonda.errors import NotInHistoryError
+from rotonda.observe._face import stored_shape
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import answers
 from rotonda.server._data.table import Where
@@ -32,7 +33,10 @@ def only_an_admin(deed: str, remedy: str) -> Refusal:
 def may_reroute(request: Json) -> bool:
     """Whether a request for a run has anything that `Point.vet_run` must look at."""
     command = request.get("command") or {}
-    return bool(request.get("checkpoint") or command.get("goto") or command.get("update"))
+    goes_on_with_any_graph = "assistant_id" in request and (command or request.get("input") is None)
+    return bool(
+        goes_on_with_any_graph or request.get("checkpoint") or command.get("goto") or command.get("update")
+    )
 
 
 class Point:
@@ -56,7 +60,9 @@ class Point:
         if request.get("input") is not None and not command:  # it starts again from START
             if not self._is_head and self._state().next:
                 self._refuse_if_approved()
-        elif command.get("update") or not self._is_head:
+            return request
+        self._refuse_other_graph()
+        if command.get("update") or not self._is_head:
             self._refuse_if_approved(run_id)
         elif request.get("checkpoint") and self._is_approved():
             request["checkpoint"] = {}  # go on, since naming it would run its tasks anew
@@ -66,6 +72,7 @@ class Point:
         """The updates as they are to be applied, and where, even if a run gets to the thread first."""
         vetted = [[self._vet_update(update) for update in updates] for updates in supersteps]
         state, as_nodes = self._state(), {update.get("as_node") for updates in vetted for update in updates}
+        self._refuse_other_graph()
         if as_nodes != {END} and (state.next or as_nodes != {START}):
             self._refuse_if_approved()
         if END in as_nodes and state.next and any(node.defer for node in self._graph.nodes.values()):
@@ -105,6 +112,20 @@ class Point:
                 f"write {listed(changed)}, which the graph's input schema lacks", "Leave that out."
             )
         return {key: value for key, value in values.items() if key not in private}
+
+    def _refuse_other_graph(self) -> None:
+        """Its edges may lead straight to a node of the same name that this graph asks about first."""
+        graphs = self._services.graphs
+        try:
+            shape = self._id and stored_shape(self._services.saver, self._thread_id, self._id)
+        except NotInHistoryError as error:
+            raise Refusal(404, str(error)) from None
+        if (
+            shape
+            and shape["name"] in graphs
+            and graphs.id_of(shape["name"]) != graphs.id_of(self._graph.name)
+        ):
+            raise only_an_admin(f"go on from {shape['name']!r} with another graph", "Send new input instead.")
 
     def _refuse_if_approved(self, run_id: str | None = None) -> None:
         accepted = Where(thread_id=self._thread_id).add("settled_at IS NULL AND run_id <> ?", run_id or "")
