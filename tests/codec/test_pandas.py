@@ -104,7 +104,7 @@ def test_scalars_come_back_exactly():
     names = ("seconds", "nanoseconds", "in a zone", "in a named zone", "spans", "periods", "intervals")
     for scalar in [
         pd.NA,
-        pd.Timestamp(2026, 1, 1, fold=1),
+        pd.Timestamp(dt.datetime(2026, 1, 1), fold=1),
         *(cell for name in names for cell in FRAME[name]),
     ]:
         one, other = (

@@ -104,6 +104,15 @@ class Tracker:
         self._watches = comparison.watches()
         return stored
 
+    def branch(self, value: Any, size: int) -> bytes | None:
+        """The piece that leads from here to `value`, of `size` bytes, if that saves much. Empty for no change."""
+        if self._adapted or not size / 2 <= self._size <= size * 2:
+            return None
+        twin = self.copy()
+        twin._cost = 0
+        is_whole, piece = twin.update(value) or (False, b"")
+        return None if is_whole or len(piece) > size / 2 else piece
+
     def _extend(self, change: Change, value: Any, opens: bool) -> tuple[bool, bytes]:
         whole = encode(value) if self._size <= SMALL else None
         if whole and len(whole) <= SMALL:

@@ -11,7 +11,7 @@ from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.checkpoint._rows.frames import task_label
 from rotonda.checkpoint._rows.reader import LINK, Reader
 from rotonda.checkpoint._rows.tasks import encode_pending
-from rotonda.checkpoint._rows.writer import StepWriter
+from rotonda.checkpoint._rows.writer import Base, StepWriter
 from rotonda.checkpoint.backend import CheckpointRow, PieceRow, TaskRow
 from rotonda.errors import SerializationError, StorageError
 
@@ -22,10 +22,11 @@ if TYPE_CHECKING:
 class Journal:
     """`load` and `add` are for one thread at a time; `note` and `flush` are for any."""
 
-    def __init__(self, lease: Lease, namespace: str) -> None:
+    def __init__(self, lease: Lease, namespace: str, inherited: Sequence[Base] = ()) -> None:
         self._lease = lease
         self._namespace = namespace
-        self._writer = StepWriter(lease.frames, namespace)
+        self._writer = StepWriter(lease.frames, namespace, inherited)
+        self.stored = self._added = inherited  # the latest large values that have reached the database
         self._newest: str | None = None  # the namespace's last checkpoint, if that is known
         self._checkpoints: list[CheckpointRow] = []
         self._pieces: list[PieceRow] = []
@@ -57,10 +58,11 @@ class Journal:
                 raise
         self._failure = None
         if loaded is None:
-            self._writer.prime({}, {})
+            self._writer.prime({}, {}, {})
             return None
-        saved, trackers, places, is_newest = loaded
-        self._writer.prime(trackers, places)
+        saved, trackers, places, links, is_newest = loaded
+        self._writer.prime(trackers, places, links)
+        self.stored = self._writer.bases()
         self._newest = saved.step.id if is_newest else None
         self._dropped.discard(saved.step.id)
         if reader.has_pending(saved.step.id):
@@ -78,6 +80,7 @@ class Journal:
                 raise self._failure  # it would build on a step that was lost
             self._checkpoints.append(row)
             self._pieces += pieces
+            self._added = self._writer.bases()
             parent = step.parent_id
             if parent and step.source == "loop" and (self._lease.pending or parent != self._newest):
                 self._close(parent, step.id)
@@ -126,7 +129,7 @@ class Journal:
                 raise self._failure  # another thread's flush took this one's steps with it
             with self._buffering:
                 checkpoints, self._checkpoints = self._checkpoints, []
-                pieces, self._pieces = self._pieces, []
+                pieces, self._pieces, added = self._pieces, [], self._added
                 tasks, self._tasks = self._tasks, {}
                 cleared, self._cleared = self._cleared, []
             rows = [row for slots in tasks.values() for row in slots.values()] if tasks else ()
@@ -143,6 +146,8 @@ class Journal:
                     if isinstance(error, Exception) and not isinstance(error, SerializationError):
                         self._drop_buffer(error)
                 raise
+            if checkpoints:
+                self.stored = added
             if release and not self._namespace:
                 self._lease.warm.keep(self._lease.thread_id, *self._writer.latest)
 

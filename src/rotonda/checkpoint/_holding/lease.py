@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from rotonda._records import ThreadChange
 from rotonda.checkpoint._holding.commits import Fenced, Writing, write
@@ -48,6 +49,7 @@ class Lease:
         self.written: set[str] = set()  # the namespaces that have got a checkpoint
         self.pending: set[tuple[str, str]] = set()  # namespace and id of checkpoints with task rows
         self._ledger = ledger
+        self._journals: WeakValueDictionary[str, Journal] = WeakValueDictionary()  # by namespace
 
     def take(self, replaces: int, owner: str | None) -> bool:
         claim = Claim(self.token, this_process(), owner, self.seconds, replaces)
@@ -72,7 +74,13 @@ class Lease:
         return True
 
     def journal(self, namespace: str) -> Journal:
-        return Journal(self, namespace)
+        """It may build on the values of the nearest graph around it that has a journal."""
+        outer, enclosing = namespace, None
+        while outer and enclosing is None:
+            outer = outer.rpartition("|")[0]
+            enclosing = self._journals.get(outer)
+        journal = self._journals[namespace] = Journal(self, namespace, enclosing.stored if enclosing else ())
+        return journal
 
     def head_of_run(self, idempotency_key: str) -> str | None:
         """The root checkpoint at which the run with this key last stood."""

@@ -10,7 +10,7 @@ from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._rows.references import fill, resolve
 from rotonda.checkpoint._rows.tasks import decode_task
-from rotonda.checkpoint._rows.writer import Place
+from rotonda.checkpoint._rows.writer import Place, Spans
 from rotonda.checkpoint.backend import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.errors import CorruptCheckpointError
 from rotonda.types import Send
@@ -48,6 +48,7 @@ class Reader:
         self._at = frames.thread_id, namespace
         self._lenient = lenient
         self._chains: dict[int, dict[int, PieceRow]] = {}
+        self._links: Spans = {}  # what the fetched chains continue
         self._task_rows: dict[str, list[TaskRow]] = {}
         self.found = False  # whether the namespace has shown any checkpoint
 
@@ -76,7 +77,7 @@ class Reader:
 
     def load(
         self, checkpoint_id: str | None, before: str | None, warm: Mapping[Any, Tracker]
-    ) -> tuple[Saved, dict[str, Tracker], dict[str, Place], bool] | None:
+    ) -> tuple[Saved, dict[str, Tracker], dict[str, Place], Spans, bool] | None:
         """A checkpoint to go on from, its trackers, where its values are, and whether it is the newest."""
         rows, above = self._first_rows(checkpoint_id, before, 1)
         if not rows:
@@ -86,7 +87,7 @@ class Reader:
         places = {key: stored.place(key) for key in stored.inline}
         ready = {key: found for key, at in places.items() if at in warm and (found := warm[at].reload())}
         self._fetch_pieces([stored], without=ready)
-        values, trackers = {}, {}
+        values, trackers, links = {}, {}, self._links
         for key, place in places.items():
             values[key], trackers[key] = ready.get(key) or Tracker.load(
                 self._pieces(place), **self._frames.options
@@ -105,6 +106,7 @@ class Reader:
             Saved(*self._at, step, tasks, self._is_closed(step.id, child_row)),
             trackers,
             places,
+            links,
             above is None,
         )
 
@@ -178,11 +180,15 @@ class Reader:
         """Keeps the chains that this page shares with the one before, and lets go of the rest."""
         chains: dict[int, dict[int, PieceRow]] = {}
         missing: dict[int, int] = {}
+        links: Spans = {}
         for stored in page:
             for key, (chain, last) in stored.spans.items():
-                if key not in without and last not in chains.setdefault(chain, self._chains.get(chain, {})):
+                if type(key) is int and key < 0:
+                    links[key] = chain, last
+                fetched = chains.setdefault(chain, self._chains.get(chain, {}))
+                if last and last not in fetched and key not in without:
                     missing[chain] = max(last, missing.get(chain, 0))
-        self._chains = chains
+        self._chains, self._links = chains, links
         if missing:
             for piece in self._backend.pieces(self._at[0], list(missing.items())):
                 if piece[1] <= missing[piece[0]]:
@@ -200,13 +206,11 @@ class Reader:
             pieces.append(open_frame(frame, piece_label(chain, at, previous)))
             at = previous
         pieces.reverse()
-        return pieces
+        base = self._links.get(-chain)
+        return self._pieces(base) + pieces if base and base[0] < chain else pieces
 
     def _value(self, place: Place) -> Any:
         return self._frames.rebuild(self._pieces(place), self._lenient)
-
-    def _input(self, stored: Stored, number: int) -> bytes:
-        return self._pieces(stored.spans[number])[0]
 
     def _metadata(self, stored: Stored) -> dict[str, Any]:
         return self._frames.decode(stored.metadata, lenient=True) if stored.metadata else {}
@@ -237,7 +241,7 @@ class Reader:
             return Send(
                 node,
                 [
-                    (key, decode(at if type(at) is bytes else self._input(stored, at), lenient))
+                    (key, decode(at, lenient) if type(at) is bytes else self._value(stored.spans[at]))
                     for key, at in writes
                 ],
             )
@@ -249,7 +253,7 @@ class Reader:
     def _ran(self, stored: Stored, value_of: Callable[[str], Any]) -> list[TaskRecord]:
         def follow(key: str, at: Any) -> Any:
             if type(at) is int:
-                return self._frames.decode(self._input(stored, at), self._lenient)
+                return self._value(stored.spans[at])
             return resolve(at, value_of(key))
 
         return [decode_task(fields, self._frames, self._lenient, follow) for fields in stored.ran]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rotonda._codec import encode, encode_as, refusal
 from rotonda._records import Step, TaskRecord, Write
@@ -22,7 +22,17 @@ _INLINE = 96  # bytes: a value up to this size is repeated in every checkpoint's
 _INLINE_INPUT = 256  # an input is in one row only
 
 Place = bytes | Span  # a small value's one piece, or where the pieces of a large one are
-Spans = dict[str | int, Span]  # by state key, and by number for the large values of an input
+# By state key, by number for the large values of an input, and by a chain's negated id for what it continues.
+Spans = dict[str | int, Span]
+
+
+class Base(NamedTuple):
+    """A large value in the database, which a subgraph's chains may continue."""
+
+    span: Span
+    tracker: Tracker
+    links: Spans  # what its own chain continues
+
 
 _last_piece_id = 0
 
@@ -39,14 +49,16 @@ def _piece_id(after: int) -> int:
 class StepWriter:
     """Remembers the values of the last step that was written or loaded."""
 
-    def __init__(self, frames: Frames, namespace: str) -> None:
+    def __init__(self, frames: Frames, namespace: str, inherited: Sequence[Base] = ()) -> None:
+        self._inherited = inherited
         self._frames = frames
         self._namespace = namespace
         self._metadata: Mapping[str, Any] | None = None
         self._encoded_metadata: bytes | None = None
-        self.prime({}, {})
+        self.prime({}, {}, {})
 
-    def prime(self, trackers: dict[str, Tracker], places: dict[str, Place]) -> None:
+    def prime(self, trackers: dict[str, Tracker], places: dict[str, Place], links: Spans) -> None:
+        self._links = links  # for each chain that starts with a change
         self._trackers = trackers
         self._places = places
         self._input: dict[str, tuple[bytes, Span]] = {}  # the large values of an input just stored
@@ -54,6 +66,14 @@ class StepWriter:
     @property
     def latest(self) -> tuple[dict[str, Place], dict[str, Tracker]]:
         return self._places, self._trackers
+
+    def bases(self) -> list[Base]:
+        """The large values of the last step."""
+        bases = []
+        for key, place in self._places.items():
+            if type(place) is tuple:
+                bases.append(Base(place, self._trackers[key].copy(), self._links_under([place])))
+        return bases
 
     def write(
         self, step: Step, unchanged: Mapping[str, Any] | None = None
@@ -101,20 +121,39 @@ class StepWriter:
             else:
                 moved[key] = undo
                 is_whole, piece = change
-                place = piece if is_whole and len(piece) <= _INLINE else self._keep(key, change, pieces)
+                place = (
+                    piece if is_whole and len(piece) <= _INLINE else self._keep(key, value, change, pieces)
+                )
             places[key] = place
             if type(place) is tuple:
                 spans[key] = place
         return places, spans
 
-    def _keep(self, key: str, change: tuple[bool, bytes], pieces: list[PieceRow]) -> Span:
+    def _keep(self, key: str, value: Any, change: tuple[bool, bytes], pieces: list[PieceRow]) -> Span:
         """Start a chain with a whole value, or go on with the key's."""
         is_whole, piece = change
         if is_whole:
-            return self._from_input(key, piece) or self._add_piece(piece, None, pieces)
+            return self._from_input(key, piece) or self._start_chain(value, piece, pieces)
         base = self._places[key]
         span = self._add_piece(base, None, pieces) if isinstance(base, bytes) else base
         return self._add_piece(piece, span, pieces)
+
+    def _start_chain(self, value: Any, whole: bytes, pieces: list[PieceRow]) -> Span:
+        """What a subgraph is handed is not stored again. Its chain is its own, so that others need not fetch it."""
+        for span, tracker, links in self._inherited:
+            if (change := tracker.branch(value, len(whole))) is not None:
+                empty = _piece_id(max(span)), 0
+                self._links |= {**links, -empty[0]: span}
+                return self._add_piece(change, empty, pieces) if change else empty
+        return self._add_piece(whole, None, pieces)
+
+    def _links_under(self, spans: Iterable[Span]) -> Spans:
+        links: Spans = {}
+        for chain, _ in spans:
+            while -chain in self._links:
+                links[-chain] = self._links[-chain]
+                chain = links[-chain][0]
+        return links
 
     def _add_piece(self, piece: bytes, span: Span | None, pieces: list[PieceRow]) -> Span:
         chain, previous = span or (0, 0)
@@ -152,6 +191,8 @@ class StepWriter:
                 encode_as(dict(step.metadata), "The run's metadata") if step.metadata else None
             )
             self._metadata = step.metadata
+        if self._links:
+            spans |= self._links_under(spans.values())
         schedule = scheduled, step.joins, step.deferred
         body = (
             step.number,
@@ -205,7 +246,7 @@ class StepWriter:
             if len(piece := encode_write(START, key, value)) <= _INLINE_INPUT:
                 stored.append((key, piece))
             else:
-                span = self._add_piece(piece, None, pieces)
+                span = self._start_chain(value, piece, pieces)
                 large[key] = piece, span
                 stored.append((key, _numbered(span, spans)))
         return stored
