@@ -55,10 +55,14 @@ def test_a_node_that_keeps_the_gil_runs_once_and_so_do_its_neighbours(fleet, ser
 
 
 def test_an_outage_of_temporal_restarts_no_node_and_loses_nothing_accepted(fleet, server, thread, neighbours):
+    asked = {f"{thread}-{graph}": graph for graph in ("expense", "asking")}  # the second asks on a queue
+    for name, graph in asked.items():
+        server.run(name, graph, "/wait", input={"amount": 1, "deadline": 13})
     fleet.temporal.stop(crash=True)
     back_at = time.monotonic() + 14  # by then its SDK has timed the activities out too
     try:
-        late = server.run(f"{thread}-late", "steps", input={}).json()
+        answers = [server.run(*each, command={"resume": "in time"}).json() for each in asked.items()]
+        late = server.run(f"{thread}-late", "steps", input={}, after_seconds=1).json()
         cron = server.post("/runs/crons", assistant_id="steps", input={}, schedule="0 0 29 2 *").json()
         time.sleep(max(0, back_at - time.monotonic()))
     finally:
@@ -67,6 +71,9 @@ def test_an_outage_of_temporal_restarts_no_node_and_loses_nothing_accepted(fleet
     for run in neighbours:
         until(lambda run=run: was_offered_again(fleet, run) or was_heard_of(fleet, run, since), 60)
     check_each_node_ran_once(fleet, [late, *neighbours])
+    assert [server.join(run)["decision"] for run in answers] == [
+        "in time"
+    ] * 2  # they began after the deadline
     until(lambda: schedule_of(fleet, cron))
 
 

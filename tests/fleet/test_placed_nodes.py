@@ -69,3 +69,13 @@ def test_a_placed_node_goes_on_while_its_run_changes_workers(fleet, gpu, server,
     (fleet.folder / thread).touch()
     assert server.join(run)["log"] == fleet.nodes(thread) == ["check", "gated"]
     assert ("gap", {"reason": "worker_lost"}) in [event[:2] for event in events_of(server, run)]
+
+
+@pytest.mark.parametrize("graph", ["failing", "placed_failing"])
+@pytest.mark.parametrize(
+    "error", ["StorageError", "Panic", "KeyboardInterrupt", "SystemExit", "GraphDrained"]
+)
+def test_whatever_a_node_raises_fails_its_run_once(fleet, gpu, server, thread, graph, error):
+    alive = fleet.alive()
+    assert error in str(server.run(thread, graph, "/wait", input={"decision": error}).json()["__error__"])
+    assert (fleet.nodes(thread), fleet.alive()) == (["fail"], alive)

@@ -4,6 +4,8 @@ from itertools import islice
 from support.fleets import events_of, start_gated
 from support.serving import rotonda, until
 
+from rotonda.checkpoint.postgres import PostgresSaver
+
 
 def status(server, run):
     return server.http.get(f"/threads/{run['thread_id']}/runs/{run['run_id']}").json()["status"]
@@ -68,6 +70,8 @@ def test_a_cancel_reaches_the_worker_from_any_server(fleet, other_server, thread
     run = start_gated(fleet, thread)
     other_server.post(f"/threads/{thread}/runs/{run['run_id']}/cancel?wait=true")
     assert (status(other_server, run), other_server.state(thread)["next"]) == ("interrupted", ["gated"])
+    with PostgresSaver(fleet.db) as saver:  # or `rotonda recover` would go on with it
+        assert thread not in [each.thread_id for each in saver.threads(status="running")]
 
 
 def test_cancelling_a_runs_workflow_cancels_the_run(fleet, server, thread):

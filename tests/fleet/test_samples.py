@@ -1,11 +1,9 @@
 """What a released fleet stored opens in this one."""
 
-from contextlib import ExitStack
-
 import psycopg
 import pytest
 from support.fleet_sample import CALL, count, start_call
-from support.fleets import Cluster, events_of
+from support.fleets import events_of
 from support.samples import SAMPLES
 from support.serving import until
 
@@ -13,12 +11,10 @@ from support.serving import until
 @pytest.fixture(params=sorted(SAMPLES.glob("*/fleet.sql")), ids=lambda dump: dump.parent.name)
 def restored(request, fleet, tmp_path):
     name = request.param.parent.name.replace("-", "_")
-    with psycopg.connect(fleet.db, autocommit=True) as database:
-        database.execute(f"CREATE DATABASE {name}")
-    with psycopg.connect(url := f"{fleet.db.rpartition('/')[0]}/{name}") as database:
-        database.execute(request.param.read_text())
-    with ExitStack() as stack:
-        yield Cluster(tmp_path, fleet.temporal, url, stack, task_queue=name)
+    with fleet.another(tmp_path, name) as another:
+        with psycopg.connect(another.db) as database:
+            database.execute(request.param.read_text())
+        yield another
 
 
 def test_a_fleets_records_are_whole_and_its_work_goes_on(restored):

@@ -10,6 +10,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psycopg
 from support.servers import Server, find_program, postgres_server, running
 from support.serving import Served, until
 from temporalio.client import Client
@@ -86,6 +87,16 @@ class Cluster:
         server.env = {**self.env, **env}
         self.servers.append(self._stack.enter_context(server))
         return server
+
+    @contextmanager
+    def another(self, folder, name):
+        """A fleet with a database and a task queue of this name, on the same PostgreSQL and Temporal."""
+        with psycopg.connect(self.db, autocommit=True) as database:
+            database.execute(f"CREATE DATABASE {name}")
+        with ExitStack() as stack:
+            yield Cluster(
+                folder, self.temporal, f"{self.db.rpartition('/')[0]}/{name}", stack, task_queue=name
+            )
 
     def ask_temporal(self, ask, **options):
         """What `await ask(client)` gives."""

@@ -13,6 +13,7 @@ from collections import deque
 from secrets import token_hex
 from typing import NamedTuple
 
+from rotonda import _sql
 from rotonda.fleet._temporal import Temporal, or_later
 from rotonda.fleet._workflows import NODES
 from rotonda.server._runs import Services
@@ -26,11 +27,11 @@ _ADD = """
 _WAITING = (
     "SELECT id FROM @fleet_nodes WHERE run_id = ? AND queue = ? AND attempt = 0 ORDER BY number LIMIT 1"
 )
+_CURRENT = "SELECT id FROM @fleet_nodes WHERE carrier = ? AND attempt > 0 AND reply IS NULL LIMIT 1"
 # First any call that the carrier had when it was cut off.
 _TAKE = f"""
     UPDATE @fleet_nodes SET carrier = ?, attempt = attempt + 1, updated_at = ? WHERE reply IS NULL AND id = coalesce(
-        (SELECT id FROM @fleet_nodes WHERE carrier = ? AND attempt > 0 AND reply IS NULL LIMIT 1),
-        ({_WAITING} FOR UPDATE SKIP LOCKED))
+        ({_CURRENT}), ({_WAITING} FOR UPDATE SKIP LOCKED))
     RETURNING id, attempt, request"""
 
 _Stored = asyncio.Future[Exception | None]
@@ -61,6 +62,9 @@ class Carrier(NamedTuple):
     def followers(self) -> list[Carrier]:
         numbers = self.number * 2, self.number * 2 + 1
         return [self._replace(number=number) for number in numbers if number <= self.calls]
+
+    def current_call(self, sql: _sql.Run) -> str | None:
+        return next((call_id for (call_id,) in sql(_CURRENT, [self.name])), None)
 
     def take(self, services: Services, queue: str) -> tuple[str, int, bytes] | None:
         """The id, attempt and request of the next call, which is now this carrier's."""

@@ -6,47 +6,44 @@ itself is down. So an offer only makes a worker ask here, and a claim stands as 
 
 from __future__ import annotations
 
-import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from secrets import token_hex
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rotonda import _sql
 from rotonda.errors import StorageError
-from rotonda.server._runs import ACTIVE, Services, log
+from rotonda.server._runs import ACTIVE, Services, Table, Where, suspects
 
 T = TypeVar("T")
 
-_ASK_AGAIN_SECONDS = 1.0
+ASK_AGAIN_SECONDS = 1.0
 
-_IS_ACTIVE = f"EXISTS (SELECT 1 FROM @server_runs r WHERE r.run_id = c.run_id AND {ACTIVE})"
-_WAS_LOST = "coalesce(c.worker <> excluded.worker, false)"
-_TAKE = f"""
-    INSERT INTO @fleet_claims AS c VALUES (?, ?, ?, 0, false) ON CONFLICT (name) DO UPDATE
-    SET worker = excluded.worker, was_lost = {_WAS_LOST}, crashes = c.crashes + {_WAS_LOST}::int
-    WHERE c.worker = excluded.worker OR NOT EXISTS (SELECT 1 FROM @fleet_workers WHERE worker = c.worker)
-    RETURNING crashes, was_lost"""
-_GIVE_UP = f"UPDATE @fleet_claims c SET worker = NULL WHERE name = ? AND worker = ? AND {_IS_ACTIVE}"
-DROP_ENDED = f"DELETE FROM @fleet_claims c WHERE NOT {_IS_ACTIVE}"
+_HAS_NO_PULSE = "NOT EXISTS (SELECT 1 FROM @fleet_workers w WHERE w.worker = @fleet_claims.worker)"
+DROP_ENDED = f"""
+    DELETE FROM @fleet_claims c WHERE NOT EXISTS (SELECT 1 FROM @server_runs WHERE run_id = c.run_id AND {ACTIVE})"""
+
+Position = Callable[[_sql.Run], str | None]  # where some work stands, such as its thread's head
 
 
-class Claim(NamedTuple):
-    crashes: int  # how many workers died with it
-    was_lost: bool  # the last one did
+class Claim(Struct):
+    name: str
+    run_id: str
+    worker: str | None
+    was_lost: bool = False  # with a worker that died, and its readers have not been told
+    is_alone: bool = False  # its worker does nothing else
+    trial_ends: float = 0.0
+    # As for a single server's runs:
+    total: int = 0
+    head: str | None = None
+    in_a_row: int = 0
+    alone: int = 0
 
 
-async def persist(services: Services, work: Callable[[], Awaitable[T]]) -> T:
-    """For what only this worker knows, such as a result: wait for a database that is away."""
-    pause = 0.1
-    while True:
-        try:
-            return await work()
-        except StorageError as error:
-            if services.stopping:
-                raise
-            log.warning("%s Trying again in %g s.", error, pause)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 5)
+_claims = Table("@fleet_claims", Claim)
 
 
 class Claims:
@@ -56,28 +53,52 @@ class Claims:
         self._held: set[str] = set()
 
     async def holding(
-        self, name: str, run_id: str, work: Callable[[Claim], Awaitable[float | None]]
+        self, name: str, run_id: str, position: Position, work: Callable[[Claim], Awaitable[float | None]]
     ) -> float | None:
         """What `work` gives, or the seconds until it should be offered again if a live worker is at it."""
         if name in self._held:
-            return _ASK_AGAIN_SECONDS
-        services, may_be_ours = self._services, True
+            return ASK_AGAIN_SECONDS
         self._held.add(name)
-
-        def take(sql: _sql.Run) -> list[_sql.Row]:
-            return sql(_TAKE, (name, run_id, self.worker))
-
-        def give_up() -> None:
-            services.db.write([(_GIVE_UP, [(name, self.worker)])])
-
         try:
-            for row in await services.write(take, synced=False):
-                return await work(Claim(*row))
-            may_be_ours = False
-            return _ASK_AGAIN_SECONDS
+            fresh = Claim(name, run_id, self.worker)
+            claim = await self._write(lambda sql: _take(sql, fresh, position), synced=False)
+            return await self._use(claim, work) if claim else ASK_AGAIN_SECONDS
         finally:
-            try:
-                if may_be_ours:
-                    await persist(services, lambda: services.call(give_up))
-            finally:
-                self._held.remove(name)
+            self._held.remove(name)
+
+    async def save(self, claim: Claim) -> None:
+        """Unless another worker has it by now."""
+        still_ours = Where(name=claim.name, worker=self.worker)
+        await self._write(lambda sql: _claims.change(sql, still_ours, **asdict(claim)))
+
+    async def _use(self, claim: Claim, work: Callable[[Claim], Awaitable[float | None]]) -> float | None:
+        is_spent = False
+        try:
+            delay = await work(claim)
+            is_spent = delay is None and claim.name == claim.run_id  # the sweep drops an ended run's
+            return delay
+        except StorageError:
+            claim.total += 1
+            raise
+        finally:
+            if not is_spent:
+                claim.worker, claim.is_alone = None, False
+                await self.save(claim)
+
+    async def _write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
+        """Whatever the database does, since nobody could take a claim that was left in this worker's name."""
+        return await self._services.persist(lambda: self._services.write(work, synced=synced))
+
+
+def _take(sql: _sql.Run, fresh: Claim, position: Position) -> Claim | None:
+    if _claims.insert(sql, fresh):
+        return fresh
+    free = Where(name=fresh.name).add(f"(worker = ? OR {_HAS_NO_PULSE})", fresh.worker)
+    for claim in _claims.update(sql, free, "name = name"):  # which locks it
+        if claim.worker not in (None, fresh.worker):
+            suspects.count(claim, position(sql), was_alone=bool(claim.is_alone))
+            claim.was_lost, claim.trial_ends = True, time.time() + suspects.trial_seconds(claim.in_a_row)
+        claim.worker, claim.is_alone = fresh.worker, False
+        _claims.change(sql, Where(name=claim.name), **asdict(claim))
+        return claim
+    return None

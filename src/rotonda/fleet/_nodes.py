@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from functools import partial
 from typing import Any
@@ -16,18 +17,20 @@ from rotonda.engine._run import Run
 from rotonda.engine._streams import Streamer
 from rotonda.engine._task import Task
 from rotonda.engine._versions import rank
-from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError
+from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError, StorageError
 from rotonda.fleet._carriers import Carrier
-from rotonda.fleet._claims import Claim, Claims, persist
+from rotonda.fleet._claims import Claim
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Mail
 from rotonda.fleet._runner import unless
+from rotonda.fleet._shift import Shift
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import TooOld, ever_more_slowly
 from rotonda.fleet._watch import CALLS, Watch
 from rotonda.fleet._workflows import AT_ONCE
 from rotonda.graph._face import prepare
-from rotonda.server._runs import Graph, GraphLoop, Services, executing, log, runs
+from rotonda.runtime import RunControl
+from rotonda.server._runs import Graph, GraphLoop, Services, executing, log, runs, suspects
 from rotonda.server._runs import Run as StoredRun
 
 _POLL_SECONDS = 0.25
@@ -43,17 +46,13 @@ class _Visitor(Task):
 
 
 class NodeRunner:
-    def __init__(self, services: Services, temporal: Temporal, claims: Claims, queue: str) -> None:
+    def __init__(self, services: Services, temporal: Temporal, shift: Shift, queue: str) -> None:
         self._services = services
-        self._claims = claims
+        self._shift = shift
         self._temporal = temporal
         self._queue = queue
         self._watch = Watch(services, _POLL_SECONDS, CALLS)
         self._graph_loop = GraphLoop()
-        self._draining = False
-
-    def drain(self) -> None:
-        self._draining = True
 
     def close(self) -> None:
         self._watch.close()
@@ -62,12 +61,14 @@ class NodeRunner:
     async def advance(self, name: str) -> float | None:
         """Answer calls as this carrier. Returns in how many seconds it needs a worker again, if it does."""
         carrier = Carrier.named(name)
-        return await self._claims.holding(name, carrier.run_id, partial(self._carry, carrier))
+        return await self._shift.take_on(
+            name, carrier.run_id, carrier.current_call, partial(self._carry, carrier)
+        )
 
-    async def _carry(self, carrier: Carrier, claim: Claim) -> float | None:
+    async def _carry(self, carrier: Carrier, claim: Claim, control: RunControl) -> float | None:
         services, spreading = self._services, None
         try:
-            while not self._draining:
+            while not control.drain_requested:
                 run = await services.read(runs.get, carrier.run_id)
                 if not (
                     run
@@ -79,9 +80,12 @@ class NodeRunner:
                     carrier.spread(services, self._temporal, self._queue)
                 )
                 call_id, attempt, frame = call
-                mail, cut_off = Mail(services, run.thread_id, call_id), min(attempt - 1, claim.crashes)
+                mail, guilt = (
+                    Mail(services, run.thread_id, call_id),
+                    _guilt(services, claim, call_id, attempt),
+                )
                 try:
-                    if not await self._answer(run, mail, attempt, cut_off, frame):
+                    if not await self._answer(run, mail, attempt, guilt, frame):
                         break
                 except TooOld as refusal:
                     log.warning("A node of run %s is left to another worker: %s", run.run_id, refusal.reason)
@@ -91,30 +95,33 @@ class NodeRunner:
             if spreading:
                 await spreading
 
-    async def _answer(self, run: StoredRun, mail: Mail, attempt: int, cut_off: int, frame: bytes) -> bool:
+    async def _answer(
+        self, run: StoredRun, mail: Mail, attempt: int, guilt: Exception | None, frame: bytes
+    ) -> bool:
         """False if the run has ended meanwhile, or another attempt has taken the call."""
         services = self._services
         relay = Relay(services, mail.call_id, attempt, "@fleet_nodes WHERE id")
         try:
             overruled = self._watch.until(mail.call_id, lambda now: now.attempt != attempt)
-            work = self._reply(run, mail, cut_off, frame, relay)
+            work = self._reply(run, mail, guilt, frame, relay)
             reply = await unless(overruled, *self._graph_loop.launch(work))
         finally:
             await relay.close()
         if reply:
-            ending = [(_END, [(mail.close(reply), mail.call_id)])]
-            await persist(services, lambda: services.call(services.db.write, ending))
+            await services.persist(lambda: services.call(_store, services, mail, reply))
         return bool(reply)
 
-    async def _reply(self, stored: StoredRun, mail: Mail, cut_off: int, frame: bytes, relay: Relay) -> bytes:
+    async def _reply(
+        self, stored: StoredRun, mail: Mail, guilt: Exception | None, frame: bytes, relay: Relay
+    ) -> bytes:
         services, reply = self._services, dict[str, Any]()
 
         def publish(namespace: object, mode: str, data: Any) -> None:
             relay.publish(mode, mail.close_event(data))
 
         try:
-            if cut_off >= services.settings.max_run_attempts:
-                raise RuntimeError(f"This node was cut off {cut_off} times, and may be why.")
+            if guilt:
+                raise guilt
             request, call = services.vault.open(stored.run_id, stored.request), mail.open(frame)
             config = executing.config_of(stored, request)
             async with services.graphs.open(stored.graph_id, config) as graph:
@@ -124,11 +131,15 @@ class NodeRunner:
                 observe(run, None)
                 await drive(_perform(run, call, reply))
             return encode_as(reply, f"What node {call['path'][-1]!r} returned")
-        except TooOld:
+        except (TooOld, asyncio.CancelledError):
             raise
-        except (Exception, SystemExit) as error:
+        except (
+            BaseException
+        ) as error:  # this is not the main thread, so even a KeyboardInterrupt is the node's
+            if executing.is_outage(services, error):
+                raise
             if not isinstance(error, GraphBubbleUp):
-                log.error("A node of run %s failed.", stored.run_id, exc_info=error)
+                executing.log_error(services, logging.ERROR, f"A node of run {stored.run_id} failed.", error)
             reply.update(result=None, pushed=(), error=error)
         try:
             return encode(reply)
@@ -136,6 +147,22 @@ class NodeRunner:
             return encode(
                 {**reply, "error": RuntimeError(f"{reply['error']!r} (not sent in full: {refusal})")}
             )
+
+
+def _guilt(services: Services, claim: Claim, call_id: str, attempt: int) -> Exception | None:
+    """Why the call is not tried again. The claim is its carrier's, which may have had other calls."""
+    if (cut_off := min(attempt - 1, claim.total)) >= services.settings.max_run_attempts:
+        return RuntimeError(f"This node was cut off {cut_off} times, and may be why.")
+    return suspects.verdict(claim) if claim.head == call_id else None
+
+
+def _store(services: Services, mail: Mail, reply: bytes) -> None:
+    try:
+        services.db.write([(_END, [(mail.close(reply), mail.call_id)])])
+    except StorageError as error:
+        if error.transient:
+            raise
+        services.db.write([(_END, [(mail.close(encode({"error": error})), mail.call_id)])])
 
 
 def _run_for(root: Graph, call: dict[str, Any], config: dict[str, Any], context: Any) -> Run:

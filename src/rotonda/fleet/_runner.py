@@ -12,15 +12,16 @@ from rotonda import _sql
 from rotonda.engine._observer import FOR_EVERY_RUN
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
-from rotonda.fleet._claims import Claim, Claims, persist
+from rotonda.fleet._claims import Claim
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Placement
+from rotonda.fleet._shift import Shift
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import TooOld, VersionGuard, ever_more_slowly
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import AT_ONCE, RUN, TIMER
 from rotonda.runtime import RunControl
-from rotonda.server._runs import ACTIVE, GraphLoop, Run, Services, Where, executing, gap, log, runs
+from rotonda.server._runs import ACTIVE, GraphLoop, Run, Services, Where, executing, gap, log, runs, suspects
 
 T = TypeVar("T")
 
@@ -55,22 +56,15 @@ async def unless(
 
 
 class Runner:
-    def __init__(self, services: Services, temporal: Temporal, claims: Claims) -> None:
+    def __init__(self, services: Services, temporal: Temporal, shift: Shift) -> None:
         self._services = services
-        self._claims = claims
+        self._shift = shift
         self._temporal = temporal
         self._watch = Watch(services, _CANCEL_POLL_SECONDS)
         self._graph_loop = GraphLoop()
-        self._controls: set[RunControl] = set()
-        self._draining = False
         self._placement = Placement(services, temporal)
         FOR_EVERY_RUN[Placement.__module__] = lambda input: self._placement
         FOR_EVERY_RUN[VersionGuard.__module__] = lambda input: VersionGuard()
-
-    def drain(self) -> None:
-        self._draining = True
-        for control in self._controls:
-            control.request_drain()
 
     def close(self) -> None:
         del FOR_EVERY_RUN[Placement.__module__], FOR_EVERY_RUN[VersionGuard.__module__]
@@ -91,16 +85,15 @@ class Runner:
 
     async def _see_to(self, run: Run) -> float | None:
         """None if the run is now settled."""
+        name, position = run.run_id, partial(suspects.head_of, thread_id=run.thread_id)
         if run.cancel:
-            return await self._claims.holding(run.run_id, run.run_id, lambda claim: self._end_cancelled(run))
+            return await self._shift.claims.holding(name, name, position, lambda _: self._end_cancelled(run))
         if (early := run.start_at - time.time()) > 0:
             return early
-        if self._draining:
-            return AT_ONCE
         try:
             if run.graph_id not in self._services.graphs:
                 raise TooOld(f"This one has no graph {run.graph_id!r}.")
-            return await self._claims.holding(run.run_id, run.run_id, partial(self._take_turn, run))
+            return await self._shift.take_on(name, name, position, partial(self._take_turn, run))
         except TooOld as refusal:
             log.warning("Run %s is left to another worker: %s", run.run_id, refusal.reason)
             return ever_more_slowly(time.time() - run.start_at)
@@ -112,20 +105,21 @@ class Runner:
         await self._services.call(self._shut_out_earlier_attempts, run)
         return None if await self._settle(run, None) else AT_ONCE
 
-    async def _take_turn(self, run: Run, claim: Claim) -> float | None:
+    async def _take_turn(self, run: Run, claim: Claim, control: RunControl) -> float | None:
         # Synced, or a crash of the database could undo it under a node that has begun.
         begun = await self._services.write(lambda sql: _begin(sql, run))
         if not isinstance(begun, Run):
             return begun
-        return None if await self._carry_out(begun, claim) else AT_ONCE
+        return None if await self._carry_out(begun, claim, control) else AT_ONCE
 
-    async def _carry_out(self, run: Run, claim: Claim) -> bool:
+    async def _carry_out(self, run: Run, claim: Claim, control: RunControl) -> bool:
         """Whether it was settled."""
         relay = Relay(self._services, run.run_id, run.attempt, "@server_runs WHERE run_id")
         if claim.was_lost and run.attempt > 1:
             relay.publish(*gap("worker_lost")[:2])
+        claim.was_lost = False
         try:
-            outcome = await self._attempt(run, relay, claim.crashes)
+            outcome = await self._attempt(run, relay, claim, control)
         finally:
             await relay.close()
         # An older attempt that woke up late may have taken the lease. The next one takes it back.
@@ -133,27 +127,22 @@ class Runner:
             return False
         return await self._settle(run, outcome)
 
-    async def _attempt(self, run: Run, relay: Relay, cut_off: int) -> executing.Outcome | None:
+    async def _attempt(
+        self, run: Run, relay: Relay, claim: Claim, control: RunControl
+    ) -> executing.Outcome | None:
         """None if the run was cancelled, or a newer attempt has begun."""
-        control = RunControl()
-        self._controls.add(control)
-        if self._draining:
-            control.request_drain()
-        work = executing.attempt(
-            self._services, run, relay.publish, control, cut_off=cut_off, _lease_owner=run.run_id
-        )
+        if guilt := suspects.verdict(claim):
+            return executing.failure(self._services, run, guilt)
+        work = executing.attempt(self._services, run, relay.publish, control, claim.total)
         overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
-        try:
-            return await unless(overruled, *self._graph_loop.launch(work))
-        finally:
-            self._controls.discard(control)
+        return await unless(overruled, *self._graph_loop.launch(work))
 
     async def _settle(self, run: Run, outcome: executing.Outcome | None) -> bool:
         services = self._services
         settle = partial(
             executing.settle, services, run, outcome, lambda name, data: None, attempt=run.attempt
         )
-        await persist(services, settle)
+        await services.persist(settle)
         latest = await services.read(runs.get, run.run_id)
         return not (latest and latest.is_active)
 

@@ -72,7 +72,7 @@ async def _sweep(services: Services, temporal: Temporal) -> None:
         drops = _FORGET, _DROP_CALLS, _claims.DROP_ENDED
         await services.write(lambda sql: [sql(drop, ()) for drop in drops], synced=False)
         await services.call(_events.expire, services)
-    await _for_a_while(pass_on, await services.call(services.query, _UNHEARD, [services.graphs.ids]))
+    await _for_a_while(pass_on, await services.call(services.query, _UNHEARD, [services.graphs.names]))
     changed = await services.call(services.query, _crons.OUT_OF_STEP, ())
     await _for_a_while(lambda cron_id: _crons.mirror(services, temporal, cron_id), changed)
 

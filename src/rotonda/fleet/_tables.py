@@ -9,7 +9,8 @@ _CLAIMS = [
     "CREATE TABLE @fleet_workers (worker TEXT NOT NULL PRIMARY KEY, missed BIGINT NOT NULL)",
     """CREATE TABLE @fleet_claims (
         name TEXT NOT NULL PRIMARY KEY, run_id TEXT NOT NULL, worker TEXT,
-        crashes BIGINT NOT NULL, was_lost BOOLEAN NOT NULL)""",
+        was_lost BIGINT NOT NULL, is_alone BIGINT NOT NULL, trial_ends DOUBLE PRECISION NOT NULL,
+        total BIGINT NOT NULL, head TEXT, in_a_row BIGINT NOT NULL, alone BIGINT NOT NULL)""",
 ]
 TABLES = Tables(
     "fleet",

@@ -7,12 +7,13 @@ from typing import TypeVar
 from rotonda.engine._jobs import Job
 from rotonda.engine._observer import Observer
 from rotonda.engine._run import Run
-from rotonda.errors import GraphDrained, GraphVersionError
+from rotonda.errors import GraphVersionError
+from rotonda.server._runs import executing
 
 T = TypeVar("T")
 
 
-class TooOld(GraphDrained):
+class TooOld(executing.Handover):
     """This worker's code is older than what the thread has met."""
 
 

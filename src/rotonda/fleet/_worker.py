@@ -17,6 +17,7 @@ from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._nodes import NodeRunner
 from rotonda.fleet._pulse import run_pulse
 from rotonda.fleet._runner import UNLESS_NUDGED, Runner, next_in_line
+from rotonda.fleet._shift import Shift
 from rotonda.fleet._sweep import keep_sweeping
 from rotonda.fleet._temporal import Temporal
 from rotonda.fleet._versions import ever_more_slowly
@@ -51,7 +52,7 @@ async def work(
     try:
         await dispatcher.start(services)
         await add_default_assistants(services)
-        await _serve(services, dispatcher.temporal, claims, node_queue, stop)
+        await _serve(services, dispatcher.temporal, Shift(services, claims), node_queue, stop)
     except (RuntimeError, OSError) as error:
         raise WorkerError(
             f"The worker cannot work for Temporal at {address}: {error}\n"
@@ -69,12 +70,10 @@ async def _keep_pulse(worker: str, db: str, schema: str | None) -> None:
 
 
 async def _serve(
-    services: Services, temporal: Temporal, claims: Claims, node_queue: str | None, stop: asyncio.Event
+    services: Services, temporal: Temporal, shift: Shift, node_queue: str | None, stop: asyncio.Event
 ) -> None:
     runner = (
-        NodeRunner(services, temporal, claims, node_queue)
-        if node_queue
-        else Runner(services, temporal, claims)
+        NodeRunner(services, temporal, shift, node_queue) if node_queue else Runner(services, temporal, shift)
     )
     duties = {NODES: runner.advance} if node_queue else {RUN: runner.advance, **_chores(services, temporal)}
     activities = Activities()
@@ -103,7 +102,7 @@ async def _serve(
             await stop.wait()
         finally:
             sweeping.cancel()
-            runner.drain()
+            shift.end()
             asyncio.get_running_loop().call_later(services.settings.drain_seconds, give_up)
         log.info("Stopping: runs are handed over as their nodes finish.")
     runner.close()

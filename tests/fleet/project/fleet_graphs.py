@@ -11,6 +11,7 @@ from typing import Annotated
 from typing_extensions import TypedDict
 
 from rotonda.config import get_config, get_stream_writer
+from rotonda.errors import GraphDrained, StorageError
 from rotonda.graph import StateGraph
 from rotonda.types import RetryPolicy, Send, interrupt
 
@@ -70,6 +71,28 @@ def hog(state):
     return update
 
 
+class Panic(BaseException):
+    pass
+
+
+ERRORS = {kind.__name__: kind for kind in (StorageError, Panic, KeyboardInterrupt, SystemExit, GraphDrained)}
+
+
+def fail(state):
+    began("fail")
+    raise ERRORS[state["decision"]]()
+
+
+async def crash(state):
+    began("crash")
+    await asyncio.sleep(0.3)
+    os._exit(137)
+
+
+def elsewhere(node):
+    return StateGraph(State).add_node(node, queue="gpu").set_entry_point(node.__name__).compile()
+
+
 def post(state):
     began("post")
     raise ConnectionError("ledger is closed")
@@ -94,7 +117,7 @@ nested = StateGraph(State).add_node("inner", versioned).set_entry_point("inner")
 twice = RetryPolicy(max_attempts=2, initial_interval=0.01, jitter=False)
 flaky = StateGraph(State).add_node(post, retry_policy=twice).set_entry_point("post").compile()
 
-asking = StateGraph(State).add_node(ask, queue="gpu").set_entry_point("ask").compile()
+asking = elsewhere(ask)
 placed = (
     StateGraph(State)
     .add_node("asking", asking)
@@ -108,8 +131,10 @@ scattered.set_conditional_entry_point(lambda state: [Send("gated", state)] * sta
 scattered = scattered.compile(version=os.environ.get("FLEET_VERSION", "1"))
 placed_steps = StateGraph(State).add_node(check).add_node(gated, queue="gpu").add_node(reply, queue="gpu")
 placed_steps.set_entry_point("check").add_edge("check", "gated").add_edge("gated", "reply")
-hogging = line(hog)
-placed_hogging = StateGraph(State).add_node(hog, queue="gpu").set_entry_point("hog")
+hogging, placed_hogging = line(hog), elsewhere(hog)
+failing, placed_failing = line(fail), elsewhere(fail)
+crashing, placed_crashing = line(crash), elsewhere(crash)
+waiting, placed_waiting = line(gated), elsewhere(gated)
 
 # The samples of released formats hold a run of this one.
 sampled = StateGraph(State).add_node(check).add_node(gated, queue="gpu").set_entry_point("check")

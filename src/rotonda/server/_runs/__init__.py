@@ -3,10 +3,10 @@
 from rotonda.server._auth.access import Reach
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Cron, Run, assistants, crons, runs
-from rotonda.server._data.table import Where
+from rotonda.server._data.table import Table, Where
 from rotonda.server._problems import Refusal
 from rotonda.server._project import from_environment
-from rotonda.server._runs import accepting, executing, schedules, states, views
+from rotonda.server._runs import accepting, executing, schedules, states, suspects, views
 from rotonda.server._runs.assistant_lookup import add_default_assistants, default_assistant_id
 from rotonda.server._runs.bodies import RunCreate
 from rotonda.server._runs.dispatch import FROM_THE_START, Event
@@ -29,6 +29,7 @@ __all__ = [
     "Run",
     "RunCreate",
     "Services",
+    "Table",
     "Where",
     "accepting",
     "add_default_assistants",
@@ -44,5 +45,6 @@ __all__ = [
     "runs",
     "schedules",
     "states",
+    "suspects",
     "views",
 ]

@@ -34,6 +34,10 @@ Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not blo
 _PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
 
 
+class Handover(GraphDrained):
+    """A dispatcher's own reason to leave a run to another process."""
+
+
 @dataclass
 class Outcome:
     result: bytes  # JSON, already masked: the final state, or the error
@@ -88,7 +92,7 @@ async def attempt(
         raise
     except BaseException as error:  # this is not the main thread, so even a KeyboardInterrupt is a node's
         was_drained = isinstance(error, GraphDrained) and control.drain_requested
-        if was_drained or (_is_outage(services, error) and tries < most):
+        if was_drained or isinstance(error, Handover) or (is_outage(services, error) and tries < most):
             raise
         return failure(services, run, error)
     return Outcome(jsonify.encode(translator.result, services.graphs.secret_keys))
@@ -107,7 +111,7 @@ async def _vetted(services: Services, run: Run, name: str, request: dict[str, An
         return await services.call(vet, graph)
 
 
-def _is_outage(services: Services, error: BaseException) -> bool:
+def is_outage(services: Services, error: BaseException) -> bool:
     """Of the server's own database, which every error of it names. What a node meets elsewhere is the node's."""
     return isinstance(error, StorageError) and error.transient and services.db.name in str(error)
 

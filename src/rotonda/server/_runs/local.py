@@ -6,10 +6,9 @@ import asyncio
 import os
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from rotonda.errors import GraphDrained, StorageError
@@ -23,8 +22,6 @@ from rotonda.server._runs.graph_loop import GraphLoop
 from rotonda.server._runs.services import Services, log
 from rotonda.server._runs.tenancy import Tenancy
 from rotonda.server._runs.upkeep import repeat
-
-T = TypeVar("T")
 
 _REPLAY_SECONDS = 120.0  # how long the events of an ended run can be read again
 _REPLAY_BYTES = 32 * 2**20
@@ -171,10 +168,10 @@ class LocalDispatcher:
 
     async def _carry_out(self, job: _Job) -> None:
         services, job.begun = self._services, not job.cancelled
-        outcome = await self._persist(partial(self._attempt, job))
+        outcome = await services.persist(partial(self._attempt, job))
         if outcome is None and self._services.stopping and not job.cancelled:
             raise GraphDrained
-        job.result = await self._persist(
+        job.result = await services.persist(
             partial(executing.settle, services, job.run, outcome, job.events.append)
         )
         self._announce_end(job)
@@ -195,19 +192,6 @@ class LocalDispatcher:
         except StorageError:
             job.cut_offs.total += 1
             raise
-
-    async def _persist(self, work: Callable[[], Awaitable[T]]) -> T:
-        """A database that is away does not end a run."""
-        pause = 0.1
-        while True:
-            try:
-                return await work()
-            except StorageError as error:
-                if self._services.stopping:
-                    raise
-                log.warning("%s Trying again in %g s.", error, pause)
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, 30)
 
     def _announce_end(self, job: _Job) -> None:
         if not job.over.is_set():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +14,7 @@ from rotonda.checkpoint._face import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.engine._async_driver import in_lanes
 from rotonda.engine._pool import Lanes
+from rotonda.errors import StorageError
 from rotonda.server._data.group_commit import GroupCommit
 from rotonda.server._data.schema import TABLES
 from rotonda.server._data.storage import database_of, open_at, store_beside
@@ -109,6 +111,19 @@ class Services:
             return work(sql)
 
         return await self.call(lambda: self.db.transact(whole, synced=synced))
+
+    async def persist(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Try until the database is back, or this process stops."""
+        pause = 0.1
+        while True:
+            try:
+                return await work()
+            except StorageError as error:
+                if self.stopping:
+                    raise
+                log.warning("%s Trying again in %g s.", error, pause)
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, 30)
 
     def close(self) -> None:
         for close in self._closers:

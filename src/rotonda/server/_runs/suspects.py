@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import Protocol
 
 from rotonda import _sql
 from rotonda.errors import StorageError
@@ -24,6 +25,34 @@ _GUILTY = 3  # of them, as a suspect and alone
 _TRIAL_SECONDS = 60.0  # shared by all suspects with as many crashes, and doubled by each further crash
 
 
+class Record(Protocol):
+    total: int
+    head: str | None  # where it stood at the latest crash
+    in_a_row: int  # at that head
+    alone: int  # of those
+
+
+def head_of(sql: _sql.Run, thread_id: str) -> str | None:
+    rows = sql("SELECT head FROM @threads WHERE thread_id = ?", [_sql.to_text(thread_id)])
+    return rows[0][0] if rows else None
+
+
+def count(record: Record, head: str | None, *, was_alone: bool) -> None:
+    if head != record.head:
+        record.head, record.in_a_row, record.alone = head, 0, 0
+    record.alone += was_alone and record.in_a_row >= _SUSPECT
+    record.in_a_row += 1
+    record.total += 1
+
+
+def is_suspect(record: Record) -> bool:
+    return record.in_a_row >= _SUSPECT and not verdict(record)
+
+
+def trial_seconds(in_a_row: int) -> float:
+    return _TRIAL_SECONDS * 2.0 ** (in_a_row - _SUSPECT)
+
+
 def count_crash(sql: _sql.Run, active: Sequence[Run]) -> dict[str, CutOffs]:
     """At a start, count the attempts that the last process began and did not account for."""
     stored = {record.run_id: record for record in cut_offs.select(sql, Where())}
@@ -31,12 +60,7 @@ def count_crash(sql: _sql.Run, active: Sequence[Run]) -> dict[str, CutOffs]:
     in_flight = [run for run in active if run.attempt and run.attempt > records[run.run_id].attempt]
     for run in in_flight:
         record = records[run.run_id]
-        rows = sql("SELECT head FROM @threads WHERE thread_id = ?", [_sql.to_text(run.thread_id)])
-        if (head := rows[0][0] if rows else None) != record.head:
-            record.head, record.in_a_row, record.alone = head, 0, 0
-        record.alone += len(in_flight) == 1 and record.in_a_row >= _SUSPECT
-        record.in_a_row += 1
-        record.total += 1
+        count(record, head_of(sql, run.thread_id), was_alone=len(in_flight) == 1)
         record.attempt = run.attempt
     cut_offs.delete(sql, Where())
     for record in records.values():
@@ -53,11 +77,11 @@ def excuse(sql: _sql.Run, stopped: Iterable[Run]) -> None:
             )
 
 
-def verdict(record: CutOffs) -> Exception | None:
+def verdict(record: Record) -> Exception | None:
     if record.alone < _GUILTY:
         return None
     return RuntimeError(
-        f"The server died {record.in_a_row} times in one step of this run, {record.alone} times with no other run "
+        f"Its process died {record.in_a_row} times in one step of this run, {record.alone} times with no other run "
         "beside it. Look for a node that exits, crashes or uses up the memory. The finished steps are saved."
     )
 
@@ -67,7 +91,7 @@ class Trials:
 
     def __init__(self, services: Services, records: Iterable[CutOffs]) -> None:
         self._services = services
-        suspects = [record for record in records if record.in_a_row >= _SUSPECT and not verdict(record)]
+        suspects = [record for record in records if is_suspect(record)]
         self._suspects = sorted(suspects, key=lambda record: -record.in_a_row)
         self._called = {record.run_id: asyncio.Event() for record in suspects}
         self._others = asyncio.Event()
@@ -81,7 +105,7 @@ class Trials:
             if crashes == _SUSPECT:
                 self._others.set()
             records = [*alike]
-            seconds = _TRIAL_SECONDS * 2 ** (crashes - _SUSPECT) / len(records)
+            seconds = trial_seconds(crashes) / len(records)
             for record in records:
                 self._called[record.run_id].set()
                 await self._watch(record, *unfinished[record.run_id], time.monotonic() + seconds)
