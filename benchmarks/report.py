@@ -131,7 +131,7 @@ def comparison_findings(line: Line) -> Iterator[str]:
 
 
 def growth(name: str, result: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
-    """The cells and the findings. Time may grow as the job does, and memory as its size."""
+    """The cells and the findings. Time may grow as the job does, and memory and storage as its size."""
     size, (small, large) = WORKLOADS[name].size, result["records"]
     before, after = ([turn[0] for turn in record["turns"]] for record in (small, large))
     job, slower = GROWTH**size.power, Ratio.of(after, before)
@@ -144,8 +144,14 @@ def growth(name: str, result: dict[str, Any]) -> tuple[dict[str, str], list[str]
         "time grows": str(slower),
         "peak memory": f"{small['memory'] / 1e6:.1f} to {large['memory'] / 1e6:.1f} MB",
         "memory grows": f"{number(larger)}x" if small["memory"] >= LEAST_MEMORY else "",
+        "storage grows": "",
     }
     findings = []
+    for row, less, more in zip(WORKLOADS[name].rows[1:], small["totals"], large["totals"], strict=False):
+        if row.unit in ("kB", "MB"):
+            cells["storage grows"] = f"{number(more / less)}x"
+            if more / less > GROWTH * GROWTH_SLACK:
+                findings.append(f"Storage grows {number(more / less)}x at {GROWTH}x the size: {name}")
     if slower.middle > job * GROWTH_SLACK:
         findings.append(f"Time grows {slower} where the job grows {job}x: {name}")
     if larger > GROWTH * GROWTH_SLACK:

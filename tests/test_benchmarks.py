@@ -35,8 +35,8 @@ def bench(tmp_path):
     return run
 
 
-def record(*seconds, memory=0):
-    return {"turns": [[each] for each in seconds], "totals": [], "memory": memory}
+def record(*seconds, memory=0, totals=()):
+    return {"turns": [[each] for each in seconds], "totals": list(totals), "memory": memory}
 
 
 def test_a_wrong_result_gets_no_figure_and_fails_the_run_while_the_rest_is_measured(bench, tmp_path):
@@ -55,7 +55,7 @@ def test_a_wrong_result_gets_no_figure_and_fails_the_run_while_the_rest_is_measu
 def test_the_report_pairs_the_rounds_and_flags_what_needs_attention(bench, tmp_path):
     step = {"rotonda": record(1, 2, 4), "langgraph": record(9, 8, 16), "burr": record(0.5, 1, 2)}
     step["commit"] = record(0.25, 0.5, 1)
-    steep = [record(1, memory=2e6), record(90, memory=100e6)]
+    steep = [record(1, memory=2e6, totals=[1e6]), record(90, memory=100e6, totals=[70e6])]
     results = {
         "comparison": {"sqlite_step": {"size": 1000, "machine": "", "records": step}},
         "growth": {name: {"size": 10, "machine": "", "records": steep} for name in ("fan_out", "plain_chat")},
@@ -71,4 +71,5 @@ def test_the_report_pairs_the_rounds_and_flags_what_needs_attention(bench, tmp_p
         "- Time grows 90x where the job grows 10x: fan_out",  # a chat's job grows a hundredfold
         "- Memory grows 50x or more at 10x the size: fan_out",
         "- Memory grows 50x or more at 10x the size: plain_chat",
+        "- Storage grows 70x at 10x the size: plain_chat",
     }

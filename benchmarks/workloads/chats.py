@@ -27,12 +27,15 @@ def plain(role: str, text: str) -> dict[str, str]:
     return {"role": role, "content": text}
 
 
-def chat(lib: Library, saver: Any, schema: Any, message: Any) -> Job:
+def chat(lib: Library, saver: Any, schema: Any, message: Any, *, nested: bool = False) -> Job:
     texts: list[str] = []
     builder = lib.graph.StateGraph(schema)
     builder.add_node(
         "reply", lambda state: {"messages": [message("assistant", texts[len(state["messages"])])]}
     )
+    if nested:
+        agent = builder.set_entry_point("reply").compile()
+        builder = lib.graph.StateGraph(schema).add_node("reply", agent)
     graph = builder.set_entry_point("reply").compile(saver)
 
     def run(number: int) -> None:
@@ -44,11 +47,11 @@ def chat(lib: Library, saver: Any, schema: Any, message: Any) -> Job:
     return run
 
 
-def langchain_chat(lib: Library, saver: Any) -> Job:
+def langchain_chat(lib: Library, saver: Any, *, nested: bool = False) -> Job:
     from langchain_core.messages import AIMessage, HumanMessage
 
     kinds = {"user": HumanMessage, "assistant": AIMessage}
-    return chat(lib, saver, lib.graph.MessagesState, lambda role, text: kinds[role](text))
+    return chat(lib, saver, lib.graph.MessagesState, lambda role, text: kinds[role](text), nested=nested)
 
 
 @workload(
@@ -71,6 +74,17 @@ def plain_chat(lib: Library) -> Setup:
 def sqlite_chat(lib: Library) -> Setup:
     with lib.sqlite() as saver:
         yield langchain_chat(lib, saver)
+    return [lib.disk_bytes()]
+
+
+@workload(
+    Row("a turn of a {size}-turn chat whose agent is a subgraph, SQLite", "ms", per_item=True),
+    Row("that chat with a subgraph on disk", "MB"),
+    size=TURNS,
+)
+def subgraph_chat(lib: Library) -> Setup:
+    with lib.sqlite() as saver:
+        yield langchain_chat(lib, saver, nested=True)
     return [lib.disk_bytes()]
 
 

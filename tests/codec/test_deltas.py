@@ -123,6 +123,7 @@ def edit(value, chance):
 def test_any_sequence_of_edits_rebuilds_exactly_at_every_point(seed, monkeypatch):
     monkeypatch.setattr(changes, "LONG", 3)
     monkeypatch.setattr(watch, "_BLOCK", 3)
+    monkeypatch.setattr(watch, "_FEW", 1)
     chance = random.Random(seed)
     items = [random_value(chance, 1) for _ in range(8)]
     value = items if seed % 2 else {"items": items, "text": "t" * 99, "inner": {"log": chat(2)}}
@@ -296,6 +297,19 @@ def test_changes_inside_an_object_are_read_without_its_class_and_after_it_has_ch
     assert rebuild(history.chain) == folder
 
 
+@pytest.mark.parametrize(
+    ("wrap", "levels"), [(lambda inner: [inner], 254), (Invoice, 84)], ids=["lists", "objects"]
+)
+def test_a_value_at_the_depth_limit_can_grow(wrap, levels):
+    value = links = ["x" * 500]
+    for _ in range(levels):
+        value = wrap(value)
+    history = History(value)
+    links.append("more")
+    history.store(value)
+    assert encode(rebuild(history.chain)) == encode(value)
+
+
 def test_a_set_that_comes_to_hold_what_cannot_be_stored_is_refused():
     history = History({"x" * 200, 1.5})
     with pytest.raises(SerializationError, match="a value of type object"):
@@ -344,8 +358,8 @@ IN_PLACE = {
 @pytest.mark.parametrize(("make", "change"), IN_PLACE.values(), ids=IN_PLACE)
 def test_a_change_in_place_among_many_items_is_stored(make, change, hold):
     items = [make() for _ in range(300)]
-    history = History(hold(items[:298]))
-    history.store(hold(items[:299]))
+    history = History(hold(items[:270]))
+    history.store(hold(items[:280]))
     history.store(hold(items))
     for position in (7, 299):
         change(items[position])
@@ -359,8 +373,8 @@ def test_items_that_nothing_has_touched_are_not_compared_one_by_one(make, monkey
     items, looked_at, same = history.reload(), [], shadow.same
     for module in (shadow, changes):
         monkeypatch.setattr(module, "same", lambda old, new: looked_at.append(new) or same(old, new))
-    for n in range(3):
-        items = [*items, make(n)]
+    for _ in range(3):
+        items = [*items, *map(make, range(10))]
         history.store(items)
     assert looked_at == []
 

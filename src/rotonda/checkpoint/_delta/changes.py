@@ -15,7 +15,7 @@ A change is a list of three, and a stored piece is one with the value's estimate
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from operator import is_
 from typing import Any, TypeAlias
@@ -44,6 +44,7 @@ _LEVELS = (
     80  # a change nests up to three times as deep as its value, and has to stay within the codec's limit
 )
 _SHORT_TEXT = 64
+_MISSES = 4  # once so many large items in one stretch prove to be new ones, the rest are taken to be too
 
 
 class Comparison:
@@ -88,13 +89,12 @@ class Comparison:
         tail = 0 if max(sure, default=0) > start else common_prefix(old[start:][::-1], new[start:][::-1])
         old_end, new_end = len(old) - tail, len(new) - tail
         # Among a few items, as in a tuple, a small one that seems to have moved must not cost a large one.
-        by_large = len(old) <= LONG and any(type(item) is not tuple and is_large([item]) for item in old)
+        by_large = len(old) <= LONG and any(map(_is_worth_opening, old))
         splices, edits, i, j = [], [], start, start
         while i < old_end or j < new_end:
             next_i, next_j = _next_match(old, new, i, j, old_end, new_end, by_large)
             pairs = zip(range(i, next_i), range(j, next_j), strict=False)
-            kept = [(a, b, change) for a, b in pairs if (change := self._of_item(old, new, a, b, path))]
-            for a, b, change in [*kept, (next_i, next_j, None)]:
+            for a, b, change in [*self._edits(old, new, pairs, path), (next_i, next_j, None)]:
                 if a > i or b > j:
                     splices.append([i, a, new[j:b]])
                 if change:
@@ -108,12 +108,18 @@ class Comparison:
         splice = [SPLICE, len(old), splices[::-1]]
         return [ITEMS, splice, edits] if edits else splice
 
-    def _of_item(self, old: list[Any], new: list[Any], i: int, j: int, path: Path) -> Change | None:
-        """The change from one item to the other, if that is better than storing the other."""
-        if type(old[i]) is tuple or not is_large([old[i]]):
-            return None
-        change = self.change(old[i], new[j], (*path, i if i == j else object()))  # watches stay in place
-        return change if change and _spares_much(old[i], change) else None
+    def _edits(
+        self, old: list[Any], new: list[Any], pairs: Iterable[tuple[int, int]], path: Path
+    ) -> Iterator[tuple[int, int, Change]]:
+        """Of these pairs of positions, those where the change is better than storing the new item."""
+        misses = 0
+        for i, j in pairs:
+            if _is_worth_opening(old[i]):
+                change = self.change(old[i], new[j], (*path, i if i == j else object()))  # no watch moves
+                if change and _spares_much(old[i], change):
+                    yield i, j, change
+                elif (misses := misses + 1) == _MISSES:
+                    return
 
     def _of_dict(self, old: dict[Any, Any], new: dict[Any, Any], path: Path) -> Change | None:
         kept, removed = len(old), []
@@ -157,6 +163,10 @@ class Comparison:
 def is_watched(shadows: list[Any]) -> bool:
     """A conversation is not: its shadows are quick to compare as they are."""
     return len(shadows) > LONG and type(shadows[0]) is not tuple
+
+
+def _is_worth_opening(shadow: Any) -> bool:
+    return type(shadow) is not tuple and is_large([shadow])  # a message is stored whole
 
 
 def _leading(stretches: dict[int, int]) -> int:

@@ -10,14 +10,15 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import chain
-from operator import add
+from itertools import chain, compress
+from operator import add, ne
 from typing import Any, NamedTuple, TypeAlias
 
 from rotonda._codec import SCALARS, Holding, holding_of
 
 LONG = 16  # items; fewer are compared as quickly one by one
 _BLOCK = 256  # items: what is looked at again when one of them has changed
+_FEW = 8  # new items at the end wait until there are this many
 _FENCE = (object(),)  # between two containers, so that an item which moves from one to the next is seen
 
 
@@ -58,7 +59,7 @@ def watch_over(items: Sequence[Any], known: Watch) -> Watch:
     watch: dict[int, Block] = {}
     position = last = 0
     for start in (*known, len(items)):
-        while position < start:
+        while position < start and len(items) - position >= _FEW:
             some = items[position : min(position + _BLOCK, start)]
             if block := _block(some):
                 before = watch.get(last)
@@ -69,15 +70,31 @@ def watch_over(items: Sequence[Any], known: Watch) -> Watch:
             position += len(some)
         if start in known:
             watch[last := start] = known[start]
-            position += len(known[start].items)
+            position = start + len(known[start].items)
     return watch
 
 
 def _block(items: Sequence[Any]) -> Block | None:
     """None if something among the items can change without a change in what it refers to."""
+    others: list[Any] = []
+    if {*map(type, items)} == {dict} and SCALARS.issuperset(map(type, gc.get_referents(*items))):
+        dicts = list(items)  # rows of plain data, which need no Python loop
+        repeats = map(ne, map(len, dicts), map(len, map(set, map(dict.values, dicts))))
+    elif found := _containers(items):
+        dicts, others = found
+        repeats = map(_may_repeat, dicts)
+    else:
+        return None
+    containers = (*dicts, *chain.from_iterable((_FENCE, other, _FENCE) for other in others))
+    contents, repetitive = tuple(gc.get_referents(*containers)), list(compress(dicts, repeats))
+    addresses, copies = (_addresses(items), _addresses(contents)), list(map(dict.copy, dicts))
+    return Block(tuple(items), containers, contents, *addresses, dicts, copies, repetitive, _keys(repetitive))
+
+
+def _containers(level: Sequence[Any]) -> tuple[list[Any], list[Any]] | None:
+    """The dicts, and the other containers, at any depth."""
     dicts: dict[int, Any] = {}
     others: dict[int, Any] = {}
-    level = items
     while level:
         found = []
         for value in [value for value in level if type(value) not in SCALARS]:
@@ -89,14 +106,7 @@ def _block(items: Sequence[Any]) -> Block | None:
                 seen[id(value)] = value
                 found.append(value)
         level = gc.get_referents(*found)
-    mappings = list(dicts.values())
-    containers = (*mappings, *chain.from_iterable((_FENCE, other, _FENCE) for other in others.values()))
-    repetitive = list(filter(_may_repeat, mappings))
-    contents, copies = tuple(gc.get_referents(*containers)), list(map(dict.copy, mappings))
-    addresses = _addresses(items), _addresses(contents)
-    return Block(
-        tuple(items), containers, contents, *addresses, mappings, copies, repetitive, _keys(repetitive)
-    )
+    return list(dicts.values()), list(others.values())
 
 
 def _may_repeat(mapping: dict[Any, Any]) -> bool:
