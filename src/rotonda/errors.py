@@ -38,6 +38,7 @@ __all__ = [
     "UnknownInterruptError",
     "UnknownNodeError",
     "UnloadableValueError",
+    "UnsteadyQuestionError",
 ]
 
 
@@ -133,6 +134,10 @@ class DeadlinePassedError(TimeoutError):
     """Raised by `interrupt()`, inside the node, when its deadline has passed and it has no default."""
 
 
+class UnsteadyQuestionError(RuntimeError):
+    """A node asks something else each time that it runs, so no answer can count for its question."""
+
+
 class GraphVersionError(RuntimeError):
     """A thread was written by a newer version of the graph, or its migration gave no state."""
 
@@ -201,8 +206,13 @@ class GraphInterrupt(GraphBubbleUp):
 class ParentCommand(GraphBubbleUp):
     """Carries a `Command` to the graph that it is meant for. `args[0]` holds it."""
 
-    def __init__(self, command: Any) -> None:
-        super().__init__(command)
+    def __init__(self, command: Any, *more: Any) -> None:
+        super().__init__(command, *more)
+
+    @property
+    def commands(self) -> tuple[Any, ...]:
+        """There are several if tasks that ran side by side each sent one."""
+        return self.args
 
 
 class GraphDrained(GraphBubbleUp):

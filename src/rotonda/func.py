@@ -12,11 +12,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from rotonda._base.context import CURRENT_TASK, current_task
 from rotonda.constants import END
-from rotonda.engine._children import RETURN, start_child
-from rotonda.engine._jobs import Action
-from rotonda.engine._plan import NodePlan, Plan
-from rotonda.engine._policies import cache_namespace, sync_timeout_error
-from rotonda.engine._state import Keys, View
+from rotonda.engine.calls import RETURN
+from rotonda.engine.children import start_task
+from rotonda.engine.drivers import Action
+from rotonda.engine.plan import NodePlan, Plan
+from rotonda.engine.policies import cache_namespace, sync_timeout_error
+from rotonda.engine.state import Keys, View
 from rotonda.errors import InvalidUpdateError
 from rotonda.graph._face import (
     Callee,
@@ -72,7 +73,7 @@ class TaskFunction(Generic[P, R]):
         node, run = self._node, caller.run
         if not node.retry and run.plan.has_child_tasks:
             node = replace(node, retry=run.plan.nodes[run.plan.entry].retry)
-        return start_child(caller, node, (args, kwargs))  # type: ignore[return-value]
+        return start_task(caller, node, (args, kwargs))  # type: ignore[no-any-return]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, runtime_checkable
 
 from rotonda._base.context import current_task
@@ -44,11 +44,12 @@ class ExecutionInfo:
     run_id: str | None = None
     node_attempt: int = 1
     node_first_attempt_time: float | None = None
+    call_id: str | None = field(default=None, kw_only=True, repr=False)  # inside a tool call, its own id
 
     @property
     def idempotency_key(self) -> str:
-        """For the task's side effects: the same on every attempt, also after a crash or a pause."""
-        return self.task_id
+        """For the side effects of a task or tool call: the same after a retry, a crash, a pause or an edit."""
+        return self.call_id or self.task_id
 
     def patch(self, **overrides: Any) -> ExecutionInfo:
         return replace(self, **overrides)
@@ -107,8 +108,8 @@ class Runtime(Generic[ContextT]):
 
     def merge(self, other: Runtime[ContextT]) -> Runtime[ContextT]:
         """This runtime, with whatever `other` has set laid over it."""
-        values = ((field, getattr(other, field.name)) for field in fields(other))
-        return replace(self, **{field.name: value for field, value in values if value is not field.default})
+        values = ((each, getattr(other, each.name)) for each in fields(other))
+        return replace(self, **{each.name: value for each, value in values if value is not each.default})
 
     def override(self, **overrides: Any) -> Runtime[ContextT]:
         return replace(self, **overrides)

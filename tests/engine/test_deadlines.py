@@ -156,12 +156,12 @@ def test_an_edit_does_not_move_a_deadline(saver, wait_hours):
     assert graph.wake_due() == {"t-1": {"value": 2, "log": ["ok=expired"]}}
 
 
-def test_an_edit_restarts_a_subgraph_whose_deadline_then_wakes_it_to_ask_again(saver, wait_hours):
+def test_an_edit_keeps_the_deadline_of_a_subgraphs_question(saver, wait_hours):
     graph = one_node(one_node(asks("ok", deadline=DAY, default="expired")).compile()).compile(saver)
     graph.invoke({}, THREAD)
     graph.update_state(THREAD, {"value": 1})
     wait_hours(25)
-    assert "__interrupt__" in graph.wake_due()["t-1"]
+    assert graph.wake_due() == {"t-1": {"value": 1, "log": ["ok=expired"]}}
 
 
 def test_the_deadline_of_a_skipped_question_does_not_carry_a_thread_past_a_breakpoint(saver, wait_hours):

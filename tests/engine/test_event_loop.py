@@ -7,14 +7,14 @@ import time
 
 from support.graphs import chain, logs, one_node
 
-from rotonda.engine import _async_driver
+from rotonda.engine.drivers import aio
 from rotonda.graph import END
 from rotonda.types import Command
 
 
 def test_a_stream_of_nodes_that_never_wait_shares_the_loop(monkeypatch):
     turns, steps = [], []
-    monkeypatch.setattr(_async_driver, "monotonic", lambda: len(steps) / 1000)
+    monkeypatch.setattr(aio, "monotonic", lambda: len(steps) / 1000)
 
     async def step(state):
         steps.append(1)

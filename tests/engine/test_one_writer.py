@@ -7,7 +7,7 @@ import pytest
 from support.graphs import THREAD, asks, chain, logs, one_node
 
 from rotonda.checkpoint.memory import InMemorySaver
-from rotonda.engine import _lease
+from rotonda.engine import _recorder
 from rotonda.errors import (
     LeaseLostError,
     ThreadBusyError,
@@ -90,10 +90,10 @@ def test_a_stream_that_another_thread_reads_is_taken_over_only_once_it_seems_for
     stream = graph.stream({}, THREAD)
     next(stream)
     with ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 60)
+        monkeypatch.setattr(_recorder, "_FORGOTTEN_SECONDS", 60)
         with pytest.raises(ThreadBusyError):
             pool.submit(graph.invoke, None, THREAD, busy_timeout=0).result()
-        monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 0.01)
+        monkeypatch.setattr(_recorder, "_FORGOTTEN_SECONDS", 0.01)
         assert pool.submit(graph.invoke, None, THREAD, busy_timeout=2).result() == {"log": ["a", "b"]}
 
 
@@ -128,7 +128,7 @@ def test_work_that_a_node_left_behind_takes_the_thread_for_itself():
 
 
 def test_a_sync_call_on_the_holders_own_loop_is_refused_instead_of_freezing_it(monkeypatch):
-    monkeypatch.setattr(_lease, "_FORGOTTEN_SECONDS", 0.01)
+    monkeypatch.setattr(_recorder, "_FORGOTTEN_SECONDS", 0.01)
 
     async def main():
         began, go_on = asyncio.Event(), asyncio.Event()

@@ -7,7 +7,7 @@ import time
 import pytest
 from support.graphs import THREAD, State, fails, logs, side_by_side
 
-from rotonda.engine import _pool
+from rotonda.engine.drivers import pool
 from rotonda.graph import StateGraph
 from rotonda.types import Send
 
@@ -18,7 +18,7 @@ def fan_out(node, count):
 
 
 def test_siblings_share_the_threads_that_the_system_allows(monkeypatch):
-    start, started = _pool.in_thread, []
+    start, started = pool.in_thread, []
 
     def only_one(work):
         if started:
@@ -26,7 +26,7 @@ def test_siblings_share_the_threads_that_the_system_allows(monkeypatch):
         started.append(work)
         threading.Timer(0.1, start, [work]).start()
 
-    monkeypatch.setattr(_pool, "in_thread", only_one)
+    monkeypatch.setattr(pool, "in_thread", only_one)
     graph = side_by_side(a=logs("a"), b=logs("b"), c=logs("c")).compile()
     graph.step_timeout = 5
     assert graph.invoke({}) == {"log": ["a", "b", "c"]}
@@ -104,7 +104,7 @@ def test_a_failure_cancels_its_async_siblings_and_those_in_line_never_begin():
 
 
 def test_after_a_failure_a_branch_that_waits_for_a_thread_never_begins(call, monkeypatch):
-    monkeypatch.setattr(_pool, "DEFAULT_WIDTH", 1)
+    monkeypatch.setattr(pool, "DEFAULT_WIDTH", 1)
     begun = []
 
     def work(n):

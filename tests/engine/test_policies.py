@@ -6,8 +6,8 @@ import pytest
 from support.graphs import AT_ONCE, THREAD, State, asks, fails, logs, one_node
 
 from rotonda.cache.memory import InMemoryCache
-from rotonda.engine import _policies
-from rotonda.engine._jobs import Action
+from rotonda.engine import policies
+from rotonda.engine.drivers import Action
 from rotonda.errors import NodeError, NodeTimeoutError
 from rotonda.graph import MessagesState, StateGraph
 from rotonda.graph.message import push_message
@@ -107,9 +107,9 @@ def test_a_handler_that_failed_is_given_the_nodes_error_again(saver):
 def waits(monkeypatch):
     """The seconds that retries wait, on a clock that only they move."""
     waited = []
-    monkeypatch.setattr(_policies, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
-    monkeypatch.setattr(_policies, "_NAP_SECONDS", math.inf)
-    monkeypatch.setattr(_policies, "sleep", lambda seconds: (Action(waited.append), seconds, None))
+    monkeypatch.setattr(policies, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
+    monkeypatch.setattr(policies, "_NAP_SECONDS", math.inf)
+    monkeypatch.setattr(policies, "sleep", lambda seconds: (Action(waited.append), seconds, None))
     return waited
 
 

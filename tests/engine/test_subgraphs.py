@@ -1,20 +1,23 @@
 """A graph inside a node keeps its own progress."""
 
+import time
+
 import pytest
 from support.graphs import AT_ONCE, THREAD, State, asks, chain, fails, logs, one_node
 
-from rotonda.errors import RotondaWarning
 from rotonda.graph import StateGraph
 from rotonda.types import Command, Send
 
 
-def test_sends_that_share_a_subgraphs_lasting_state_are_warned_of(saver):
-    builder = StateGraph(State).add_node("work", one_node(lambda state: None).compile(checkpointer=True))
-    graph = builder.set_conditional_entry_point(lambda state: [Send("work", {})] * state["value"])
-    graph = graph.compile(saver)
-    graph.invoke({"value": 1}, THREAD)
-    with pytest.warns(RotondaWarning, match="'work'.*checkpointer=True"):
-        graph.invoke({"value": 2}, THREAD)
+def test_sends_that_share_a_subgraphs_lasting_state_take_turns(saver):
+    def work(state):
+        time.sleep(0.01)
+        return {"log": [len(state["log"])]}
+
+    inner = one_node(work).compile(checkpointer=True)
+    builder = StateGraph(State).add_node("work", lambda given: {"log": inner.invoke({})["log"][-1:]})
+    graph = builder.set_conditional_entry_point(lambda state: [Send("work", {})] * 4).compile(saver)
+    assert sorted(graph.invoke({}, THREAD)["log"]) == [0, 1, 2, 3]
 
 
 def test_each_node_of_a_subgraph_gets_its_own_answer(saver, call):
@@ -52,6 +55,5 @@ def test_a_subgraph_keeps_its_progress_inside_one_that_has_no_checkpoints(saver)
 
 def test_nesting_without_end_says_what_ran_out():
     graph = one_node(lambda state: graph.invoke(state)).compile()
-    with pytest.raises(RecursionError) as raised:
+    with pytest.raises(RecursionError, match="Graphs that call graphs"):
         graph.invoke({"value": 1})
-    assert sum("Graphs that call graphs" in note for note in raised.value.__notes__) == 1

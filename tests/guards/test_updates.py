@@ -5,13 +5,13 @@ from typing import Annotated, NamedTuple, TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
-from support.mistakes import THREAD, chain, notes_of, source_at, warnings_of
+from support.mistakes import THREAD, chain, notes_of, warnings_of
 
 from rotonda.checkpoint.memory import InMemorySaver
-from rotonda.errors import GraphInterrupt, RotondaWarning, StrictError
+from rotonda.errors import RotondaWarning, StrictError
 from rotonda.graph import END, START, MessagesState, StateGraph
 from rotonda.managed import RemainingSteps
-from rotonda.types import Command, Overwrite, RetryPolicy, interrupt
+from rotonda.types import Command, Overwrite, RetryPolicy
 
 
 class State(TypedDict):
@@ -120,10 +120,21 @@ def test_a_reducer_that_ignores_what_it_has_is_silent():
     assert warned(lambda state: state, {"messages": ["hi"], "tags": ["a"], "best": 3}, Unique) == []
 
 
-def test_a_subgraph_that_hands_a_shared_key_back(snapshot):
-    inner = chain(State, tick=lambda state: {"log": ["inner"]}).compile()
+def test_a_subgraph_with_no_reducer_that_hands_a_shared_key_back(snapshot):
+    class Plain(TypedDict):
+        log: list
+
+    inner = chain(Plain, tick=lambda state: {"log": [*state["log"], "inner"]}).compile()
     snapshot(*warned(inner, {"log": ["outer"]}))
-    assert len(warned(lambda state: inner.invoke(state), {"log": ["outer"]})) == 1
+
+
+def test_a_subgraph_that_shares_a_reducer_is_silent():
+    inner = chain(State, tick=lambda state: {"log": ["outer"]}).compile()
+    assert (
+        warned(inner, {"log": ["outer"]})
+        == warned(lambda state: inner.invoke(state), {"log": ["outer"]})
+        == []
+    )
 
 
 def test_a_subgraph_that_is_not_given_the_key_is_silent():
@@ -226,44 +237,6 @@ def test_a_change_that_is_returned_or_made_by_a_reducer_is_silent(strict):
     assert graph.invoke({"question": HumanMessage("hi"), "items": [1]}, THREAD)["items"] == [1, 2]
 
 
-# Pauses
-
-
-def swallow(state):
-    try:
-        return {"answer": interrupt("ok?")}
-    except Exception:
-        return {"answer": "fallback"}
-
-
-def test_a_pause_swallowed_by_except_exception(snapshot):
-    [warning] = warnings_of(chain(State, ask=swallow).compile().invoke, {})
-    assert "interrupt(" in source_at(warning.filename, warning.lineno)
-    snapshot(warning.message)
-
-
-def test_a_subgraphs_pause_that_is_swallowed():
-    inner = chain(State, ask=lambda state: {"answer": interrupt("ok?")}).compile()
-
-    def call(state):
-        try:
-            return inner.invoke(state)
-        except Exception:
-            return {}
-
-    assert len(warned(call, {})) == 1
-
-
-def test_a_pause_that_is_caught_by_name_or_let_through_is_silent():
-    def by_name(state):
-        try:
-            interrupt("ok?")
-        except GraphInterrupt:
-            return {}
-
-    assert warned(by_name, {}) == warned(lambda state: {"answer": interrupt("ok?")}, {}) == []
-
-
 # How mistakes are reported
 
 
@@ -288,9 +261,7 @@ def test_a_filter_that_makes_warnings_errors_does_so_every_time():
             graph.invoke({})
 
 
-@pytest.mark.parametrize(
-    "wrong", [append, swallow, lambda s: {"typo": 1}, lambda s: s, lambda s: {"items": []}]
-)
+@pytest.mark.parametrize("wrong", [append, lambda s: {"typo": 1}, lambda s: s, lambda s: {"items": []}])
 def test_after_a_strict_error_the_thread_goes_on_with_the_mended_node(wrong):
     saver, given = InMemorySaver(), {"items": [{"tags": []}], "log": ["old"]}
     with pytest.raises(StrictError):

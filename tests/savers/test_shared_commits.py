@@ -10,7 +10,7 @@ import pytest
 
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.engine import _group_commit
+from rotonda.engine.drivers import group_commit
 from rotonda.errors import LeaseLostError, StorageError
 from rotonda.func import entrypoint, task
 from rotonda.graph import StateGraph
@@ -149,7 +149,7 @@ def test_commits_go_on_when_the_system_has_no_more_threads(saver, monkeypatch):
     def refuse(work):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(_group_commit, "in_thread", refuse)
+    monkeypatch.setattr(group_commit, "in_thread", refuse)
     assert run_in_step(saver, "abc") == {name: {"name": name, "text": name} for name in "abc"}
 
 

@@ -19,7 +19,7 @@ _KEYS = {
     "at": str,  # the unit of the `Send` or the call that led here
     "remark": str,
     "amount": int,
-    "messages": list,
+    "messages": Annotated[list, lambda old, new: new],  # only the latest tool calls, or their replies
     **{f"round{depth}": int for depth in range(DEEPEST + 2)},
 }
 

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from rotonda.checkpoint.base import BaseCheckpointSaver
-from rotonda.errors import GraphDrained, InvalidUpdateError
+from rotonda.errors import GraphDrained
 from rotonda.runtime import RunControl
 from rotonda.types import Command
 from simulator.building import EDITED, build
@@ -106,20 +106,13 @@ class _Client:
 
     def edit(self, key, value):
         self.story.append(f"edit: {key} = {value!r}")
-        try:
-            if self.subject.program.is_async:
-                self.subject.loop.run_until_complete(self.graph.aupdate_state(CONFIG, {key: value}))
-            else:
-                self.graph.update_state(CONFIG, {key: value})
-        except InvalidUpdateError as error:
-            if "Ambiguous update" not in str(error):  # a refusal loses nothing
-                raise
-            self.story[-1] += " -> refused"
-            self.events.append("edit_refused")
+        if self.subject.program.is_async:
+            self.subject.loop.run_until_complete(self.graph.aupdate_state(CONFIG, {key: value}))
         else:
-            self.edits[key], self.last = value, None
-            self.ledger.edited({key: value}, changes_questions=key == "amount")
-            self.events.append("edit")
+            self.graph.update_state(CONFIG, {key: value})
+        self.edits[key], self.last = value, None
+        self.ledger.edited({key: value}, changes_questions=key == "amount")
+        self.events.append("edit")
 
     def is_started(self):
         return bool(self.state and self.state.metadata)

@@ -308,7 +308,7 @@ def cached_node(lib):
 @scenario
 def pause(lib):
     inner = chain(lib, lambda state: {"log": [lib.interrupt("ok?")]})
-    return chain(lib, note, inner, checkpointer=lib.InMemorySaver()), EMPTY, lib.Command(resume="yes")
+    return chain(lib, inner, note, checkpointer=lib.InMemorySaver()), EMPTY, lib.Command(resume="yes")
 
 
 @scenario

@@ -130,7 +130,7 @@ def parallel_pauses_with_finished_siblings(lib):
         "z": lib.says("z"),
     }
     graph = lib.build(nodes, "a>x a>y a>w a>done a>idle")
-    return graph, calls({}, by_id(lib, "w")), calls(by_id(lib, "y"), by_id(lib, "x"))
+    return graph, calls({}, by_id(lib, "w")), calls(by_id(lib, "y", "x"))
 
 
 @program
@@ -306,7 +306,7 @@ def delta_key_with_durability_exit(lib):
 @program
 def delta_key_in_a_subgraph(lib):
     graph = lib.build({"sub": with_deltas(lib, 100, checkpointer=None)})
-    return graph, calls({"log": [1]}), calls(lib.answer(2))
+    return graph, calls({}), calls(lib.answer(2))
 
 
 NEED_GRAPH.update(name for name in PROGRAMS if name.startswith("delta"))
@@ -315,7 +315,7 @@ NEED_GRAPH.update(name for name in PROGRAMS if name.startswith("delta"))
 @program
 def nested_subgraphs(lib):
     innermost = lib.inner({"i": lib.says("i"), "ask": lib.asks("1", "2", "3")})
-    graph = lib.build({"outer": lib.inner({"m": lib.says("m"), "middle": innermost}), "z": lib.says("z")})
+    graph = lib.build({"outer": lib.inner({"middle": innermost, "m": lib.says("m")}), "z": lib.says("z")})
     return graph, calls({}, by_id(lib, "1")), calls(by_id(lib, "2"), lib.answer("c"))
 
 

@@ -1,3 +1,15 @@
 """Helpers that every layer uses. They know nothing of graphs or databases."""
 
-__all__ = ["clock", "context", "diagnostics", "optional", "places", "printable", "targets", "waiting"]
+__all__ = [
+    "clock",
+    "context",
+    "copies",
+    "diagnostics",
+    "likeness",
+    "optional",
+    "places",
+    "printable",
+    "targets",
+    "tracebacks",
+    "waiting",
+]

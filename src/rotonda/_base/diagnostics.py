@@ -35,11 +35,11 @@ def listed(names: Iterable[Any], most: int = 12) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]])) or "none"
 
 
-def did_you_mean(name: Any, known: Iterable[Any]) -> str:
+def did_you_mean(name: Any, known: Iterable[Any], closely: bool = False) -> str:
     """A sentence, with a space before it, that offers the closest known name. Empty if none is close."""
     from difflib import get_close_matches
 
-    close = get_close_matches(str(name), [str(other) for other in known], n=1)
+    close = get_close_matches(str(name), [str(other) for other in known], n=1, cutoff=0.8 if closely else 0.6)
     return f" Did you mean {close[0]!r}?" if close else ""
 
 

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
-from langchain_core.runnables.config import get_callback_manager_for_config
+from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
 
 from rotonda._langchain._live import LiveStreams, Tap
 from rotonda._langchain._runnables import FIRST_STEP
 from rotonda._langchain._tracing import Tracing
 from rotonda._langchain._usage import UsageTap
-from rotonda.engine._streams import Streamer
+from rotonda.engine.streams import Streamer
 
 if TYPE_CHECKING:
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 
 def watch_streams(run: Run) -> None:
     streams = [observer for observer in run.observers if isinstance(observer, Streamer)]
     if live := [stream for stream in streams if "messages" in stream.modes or "tools" in stream.modes]:
-        run.observers = [*run.observers, LiveStreams(live)]
+        run.watch(LiveStreams(live))
 
 
 def trace(run: Run, input: Any) -> None:
@@ -31,12 +33,16 @@ def trace(run: Run, input: Any) -> None:
     for tap in [handler for handler in manager.handlers if isinstance(handler, (Tap, UsageTap))]:
         manager.remove_handler(tap)  # callbacks_for chooses each task's
     if manager.handlers:
-        run.observers = [*run.observers, Tracing(run, input, manager)]
+        run.watch(Tracing(run, input, manager))
+
+
+def enter(task: Task, context: Context) -> None:
+    context.run(var_child_runnable_config.set, _LazyConfig(task))  # type: ignore[arg-type]
 
 
 def callbacks_for(task: Task) -> Any:
     """Even when nothing is traced, the manager has a parent run, since `dispatch_custom_event` insists on one."""
-    kind = AsyncCallbackManager if task.run.is_async else CallbackManager
+    kind = AsyncCallbackManager if task.run.driver.IS_ASYNC else CallbackManager
     around = getattr(task.run.config.get("callbacks"), "handlers", ())
     own: list[BaseCallbackHandler] = [
         tap.lent() for tap in around if isinstance(tap, Tap) and tap.also_serves(task)
@@ -46,7 +52,7 @@ def callbacks_for(task: Task) -> Any:
     if (timeout := task.timeout) and timeout.idle_timeout and timeout.refresh_on == "auto":
         own.append(_SignsOfLife(task))
     if (traced := task.callbacks) is None:
-        return kind(own, own.copy(), UUID(task.id), tags=[FIRST_STEP])
+        return kind(own, own.copy(), UUID(task.whole.id), tags=[FIRST_STEP])
     handlers = [*traced.handlers, *own]
     return kind(
         handlers,
@@ -75,3 +81,27 @@ class _SignsOfLife(BaseCallbackHandler):
     on_tool_start = on_tool_end = on_tool_error = _note
     on_retriever_start = on_retriever_end = on_retriever_error = _note
     on_agent_action = on_agent_finish = on_text = on_retry = on_custom_event = _note
+
+
+class _LazyConfig(Mapping[str, Any]):
+    """A task's config for LangChain's context variable. It is built only if a Runnable reads it."""
+
+    __slots__ = ("_task",)
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def __getitem__(self, key: str) -> Any:
+        return self._task.config[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._task.config)
+
+    def __len__(self) -> int:
+        return len(self._task.config)
+
+    def items(self) -> Any:
+        return self._task.config.items()
+
+    def copy(self) -> dict[str, Any]:
+        return self._task.config.copy()

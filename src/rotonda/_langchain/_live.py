@@ -14,13 +14,13 @@ from pydantic import BaseModel
 from rotonda._langchain._tracing import INTEGRATION
 from rotonda._langchain._usage import UsageTap
 from rotonda.constants import START, TAG_HIDDEN, TAG_NOSTREAM
-from rotonda.engine._jobs import Job
-from rotonda.engine._observer import Observer
+from rotonda.engine.drivers import Job
+from rotonda.engine.observer import Observer
 from rotonda.types import Command
 
 if TYPE_CHECKING:
-    from rotonda.engine._streams import Streamer
-    from rotonda.engine._task import Task
+    from rotonda.engine.streams import Streamer
+    from rotonda.engine.task import Task
 
 T = TypeVar("T")
 

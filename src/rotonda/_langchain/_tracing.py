@@ -12,7 +12,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackManager, CallbackManager
 from langchain_core.callbacks.manager import ahandle_event, handle_event
 from langchain_core.runnables import Runnable
-from langchain_core.runnables.config import set_config_context
+from langchain_core.runnables.config import set_config_context, var_child_runnable_config
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
@@ -20,13 +20,13 @@ from rotonda._langchain._runnables import FIRST_STEP, steps_of, takes_chunks
 from rotonda._secrets import mask
 from rotonda.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from rotonda.constants import START, TAG_HIDDEN
-from rotonda.engine._jobs import FLUSH, Action, Job, Request
-from rotonda.engine._observer import Observer
+from rotonda.engine.drivers import FLUSH, Action, Job, Request
+from rotonda.engine.observer import Observer
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import Router
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda.engine.plan import Router
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 T = TypeVar("T")
 Processor = Callable[[Any], Any] | None
@@ -157,7 +157,7 @@ class Tracing(Observer):
         return outcome
 
     def _end(self, run: Run) -> Job[None]:
-        return self._root.end(run.output.plain(run.values if run.shown is None else run.shown))
+        return self._root.end(run.settings.output.plain(run.at.values if run.shown is None else run.shown))
 
     def around_opening(self, run: Run, job: Job[T]) -> Job[T]:
         outcome = yield from job
@@ -175,7 +175,7 @@ class Tracing(Observer):
         if run.pauses:
             return "pending"
         names = [task.name for task in self._last_ran if task.name != START]
-        is_after = any(run.break_after == "*" or name in run.break_after for name in names)
+        is_after = any(run.settings.break_after == "*" or name in run.settings.break_after for name in names)
         return "interrupt_after" if is_after else "interrupt_before"
 
     def _announce(self, hook: str, event: Any) -> Job[None]:
@@ -199,7 +199,7 @@ class Tracing(Observer):
         if task.sent_up:  # the runs between the subgraph's node and this one ended in the same way
             yield from span.fail(task.sent_up)
             return outcome
-        if task.run.is_async:
+        if task.run.driver.IS_ASYNC:
             span.stream(task.result)
         yield from span.end(task.result, policy.process_outputs if policy else None)
         return outcome
@@ -217,7 +217,7 @@ class Tracing(Observer):
     def _manager_of_caller(self, child: Task, parent: Task) -> BaseCallbackManager:
         """A `@task` is traced under whatever called it, which may be a tool or a chain inside the node."""
         manager = self._spans.get(parent, self._root).inside(FIRST_STEP)
-        config = child.outer_context.get(child.run.langchain_config) if child.outer_context else None
+        config = child.outer_context.get(var_child_runnable_config) if child.outer_context else None
         if (around := config and config.get("callbacks")) and isinstance(around, BaseCallbackManager):
             manager.parent_run_id, manager.tags = around.parent_run_id, around.tags.copy()
         return manager
@@ -240,13 +240,12 @@ class Tracing(Observer):
 def _under(task: Task, manager: BaseCallbackManager, job: Job[T]) -> Job[T]:
     """Run `job` so that the Runnables and `@traceable` functions that it calls report to `manager`."""
     context, callbacks = task.context, task.callbacks
-    task.use_callbacks(manager)
-    task.context = context.run(_context_with, task.config)
+    task.run_in(context, manager)
+    task.run_in(context.run(_context_with, task.config), manager)
     try:
         return (yield from job)
     finally:
-        task.context = context
-        task.use_callbacks(callbacks)
+        task.run_in(context, callbacks)
 
 
 def _context_with(config: Any) -> Context:

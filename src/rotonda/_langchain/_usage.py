@@ -8,7 +8,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 
 if TYPE_CHECKING:
-    from rotonda.engine._task import Task
+    from rotonda.engine.task import Task
 
 
 class UsageTap(BaseCallbackHandler):
@@ -55,9 +55,9 @@ class UsageTap(BaseCallbackHandler):
         metadata = metadata or {}
         call.model = call.model or output.get("model_name") or metadata.get("ls_model_name")
         call.provider = call.provider or metadata.get("ls_provider")
-        task = self._task.trunk or self._task
+        task = self._task.whole
         if message and message.id:
-            vars(task).setdefault("counted_replies", set()).add(message.id)
+            task.calls.counted.add(message.id)
         record(task, call, finished)
 
 

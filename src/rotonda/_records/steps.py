@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rotonda._records.ids import task_id
+from rotonda._records.notes import Marks, Notes
 from rotonda.types import Interrupt, Send
 
 Source: TypeAlias = Literal["input", "loop", "update", "fork"]
@@ -14,19 +15,41 @@ Status: TypeAlias = Literal["running", "interrupted", "failed", "done"]
 Write: TypeAlias = tuple[str, Any]
 Target: TypeAlias = str | Send
 
+Kind: TypeAlias = Literal["node", "command", "update", "edit", "edited", "task", "tool", "model", "graph"]
+
 UNNAMED = ""  # the node of an imported child task or error handler, whose name LangGraph does not store
+CALLS: frozenset[Kind] = frozenset({"task", "tool", "model", "graph"})
+
+
+class Call(NamedTuple):
+    """What recognises a call that was made inside a task."""
+
+    id: str
+    root: str  # the slot of the scheduled task that it was made in
+    caller: str  # the id of what made it, or empty if that task itself did
+    exact: str = ""  # digests of its arguments, with and without their fresh values
+    loose: str = ""
+    position: int = 0  # among its caller's calls of its kind
+    rank: int = 0  # among those with its loose digest
+    edits: int = 0  # how many edits its task had seen
+    at: float = 0.0  # when the caller's attempt began
+    in_step: bool = True  # until then all the caller's calls came from one thread, so in a known order
+    order: int = 0  # in which its caller's tasks finished
+    after: int = 0  # how many of them had begun by then
 
 
 @dataclass(slots=True)
 class TaskRecord:
-    """What is known of one task. Its slot names it within its step.
+    """What is known of one unit of work. Its slot names it within its step, and says nothing more.
 
-    | slot               | task                                                |
-    |--------------------|-----------------------------------------------------|
-    | `name`             | the node of that name, reached by an edge           |
-    | `:3`               | the step's fourth `Send`                            |
-    | `:command0`        | the first `Command` that a caller gave at this step |
-    | `<slot>|<child>`   | a task that the one in `<slot>` started             |
+    | kind                             | what it is                                                         |
+    |----------------------------------|--------------------------------------------------------------------|
+    | `node`                           | a scheduled task                                                   |
+    | `command`                        | a `Command` that a caller gave at this checkpoint                  |
+    | `update`                         | the `update_state` that made a checkpoint                          |
+    | `edit`                           | an earlier one of those two, which this step's state already holds |
+    | `edited`                         | the values that edits made of finished tasks' writes               |
+    | `task`, `tool`, `model`, `graph` | a call inside a task; its result is its last write                 |
     """
 
     slot: str
@@ -40,7 +63,9 @@ class TaskRecord:
     started: float = 0.0  # Unix time
     seconds: float = 0.0
     attempts: int = 0
-    notes: dict[str, Any] | None = None  # small plain data from observers, such as usage
+    notes: Notes | None = None
+    kind: Kind = "node"
+    call: Call | None = None  # a call has one, unless it is known by its position alone
 
     @property
     def name(self) -> str:
@@ -72,19 +97,31 @@ class Step:
     ran: Sequence[TaskRecord]  # the tasks that led here from the parent
     metadata: Mapping[str, Any]  # the caller's plain values; the same object for a whole run
     parents: Mapping[str, str]  # in a subgraph: the checkpoint of each enclosing namespace
-    # Small plain data that the engine keeps, such as the graph's version. `task_ids` maps a slot to
-    # an id that it keeps from an earlier checkpoint, and `pause_ids` a pause's id to the one that it was
-    # imported with.
-    marks: Mapping[str, Any]
+    marks: Marks
 
     def task_id(self, slot: str) -> str:
-        kept: str | None = self.marks.get("task_ids", {}).get(slot)
-        return kept or task_id(self.id, slot)
+        return id_in(self.id, self.marks, slot)
 
     def known_as(self, slot: str, node: str) -> str:
         """The name in the namespace of this task's subgraph, which a migration does not rename."""
-        former: str | None = self.marks.get("known_as", {}).get(slot)
-        return former or node
+        return self.marks.get("known_as", {}).get(slot, node)
+
+
+def id_in(checkpoint: str, marks: Marks, slot: str) -> str:
+    """The id of the task in this slot of a checkpoint."""
+    return marks.get("task_ids", {}).get(slot) or task_id(checkpoint, slot)
+
+
+def handler_id(checkpoint: str, marks: Marks, slot: str, place: Sequence[str] | None) -> str:
+    """The id of the error handler that takes that task over. `place` is the note of one known by position."""
+    if place is None:
+        return task_id(id_in(checkpoint, marks, slot), "error")
+    return id_in(place[0], marks, f"{place[1]}|error")
+
+
+def send_slot(index: int) -> str:
+    """A node that an edge leads to has its name as its slot, and no name has a colon."""
+    return f":{index}"
 
 
 class Saved(NamedTuple):
@@ -95,6 +132,7 @@ class Saved(NamedTuple):
     step: Step
     tasks: dict[str, TaskRecord]  # by slot
     closed: bool  # a "loop" checkpoint follows it, and `tasks` is that one's `ran`
+    is_newest: bool = False  # of its namespace; known only of one that was loaded to go on from
 
 
 @dataclass(slots=True)

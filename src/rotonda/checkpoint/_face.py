@@ -7,7 +7,7 @@ from rotonda.checkpoint._holding.process import is_dead, is_suspended, this_proc
 from rotonda.checkpoint._ledger import PUT_METHODS, Journal, Lease, Ledger, ledger_of
 from rotonda.checkpoint._rows.frames import Frames, task_label, unpack
 from rotonda.checkpoint._rows.reader import LINK, Stored
-from rotonda.checkpoint._rows.tasks import decode_task, encode_pending
+from rotonda.checkpoint._rows.tasks import decode_task, encode_pending, kind_by_slot
 from rotonda.checkpoint._rows.threads import changed_fields
 from rotonda.checkpoint._rows.writer import StepWriter
 from rotonda.checkpoint._upkeep.halting import halt
@@ -35,6 +35,7 @@ __all__ = [
     "is_dead",
     "is_plain",
     "is_suspended",
+    "kind_by_slot",
     "ledger_of",
     "seal",
     "storage_options",

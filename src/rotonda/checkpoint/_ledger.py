@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from rotonda._records import Saved, Status
+from rotonda.checkpoint._holding.commits import Writing, write, write_together
 from rotonda.checkpoint._holding.heartbeat import holdings
 from rotonda.checkpoint._holding.journal import Journal
 from rotonda.checkpoint._holding.lease import Lease
@@ -110,6 +111,15 @@ class Ledger:
                 lease.release()
                 raise
         return lease
+
+    def write(self, writing: Writing) -> None:
+        write(self.backend, writing)
+
+    def write_together(self, writings: Sequence[Writing]) -> dict[Writing, BaseException]:
+        return write_together(self.backend, writings)  # type: ignore[arg-type]
+
+    def fingerprint(self, value: Any) -> str:
+        return self.storage.fingerprint(value)
 
     def local_lease(self, thread_id: str) -> Lease | None:
         """The live holder in this process, through any saver of this database."""

@@ -116,7 +116,10 @@ def _as_tuple(saved: Saved) -> CheckpointTuple:
         "parents": dict(step.parents),
     }
     writes = [
-        (step.task_id(slot), *write) for slot, task in saved.tasks.items() for write in _writes_of(task)
+        (task.call.id if task.call else step.task_id(slot), *write)
+        for slot, task in saved.tasks.items()
+        if task.kind in ("node", "command") or (task.kind == "task" and task.done)
+        for write in _writes_of(task)
     ]
     parent = config(step.parent_id) if step.parent_id else None
     return CheckpointTuple(config(step.id), checkpoint, metadata, parent, writes)

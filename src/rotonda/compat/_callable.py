@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.base import RunnableLike
 
-from rotonda.engine._jobs import Action, Job
+from rotonda.engine.drivers import Action, Job
 from rotonda.graph._face import Callee, name_of
 from rotonda.prebuilt._face import JobRunnable
 

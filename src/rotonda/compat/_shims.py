@@ -12,10 +12,11 @@ from rotonda import config as _config
 from rotonda import graph as _graph
 from rotonda import runtime as _runtime
 from rotonda._base.context import CURRENT_TASK, ambient_config, task_of
-from rotonda._records import TaskRecord, Write
+from rotonda._records import Write
 from rotonda.compat._constants import CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, CONFIG_KEY_SEND
-from rotonda.engine._run import DEFAULT_RECURSION_LIMIT
-from rotonda.engine._task import Task
+from rotonda.engine.run import DEFAULT_RECURSION_LIMIT
+from rotonda.engine.state import Writes
+from rotonda.engine.task import Task
 from rotonda.graph._face import merge
 from rotonda.graph.state import CompiledStateGraph
 from rotonda.types import RetryPolicy
@@ -107,12 +108,11 @@ def ensure_config(*configs: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def _read(task: Task, select: str | Sequence[str], fresh: bool = False) -> Any:
     """One key or several. If `fresh`, with what the task has written to them so far."""
-    task = task.trunk or task
+    task = task.whole
     keys = [select] if isinstance(select, str) else select
     values = task.values
-    if fresh and (writes := [write for write in task.writes or task.pushed if write[0] in keys]):
-        so_far: Any = TaskRecord(task.slot, task.name, writes)
-        values = task.run.plan.keys.apply(values, [so_far], trial=True, is_step=False)
+    if fresh and (writes := [write for write in task.writes or task.calls.pushed if write[0] in keys]):
+        values = task.run.plan.keys.apply(values, [Writes(task.name, writes)], trial=True, is_step=False)
     return (
         values.get(select) if isinstance(select, str) else {key: values[key] for key in keys if key in values}
     )

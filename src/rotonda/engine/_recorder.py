@@ -1,68 +1,211 @@
-"""Writing a run's checkpoints and task records, as early as its durability asks."""
+"""A run's hold on its thread: taking the lease, and writing under it as early as the durability asks."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rotonda._records import Saved, Source, Status, Step, TaskRecord, ThreadChange, Write, checkpoint_id
+from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda._base.copies import detached
+from rotonda._records import (
+    Marks,
+    Saved,
+    Source,
+    Status,
+    Step,
+    TaskRecord,
+    ThreadChange,
+    Write,
+    checkpoint_id,
+    digest,
+)
+from rotonda._records.keeping import Journal, Lease, Ledger, Standing, Writing
 from rotonda._secrets import storable_metadata
-from rotonda.checkpoint._face import Writing
+from rotonda.checkpoint._face import ledger_of
 from rotonda.constants import START
-from rotonda.engine._deadlines import wake_time
-from rotonda.engine._jobs import Job, blocking
-from rotonda.engine._lease import Hold
-from rotonda.engine._pool import in_thread
-from rotonda.engine._state import detached
-from rotonda.errors import StorageError
+from rotonda.engine.answers import wake_time
+from rotonda.engine.drivers import Action, Driver, Job, blocking, sleep
+from rotonda.engine.drivers.pool import in_thread
+from rotonda.engine.snapshots import thread_id_in
+from rotonda.errors import SerializationError, StorageError, ThreadBusyError
 from rotonda.types import Interrupt, Send
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint._face import Journal
-    from rotonda.engine._meter import Meter
-    from rotonda.engine._run import Run
-    from rotonda.engine._schedule import Schedule
-    from rotonda.engine._state import Values
+    from rotonda.engine.meter import Meter
+    from rotonda.engine.plan import Program
+    from rotonda.engine.run import Run
+    from rotonda.engine.transition import Position
+
+T = TypeVar("T")
+
+# A stream that someone else is reading is suspended between any two events. Only after this long does it
+# count as left behind.
+_FORGOTTEN_SECONDS = 3.0
+_LONGEST_POLL = 0.05
+
+
+def _write_in_group(given: tuple[Ledger, object, Writing]) -> Awaitable[None]:
+    from rotonda.engine.drivers.group_commit import write_in_group  # which imports asyncio
+
+    return write_in_group(*given)
+
+
+_SHARED_WRITE = Action(lambda given: given[0].write(given[2]), _write_in_group)
+
+
+def attach(run: Run) -> Job[Recorder]:
+    """Get hold of the run's thread, waiting for it if need be."""
+    if run.settings.saver is True:
+        raise RuntimeError(
+            "checkpointer=True cannot be used for root graphs: it means 'keep state in the parent's "
+            "checkpointer'. Give this graph a saver, such as InMemorySaver()."
+        )
+    recorder = run.recorder = Recorder(run)
+    yield from recorder.take(run)
+    recorder.journal = recorder.lease.journal(run.namespace)
+    if recorder.owned:
+        recorder.lease.parked = run.outbox
+        recorder.sets_status = not run.namespace
+        if run.meter and recorder.sets_status:
+            run.meter.open_account(recorder.lease)
+            recorder.meter = run.meter
+    marks: Marks = {}
+    if run.plan.versions:
+        marks["version"] = run.plan.versions.current
+    if secret := run.secret_keys:
+        marks["secret"] = sorted(secret)
+    if recorder.ledger.blocking and not run.namespace:  # viewers in other processes have no code to draw from
+        marks["shape"] = yield from _stored_shape(run.graph, recorder)
+    around = next((outer for outer in run.parent.run.chain() if outer.recorder), None) if run.parent else None
+    if around and "rewind" in around.marks:
+        marks["rewind"] = around.marks["rewind"]
+    run.marks = marks
+    return recorder
+
+
+def _stored_shape(graph: Program, recorder: Recorder) -> Job[str]:
+    if graph.name not in graph.plan.shapes:
+        shape = yield from recorder.call(graph._describe)
+        graph.plan.shapes[graph.name] = digest(shape.decode())[:16], shape
+    name, shape = graph.plan.shapes[graph.name]
+    if name not in recorder.ledger.shapes:
+        yield from recorder.call(lambda: recorder.ledger.remember_shape(name, shape))
+    return name
 
 
 class Recorder:
+    lease: Lease
     journal: Journal
+    owned = False  # else the lease is an enclosing run's
+    waited = False
+    found: Standing | None = None  # the thread when this run arrived, if it had to wait
     changed: Collection[str] = ()  # the keys whose stored value the latest checkpoint changed
     meter: Meter | None = None  # of the run that keeps the thread's account
 
-    def __init__(self, run: Run, hold: Hold) -> None:
-        self.hold = hold
+    def __init__(self, run: Run) -> None:
+        self.ledger: Ledger = ledger_of(run.settings.saver)
+        self.thread_id = thread_id_in(run.configurable)
         self.sets_status = False  # only the outermost run on a thread does
         self.metadata = storable_metadata(run.config)
-        # Kept with each checkpoint. "origin": the checkpoint that this branch was replayed from. "rewind":
-        # the moment that subgraphs with state of their own go back to, and a name for this going back.
-        # "caller": the task that such a subgraph ran in.
-        self.marks: dict[str, Any] = {}
-        if run.plan.versions:
-            self.marks["version"] = run.plan.versions.current
-        if secret := run.secret_keys:
-            self.marks["secret"] = sorted(secret)
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
         # It refers to the run, so it is dropped after use: the state is then freed without the collector.
         self.digest_input: Callable[[], str | None] | None = None
         self.touched = False  # the run has something to answer for, so its end sets the thread's status
-        self._keys = run.plan.keys
         self.parents = run.parents
-        self._durability = run.durability
+        self._keys = keys = run.plan.keys
+        self._untracked = keys.untracked | run.nesting.untracked if run.nesting else keys.untracked
+        self._durability = run.settings.durability
         self._stored_id: str | None = None
         self._as_loaded: Step | None = None  # no node, reducer or migration has had its values yet
-        self._holding = run.durability == "exit"
+        self._holding = self._durability == "exit"
         self._held_step: Step | None = None
         self._held_notes: list[tuple[Step, Sequence[TaskRecord]]] = []
         self._in_flight: SimpleQueue[BaseException | None] | None = None
 
+    def call(self, work: Callable[[], T]) -> Job[T]:
+        """Something that may touch the database."""
+        if not self.ledger.blocking:
+            return work()
+        return (yield blocking(work))  # type: ignore[no-any-return]
+
+    def _write(self, writing: Writing) -> Job[None]:
+        """Like `call`, for a write that an async run may make together with other runs'."""
+        if self.ledger.shares_commits:
+            yield _SHARED_WRITE, (self.ledger, self, writing), None
+        else:
+            yield from self.call(partial(self.ledger.write, writing))
+
+    # The lease
+
+    def take(self, run: Run) -> Job[None]:
+        """Wait for the thread, unless a task that this call runs inside of already holds it."""
+        task: Any = run.parent or task_of(run.config) or CURRENT_TASK.get()
+        thread = self.thread_id, self.ledger.identity
+        while task:
+            outer = task.run.recorder
+            if outer and not task.run.ended and (outer.thread_id, outer.ledger.identity) == thread:
+                self.lease = outer.lease
+                return
+            task = task.run.parent or task.run.context.get(CURRENT_TASK)
+
+        settings, driver = run.settings, run.driver
+        patience = self.ledger.lease_wait if settings.busy_timeout is None else settings.busy_timeout
+        began, nap, loop_thread = time.monotonic(), 0.001, driver.loop_thread()
+        while True:
+            yield from self._write(
+                self._claiming(self._left_behind(driver), settings.lease_owner, loop_thread)
+            )
+            if self.owned:
+                return
+            if not self.waited:
+                self.found = yield from self.call(lambda: self.ledger.thread(self.thread_id))
+                self.waited = True
+            if loop_thread is None and time.monotonic() - began > _FORGOTTEN_SECONDS:
+                self._refuse_if_blocking_the_holder(driver)
+            if time.monotonic() - began >= patience:
+                raise ThreadBusyError(
+                    f"Thread {self.thread_id!r} is held by another run, and was not free within {patience:g} s. "
+                    "Nothing was changed. Try again later, or wait longer with busy_timeout=."
+                )
+            yield sleep(nap)
+            nap = min(nap * 1.5, _LONGEST_POLL)
+
+    def _claiming(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> Writing:
+        """A claim commits by itself. It queues with the writes, lest many threads contend for one connection."""
+        # Kept on self, so that a caller who is cancelled at this very moment still releases it.
+        if lease := self.ledger.try_lease(self.thread_id, take_from=take_from, owner=owner):
+            self.lease, self.owned, lease.loop_thread = lease, True, loop_thread
+        yield from ()
+
+    def _refuse_if_blocking_the_holder(self, driver: Driver) -> None:
+        holder = self.ledger.local_lease(self.thread_id)
+        if holder and holder.loop_thread == get_ident() and not self._left_behind(driver):
+            raise ThreadBusyError(
+                f"Thread {self.thread_id!r} is held by an async run on the event loop that this call blocks, so "
+                "it would never be free. Nothing was changed. Await ainvoke(), astream() or aupdate_state()."
+            )
+
+    def _left_behind(self, driver: Driver) -> Lease | None:
+        """The holder, if it is a stream of this process that will not go on while this call waits."""
+        holder = self.ledger.local_lease(self.thread_id)
+        reader, since = getattr(holder and holder.parked, "suspended", None) or (None, 0.0)
+        if reader is None:
+            return None
+        if driver.loop_thread() is None and holder and holder.loop_thread == get_ident():
+            return holder
+        return holder if reader in driver.readers() or time.monotonic() - since > _FORGOTTEN_SECONDS else None
+
+    # Checkpoints and records
+
     def load(self, checkpoint: str | None = None, before: str | None = None) -> Job[Saved | None]:
         load = partial(self.journal.load, checkpoint, before=before)
-        saved = load() if self.journal.is_blank else (yield from self.hold.call(load))
+        saved = load() if self.journal.is_blank else (yield from self.call(load))
         self._stored_id = saved.step.id if saved else None
         self._as_loaded = saved.step if saved and not saved.tasks else None
         return saved
@@ -72,17 +215,17 @@ class Recorder:
         parent: Step | None,
         number: int,
         source: Source,
-        values: Values,
-        schedule: Schedule,
+        at: Position,
         ran: Sequence[TaskRecord],
-        marks: Mapping[str, Any] | None,
+        marks: Marks,
     ) -> Step:
         """Make the next checkpoint. It is written by the next `save`."""
-        thread = self.hold.lease.thread
+        thread = self.lease.thread
         parent_id = parent.id if parent else None
         newest = (thread and thread.head) or ""
-        scheduled = schedule.next
-        if self._keys.untracked:
+        values, scheduled = self._keys.stored(at.values) if self._keys.channels else at.values, at.next
+        if self._untracked:
+            values = {key: value for key, value in values.items() if key not in self._untracked}
             ran = [self._tracked(record) for record in ran]
             scheduled = [self._tracked_target(target) for target in scheduled]
         step = Step(
@@ -91,14 +234,14 @@ class Recorder:
             number,
             source,
             time.time(),
-            self._keys.stored(values) if self._keys.channels else values,
+            values,
             scheduled,
-            schedule.joins,
-            schedule.deferred,
+            at.joins,
+            at.deferred,
             ran,
             self.metadata,
             self.parents,
-            {**self.marks, **marks} if marks else self.marks,
+            marks,
         )
         if self._holding:
             self._held_step, self._held_notes = self._set_aside(step), []
@@ -113,19 +256,16 @@ class Recorder:
     def _set_aside(self, step: Step) -> Step:
         """A reducer that works in place must not reach a held step, or a failed step's writes count twice."""
         keys, values = self._keys, step.values
-        copies = {
-            key: value.copy() if _is_conversation(value) else detached(value)
-            for key, value in values.items()
-            if key in keys.reducers and key not in keys.pure
-        }
+        copies = {key: detached(value) for key, value in values.items() if keys.may_change(key)}
         return replace(step, values=values | copies) if copies else step
 
-    def note(self, step: Step, records: Sequence[TaskRecord]) -> None:
-        if self._holding:
+    def note(self, step: Step, records: Sequence[TaskRecord], synced: bool = True) -> None:
+        if self._holding:  # the task that is handed a result may change it
+            records = [replace(each, writes=detached(each.writes)) if each.call else each for each in records]
             self._held_notes.append((step, records))
         else:
             self.journal.note(
-                step.id, [self._tracked(r) for r in records] if self._keys.untracked else records
+                step.id, [*map(self._tracked, records)] if self._untracked else records, synced=synced
             )
         self.touched = True
 
@@ -134,36 +274,38 @@ class Recorder:
         if self._holding:
             return
         change = self._change("running", pauses) if self.opening and self.sets_status else None
-        if not self.hold.ledger.blocking:
-            self.journal.flush(change)
+        if not self.ledger.blocking:
+            self.ledger.write(self.journal.flushing(change, False))
         elif self._durability == "sync":
-            yield from self.hold.write(self.journal.flushing(change, False))
+            yield from self._write(self.journal.flushing(change, False))
         else:
             yield from self._catch_up()
             outcome: SimpleQueue[BaseException | None] = SimpleQueue()
             self._in_flight = outcome
             in_thread(lambda: outcome.put(self._flush_or_error(change)))
 
-    def close(self, status: Status, pauses: Sequence[Interrupt] = ()) -> Job[None]:
-        """Write what is left, and let go of the thread."""
+    def close(self, status: Status, pauses: Sequence[Interrupt] = (), is_left: bool = False) -> Job[None]:
+        """Write what is left, and let go of the thread. `is_left` if the reader of its stream has gone."""
         yield from self._catch_up()
         self.stage_held_back()
         change = self._change(status, pauses) if self.sets_status else None
         if change and self.meter:
             change.spend = self.meter.of_thread()
+        if change and is_left:
+            change.input_digest = ""  # the same input again is a new message
 
         def closing() -> Writing:
-            yield from self.journal.flushing(change, self.hold.owned)
-            self.hold.owned = self.touched = False  # here, since a cancellation is raised after the write
+            yield from self.journal.flushing(change, self.owned)
+            self.owned = self.touched = False  # here, since a cancellation is raised after the write
 
-        yield from self.hold.write(closing())
+        yield from self._write(closing())
 
     def release(self) -> Job[None]:
         """Let go of the thread, and leave it as it is."""
         self.digest_input = None
-        if self.hold.owned:
-            self.hold.owned = False
-            yield from self.hold.call(self.hold.lease.release)
+        if self.owned:
+            self.owned = False
+            yield from self.call(self.lease.release)
 
     def stage_held_back(self) -> None:
         """With `durability="exit"`, only the last checkpoint is stored."""
@@ -172,12 +314,14 @@ class Recorder:
             if self._held_step:
                 self.journal.add(replace(self._held_step, parent_id=self._stored_id))
             for step, records in self._held_notes:
-                self.note(step, records)
+                for record in records:
+                    with suppress(*[SerializationError] * (record.kind in ("model", "tool", "graph"))):
+                        self.note(step, [record])
 
     def _change(self, status: Status, pauses: Sequence[Interrupt]) -> ThreadChange:
         change, self.opening = self.opening or ThreadChange(status), None
         change.status, change.interrupts = status, pauses
-        change.wake_at = wake_time(pauses) or change.wake_at
+        change.wake_at = wake_time(pauses)
         # A reducer may have changed the caller's own objects, as add_messages does when it gives ids.
         digest_input, self.digest_input = self.digest_input, None
         if change.input_digest and digest_input and (now := digest_input()) != change.input_digest:
@@ -186,7 +330,7 @@ class Recorder:
 
     def _flush_or_error(self, change: ThreadChange | None) -> BaseException | None:
         try:
-            self.journal.flush(change)
+            self.ledger.write(self.journal.flushing(change, False))
         except BaseException as error:
             return error
         return None
@@ -201,7 +345,7 @@ class Recorder:
         return replace(record, writes=writes, goto=[self._tracked_target(target) for target in record.goto])
 
     def _tracked_writes(self, writes: Sequence[Write]) -> list[Write]:
-        return [(key, value) for key, value in writes if key not in self._keys.untracked]
+        return [(key, value) for key, value in writes if key not in self._untracked]
 
     def _tracked_target(self, target: Any) -> Any:
         if not isinstance(target, Send):
@@ -211,8 +355,3 @@ class Recorder:
         if not isinstance(target.arg, dict):
             return target
         return Send(target.node, dict(self._tracked_writes([*target.arg.items()])), timeout=target.timeout)
-
-
-def _is_conversation(value: Any) -> bool:
-    """Reducers replace messages and do not add to them, and copying each would cost more than a commit."""
-    return type(value) is list and all(hasattr(kind, "lc_id") for kind in set(map(type, value)))

@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from rotonda._base.diagnostics import add_note
-from rotonda._records import Status, TaskRecord
-from rotonda.engine._answers import is_refused_answer, waiting
-from rotonda.engine._jobs import Job
+from rotonda._records import Status
+from rotonda.engine.answers import waiting
+from rotonda.engine.drivers import Abandoned, Job
+from rotonda.engine.questions import is_refused_answer
 from rotonda.errors import GraphDrained, LeaseLostError, SerializationError, StorageError
 
 if TYPE_CHECKING:
     from rotonda.engine._recorder import Recorder
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 
 def salvage(run: Run, error: BaseException) -> Job[None]:
@@ -37,19 +38,20 @@ def _keep_what_finished(run: Run, recorder: Recorder, error: BaseException) -> J
     elif any(is_refused_answer(task, error) for task in run.tasks):
         status = "interrupted"
         _take_back_command(run)
+    is_left = isinstance(error, Abandoned) and run.settings.idempotency_key is None
     try:
         recorder.stage_held_back()
         for task in run.tasks:
             if task.attempts and not (task.done and task.announced):
                 _note_or_reject(run, task)
-        yield from recorder.close(status, [*waiting([*run.records.values()]).values()])
+        yield from recorder.close(status, [*waiting([*run.records.values()]).values()], is_left)
     except (StorageError, LeaseLostError, SerializationError) as second:
         add_note(error, f"The thread's status could not be saved either: {second}")
 
 
 def _status_when_cut_off(run: Run) -> Status:
     """During its last commit, a run has nothing left that `recover()` should continue."""
-    if not run.schedule.next:
+    if not run.at.next:
         return "done"
     at_breakpoint = run.step and run.step.marks.get("breakpoint") and not run.continuing
     return "interrupted" if at_breakpoint else "running"
@@ -57,14 +59,15 @@ def _status_when_cut_off(run: Run) -> Status:
 
 def _note_or_reject(run: Run, task: Task) -> None:
     try:
-        run.note([task])
+        run.note([task.record()])
     except SerializationError as error:
         task.reject(error)
         task.pauses = ()
-        run.note([task])
+        run.note([task.record()])
 
 
 def _take_back_command(run: Run) -> None:
-    """An answer that did not fit consumes nothing, so the update that came with it goes too."""
-    if run.command and run.recorder and run.step:
-        run.recorder.note(run.step, [TaskRecord(run.command.slot, run.command.node, (), done=True)])
+    """An answer that did not fit consumes nothing, so the update that came with it goes too, unless another did."""
+    root = run.outermost
+    if not any(name in (task.answers or ()) for task in root.tasks for name in root.resumption.answered):
+        run.note([*{record.slot: record for record in run.resumption.replaced}.values()])

@@ -9,15 +9,13 @@ from functools import partial
 from typing import Any
 
 from rotonda._codec import encode, encode_as
-from rotonda._langchain import observe
-from rotonda.engine import _meter, _policies
-from rotonda.engine._async_driver import drive
-from rotonda.engine._jobs import Job, SelfCancelled
-from rotonda.engine._run import Run
-from rotonda.engine._streams import Streamer
-from rotonda.engine._task import Task
-from rotonda.engine._versions import rank
-from rotonda.errors import GraphBubbleUp, NodeCancelledError, SerializationError, StorageError
+from rotonda._langchain import bridge, observe
+from rotonda.engine.drivers import aio
+from rotonda.engine.placing import visit
+from rotonda.engine.run import Run, Settings
+from rotonda.engine.streams import Streamer
+from rotonda.engine.versions import rank
+from rotonda.errors import GraphBubbleUp, SerializationError, StorageError
 from rotonda.fleet._carriers import Carrier
 from rotonda.fleet._claims import Claim
 from rotonda.fleet._events import Relay
@@ -37,12 +35,6 @@ _POLL_SECONDS = 0.25
 _LIVE_MODES = {"custom", "messages", "tools"}
 
 _END = "UPDATE @fleet_nodes SET reply = ?, request = '' WHERE id = ? AND reply IS NULL"
-
-
-class _Visitor(Task):
-    """A task that has its identity from the run on another machine."""
-
-    checkpoint_id = namespace = ""
 
 
 class NodeRunner:
@@ -127,9 +119,10 @@ class NodeRunner:
             async with services.graphs.open(stored.graph_id, config) as graph:
                 run = _run_for(graph, call, config, request.get("context"))
                 if modes := {mode.removesuffix("-tuple") for mode in request["stream_mode"]} & _LIVE_MODES:
-                    run.observers = [Streamer(run, modes, publish, False)]
-                observe(run, None)
-                await drive(_perform(run, call, reply))
+                    run.watch(Streamer(run, modes, publish, False))
+                if run.settings.bridge:
+                    observe(run, None)
+                await aio.drive(visit(run, call, reply))
             return encode_as(reply, f"What node {call['path'][-1]!r} returned")
         except (TooOld, asyncio.CancelledError):
             raise
@@ -177,32 +170,9 @@ def _run_for(root: Graph, call: dict[str, Any], config: dict[str, Any], context:
             f"This worker finds no node {'|'.join(path)!r} in {root.name!r}. Deploy a queue's workers first, "
             "and add a subgraph that has a node with queue= as a node itself."
         )
-    outer = prepare(root, config, True, root.plan.output, {"context": context})
-    run = Run(graph, outer.config, None, True)
-    run.user_context, run.store, run.saver = outer.user_context, outer.store, None
-    run.values = {}
-    _meter.install(run, own=True)
+    outer = prepare(root, None, config, aio, root.plan.output, {"context": context})
+    settings = Settings(graph, outer)
+    settings.saver, settings.bridge = None, bridge(True)
+    run = Run(graph, outer.config, None, aio, settings)
+    run.count_spend(own=True)
     return run
-
-
-def _perform(run: Run, call: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
-    task_id, slot, checkpoint_id, namespace, number, attempts = call["identity"]
-    task = _Visitor(run, run.plan.nodes[call["path"][-1]], slot, None)
-    task._id, task.checkpoint_id, task.namespace = task_id, checkpoint_id, namespace
-    task.number, task.attempts, task.deadlines = number, attempts, call["deadlines"]
-    task.answers, task.notes = dict(call["answers"]), {"answers": call["answer_notes"]}
-    action = _policies.timed(task) if task.node.timeout else task.node.action
-    try:
-        reply["result"] = yield action, call["input"], task.enter()
-        if task.children:
-            yield from task.children.settle(None)
-    except SelfCancelled as error:
-        raise NodeCancelledError(task.name) from error
-    finally:
-        reply.update(
-            pushed=task.pushed,
-            usage=(task.notes or {}).get("usage"),
-            counted_replies=[*task.counted_replies],
-            unpriced_model=run.meter and run.meter.unpriced_model,
-            refused_answers=[*call["answers"].keys() - (task.answers or {}).keys()],
-        )

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from rotonda import _sql
-from rotonda.engine._observer import FOR_EVERY_RUN
+from rotonda.engine.observer import FOR_EVERY_RUN
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
 from rotonda.fleet._claims import Claim
@@ -63,11 +63,10 @@ class Runner:
         self._watch = Watch(services, _CANCEL_POLL_SECONDS)
         self._graph_loop = GraphLoop()
         self._placement = Placement(services, temporal)
-        FOR_EVERY_RUN[Placement.__module__] = lambda input: self._placement
         FOR_EVERY_RUN[VersionGuard.__module__] = lambda input: VersionGuard()
 
     def close(self) -> None:
-        del FOR_EVERY_RUN[Placement.__module__], FOR_EVERY_RUN[VersionGuard.__module__]
+        del FOR_EVERY_RUN[VersionGuard.__module__]
         self._placement.watch.close()
         self._watch.close()
         self._graph_loop.close()
@@ -133,7 +132,9 @@ class Runner:
         """None if the run was cancelled, or a newer attempt has begun."""
         if guilt := suspects.verdict(claim):
             return executing.failure(self._services, run, guilt)
-        work = executing.attempt(self._services, run, relay.publish, control, claim.total)
+        work = executing.attempt(
+            self._services, run, relay.publish, control, claim.total, _placement=self._placement.action_for
+        )
         overruled = self._watch.until(run.run_id, lambda now: now.cancel or now.attempt != run.attempt)
         return await unless(overruled, *self._graph_loop.launch(work))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from rotonda.engine._jobs import Job
-from rotonda.engine._observer import Observer
-from rotonda.engine._run import Run
+from rotonda.engine.drivers import Job
+from rotonda.engine.observer import Observer
+from rotonda.engine.run import Run
 from rotonda.errors import GraphVersionError
 from rotonda.server._runs import executing
 
@@ -24,14 +24,9 @@ class VersionGuard(Observer):
         try:
             return (yield from job)
         except GraphVersionError as error:
-            if error._is_too_new and outermost(run).lease_owner:
+            if error._is_too_new and run.outermost.settings.lease_owner:
                 raise TooOld(str(error)) from None
             raise
-
-
-def outermost(run: Run) -> Run:
-    """It has a `lease_owner` if the fleet started it."""
-    return outermost(run.parent.run) if run.parent else run
 
 
 def ever_more_slowly(waited: float) -> float:

@@ -13,7 +13,7 @@ from rotonda.errors import InvalidUpdateError
 from rotonda.types import Command
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import Plan
+    from rotonda.engine.plan import Plan
 
 Path = Sequence[Any]  # a key, and then keys or indexes within its value
 Aliases = Mapping[str, Sequence[Path]]
@@ -89,6 +89,7 @@ def accept_aliases(plan: Plan, of_input: Aliases, of_schemas: Iterable[Aliases])
             of_updates.setdefault(key, []).extend(path for path in paths if path[0] not in names)
     if not of_updates:
         return
+    plan.aliases = {path[0] for paths in of_updates.values() for path in paths}
     parse_input, parse = plan.parse_input, plan.nodes[plan.entry].parse
     plan.parse_input = lambda given: parse_input(
         _renamed(given, of_updates if isinstance(given, Command) else of_input, plan)

@@ -13,7 +13,7 @@ from rotonda._base.diagnostics import did_you_mean, warn
 from rotonda._base.places import Place, callers_place
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, START
-from rotonda.engine._versions import Migrations, Versions
+from rotonda.engine.versions import Migrations, Versions
 from rotonda.graph._aliases import accept_aliases
 from rotonda.graph._arguments import (
     check_cap,

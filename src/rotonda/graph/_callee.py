@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import brief
 from rotonda._langchain import as_runnable, call, call_async
-from rotonda.engine._jobs import Action
+from rotonda.engine.drivers import Action
 from rotonda.graph._schema import has_keys
 from rotonda.runtime import Runtime
 from rotonda.types import Command

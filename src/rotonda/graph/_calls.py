@@ -12,18 +12,16 @@ from typing_extensions import TypedDict
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import did_you_mean, listed, warn
 from rotonda._base.optional import is_model_class
-from rotonda._langchain import observe
+from rotonda._langchain import bridge, observe
 from rotonda._secrets import mask
 from rotonda.constants import INTERRUPT
-from rotonda.engine._jobs import Job
-from rotonda.engine._meter import install as install_meter
-from rotonda.engine._nesting import nest
-from rotonda.engine._observer import FOR_EVERY_RUN
-from rotonda.engine._opening import begin
-from rotonda.engine._run import Run
-from rotonda.engine._state import View
-from rotonda.engine._steps import execute
-from rotonda.engine._streams import LIVE_MODES, Namespace, Outbox, Sink, Streamer
+from rotonda.engine import steps
+from rotonda.engine.drivers import Driver, Job
+from rotonda.engine.observer import FOR_EVERY_RUN
+from rotonda.engine.run import Run, Settings
+from rotonda.engine.state import View
+from rotonda.engine.streams import LIVE_MODES, Namespace, Outbox, Sink, Streamer
+from rotonda.engine.subgraphs import nest
 from rotonda.graph import _config
 from rotonda.runtime import RunControl
 from rotonda.types import All, Durability, GraphOutput, StreamMode
@@ -56,52 +54,44 @@ class Options(TypedDict, total=False):
     answered_by: str | None
 
 
-def prepare(graph: Graph, config: Any, is_async: bool, output: View, options: Options) -> Run:
+def prepare(graph: Graph, input: Any, config: Any, driver: Driver, output: View, options: Options) -> Run:
     merged, caller = _config.for_run(graph.config, config)
-    run = Run(graph, merged, caller, is_async)
-    run.output = output
-    if caller:
-        nest(run, caller)
+    settings = Settings(graph, caller and caller.run)
+    settings.output, settings.bridge = output, bridge(bool(merged.get("callbacks")))
     if options:
-        _apply(graph, run, **options)
+        _apply(graph, settings, bool(caller), **options)
+    run = Run(graph, merged, caller, driver, settings)
+    if caller:
+        nest(run, caller, input)
     if (budget := options.get("budget")) is not None or (budget := graph.budget) is not None:
         from rotonda.usage._face import Guard
 
-        run.observers = [*run.observers, Guard(run, budget)]
-    elif run.saver or CURRENT_TASK.get() or caller:
-        install_meter(run)
+        run.watch(Guard(run, budget))
+    elif settings.saver or CURRENT_TASK.get() or caller:
+        run.count_spend()
     if graph.debug or options.get("debug") or options.get("print_mode"):
         is_debugging = graph.debug if options.get("debug") is None else options["debug"]
         modes = _checked_modes(options.get("print_mode") or ()) | (
             {"values", "updates"} if is_debugging else set()
         )
-        run.observers = [
-            *run.observers,
-            Streamer(run, modes, partial(_print, run), options.get("subgraphs", False)),
-        ]
+        run.watch(Streamer(run, modes, partial(_print, run), options.get("subgraphs", False)))
     return run
 
 
 def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
-    meter = run.meter
-    is_watched = "messages" in modes or "tools" in modes or (meter and meter.limits_usage)
-    if run.langchain_config or run.config.get("callbacks") or is_watched:
+    if "messages" in modes or "tools" in modes or (run.meter and run.meter.limits_usage):
+        run.settings.bridge = bridge(True)
+    if run.settings.bridge:
         observe(run, input)
-    if FOR_EVERY_RUN:
-        run.observers = [*run.observers, *(make(input) for make in [*FOR_EVERY_RUN.values()])]
-    run.attempt_observers = (meter, *run.observers) if meter else run.observers
-    opening = begin(run, input)
-    for observer in run.observers:
-        opening = observer.around_opening(run, opening)
-    job = execute(run, opening)
-    for observer in run.observers:
-        job = observer.around_run(run, job)
-    return job
+    for make in [*FOR_EVERY_RUN.values()] if FOR_EVERY_RUN else ():
+        run.watch(make(input))
+    return steps.job_of(run, input)
 
 
 def _apply(
     graph: Graph,
-    run: Run,
+    settings: Settings,
+    is_nested: bool,
     *,
     context: Any = None,
     output_keys: str | Sequence[str] | None = None,
@@ -115,46 +105,52 @@ def _apply(
     _lease_owner: str | None = None,  # a fleet's run, whose later attempts take its lease at once
     _answered_at: float
     | None = None,  # when a server accepted the answer, which is what a deadline is held to
+    _placement: Any = None,  # how a fleet runs the nodes that have a queue
+    _only_if: Any = None,  # what the thread must be like, once the run has it
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
-    if unknown := [name for name in others if name not in Options.__annotations__]:
-        hint = did_you_mean(unknown[0], Options.__annotations__)
-        warn(f"A graph takes no argument {unknown[0]!r}, so it is ignored.{hint}")
+    for name in others.keys() - Options.__annotations__.keys():
+        if hint := did_you_mean(
+            name, [*Options.__annotations__, "stream_mode", "version", "config"], closely=True
+        ):
+            raise TypeError(f"A graph takes no argument {name!r}.{hint}")
+        warn(f"A graph takes no argument {name!r}, so it is ignored.")
     if context is not None:
         schema = graph.context_schema
         is_record = isinstance(schema, type) and (is_dataclass(schema) or is_model_class(schema))
-        run.user_context = schema(**context) if is_record and isinstance(context, dict) else context
+        settings.context = schema(**context) if is_record and isinstance(context, dict) else context
     if output_keys is not None:
         keys = [output_keys] if isinstance(output_keys, str) else output_keys
-        _check_known("output_keys", keys, run.plan.keys.writable)
-        run.output = View(dict.fromkeys(keys), bare=isinstance(output_keys, str))
+        _check_known("output_keys", keys, graph.plan.keys.writable)
+        settings.output = View(dict.fromkeys(keys), bare=isinstance(output_keys, str))
     if interrupt_before:
-        run.break_before = _breakpoints(run, interrupt_before)
+        settings.break_before = _breakpoints(graph, interrupt_before)
     if interrupt_after:
-        run.break_after = _breakpoints(run, interrupt_after)
+        settings.break_after = _breakpoints(graph, interrupt_after)
     if checkpoint_during is not None and durability is None:
         durability = "sync" if checkpoint_during else "exit"
     if durability is not None:
         _check_known("durability", [durability], get_args(Durability))
-        run.durability = durability
-    if idempotency_key is not None and (not run.saver or run.parent):
+        settings.durability = durability
+    if idempotency_key is not None and (not settings.saver or is_nested):
         raise ValueError(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
-    run.answered_by, run.lease_owner = answered_by, _lease_owner
-    run.answered_at = _answered_at
-    run.control = control or run.control
+    settings.answered_by, settings.lease_owner = answered_by, _lease_owner
+    settings.answered_at = _answered_at
+    settings.placement, settings.only_if = _placement or settings.placement, _only_if
+    settings.control = control or settings.control
     if busy_timeout is not None and not busy_timeout >= 0:
         raise ValueError(f"busy_timeout must be 0 or more seconds, not {busy_timeout!r}.")
-    run.idempotency_key = None if idempotency_key is None else str(idempotency_key)
-    run.busy_timeout = busy_timeout
+    settings.idempotency_key = None if idempotency_key is None else str(idempotency_key)
+    settings.busy_timeout = busy_timeout
 
 
-def _breakpoints(run: Run, given: All | Sequence[str]) -> Collection[str]:
+def _breakpoints(graph: Graph, given: All | Sequence[str]) -> Collection[str]:
     if given != "*":
         given = [given] if isinstance(given, str) else given
-        _check_known("A breakpoint", given, run.plan.nodes)
+        _check_known("A breakpoint", given, graph.plan.nodes)
     return given
 
 
@@ -179,9 +175,9 @@ def _print(run: Run, namespace: Namespace, mode: str, data: Any) -> None:
 
 
 def result_of(run: Run, version: Version) -> Any:
-    value = None if run.shown is None else run.output.plain(run.shown)
+    value = None if run.shown is None else run.settings.output.plain(run.shown)
     if version != "v1":
-        return GraphOutput(_typed(run.output, value), tuple(run.pauses or ()))
+        return GraphOutput(_typed(run.settings.output, value), tuple(run.pauses or ()))
     if not run.pauses:
         return value
     return {**(value if isinstance(value, dict) else {}), INTERRUPT: list(run.pauses)}
@@ -195,22 +191,22 @@ def open_stream(
     graph: Graph,
     input: Any,
     config: Any,
-    is_async: bool,
+    driver: Driver,
     stream_mode: Modes | None,
     version: Version,
     options: Options,
 ) -> tuple[Job[None], Outbox]:
-    run = prepare(graph, config, is_async, graph.plan.state, options)
+    run = prepare(graph, input, config, driver, graph.plan.state, options)
     if stream_mode is None:
         stream_mode = "values" if run.parent else graph.stream_mode
     modes, subgraphs = _checked_modes(stream_mode), options.get("subgraphs", False)
     _check_known("version", [version], get_args(Version))
-    outbox = run.outbox = Outbox()
-    run.live = subgraphs or run.plan.has_child_tasks or not LIVE_MODES.isdisjoint(modes)
+    outbox = Outbox(subgraphs or run.plan.has_child_tasks or not LIVE_MODES.isdisjoint(modes))
+    run.stream_to(outbox)
     sink = (
         _parts(run, outbox) if version == "v2" else _tuples(outbox, isinstance(stream_mode, str), subgraphs)
     )
-    run.observers = [*run.observers, Streamer(run, modes, sink, subgraphs)]
+    run.watch(Streamer(run, modes, sink, subgraphs))
     return job_of(run, input, modes), outbox
 
 
@@ -230,7 +226,7 @@ def _parts(run: Run, outbox: Outbox) -> Sink:
             part["interrupts"] = (
                 data.pop(INTERRUPT, ()) if isinstance(data, dict) and INTERRUPT in data else ()
             )
-            part["data"] = _typed(run.output, data) if namespace == own else data
+            part["data"] = _typed(run.settings.output, data) if namespace == own else data
         elif mode == "checkpoints" and namespace == own:
             data["values"] = _typed(run.plan.state, data["values"])
         outbox.put(part)

@@ -16,7 +16,7 @@ from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda._base.places import Place, file_and_line, warn_at
 from rotonda._guards.bytecode import keys_always_returned, returns_of
 from rotonda.constants import END, START
-from rotonda.engine._plan import Join, NodePlan, Plan, Router
+from rotonda.engine.plan import Join, NodePlan, Plan, Router
 from rotonda.errors import GraphCheckError
 from rotonda.graph import _topology
 from rotonda.graph._subgraphs import find_subgraph

@@ -9,18 +9,20 @@ from functools import partial
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
+from rotonda import _guards
 from rotonda._base.diagnostics import add_note
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue, UntrackedValue
 from rotonda.channels._face import empty_value
 from rotonda.channels.base import MISSING
 from rotonda.constants import END, ROOT, START
-from rotonda.engine._plan import Join, NodePlan, Plan, Router
-from rotonda.engine._policies import sync_timeout_error
-from rotonda.engine._state import Keys, View
+from rotonda.engine.plan import Join, NodePlan, Plan, Router
+from rotonda.engine.policies import sync_timeout_error
+from rotonda.engine.state import Keys, View
 from rotonda.graph._callee import Callee
 from rotonda.graph._checks import broken_references, remedy
 from rotonda.graph._joiners import joiner_of
 from rotonda.graph._specs import NodeSpec
+from rotonda.graph._topology import order_deferred
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph.message import add_messages
 from rotonda.types import RetryPolicy
@@ -55,6 +57,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     output = replace(views[builder.output_schema], managed=None)
     plan = reader.plan = Plan({}, keys, state, output, reader.input)
 
+    plan.guard = _guards
     plan.input_keys = views[builder.input_schema].keys
     plan.harmless = frozenset(key for key, channel in builder.channels.items() if _is_harmless(channel))
 
@@ -79,10 +82,16 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
         if spec.timeout and action.async_ is None:
             raise sync_timeout_error(name)
         plan.waits |= spec.defer
+        if isinstance(
+            inner := getattr(node.source, "plan", None) if spec.runnable.is_runnable else None, Plan
+        ):
+            plan.depth = max(plan.depth, inner.depth + 1)
     for name, spec in specs.items():
         if spec.error_handler_node:
             plan.nodes[name].handler = plan.nodes[spec.error_handler_node]
     _connect(builder, plan, views)
+    if plan.waits:
+        order_deferred(plan)
     return plan, specs
 
 
@@ -109,6 +118,9 @@ def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
     )
     keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
     keys.pure = {key: join for key, reducer in keys.reducers.items() if (join := joiner_of(reducer))}
+    keys.conversations = frozenset(
+        key for key, reducer in keys.reducers.items() if getattr(reducer, "func", reducer) is add_messages
+    )
     return keys
 
 

@@ -13,11 +13,11 @@ from typing_extensions import Self, Unpack
 
 from rotonda._base.context import Config
 from rotonda._base.waiting import off_loop
-from rotonda.engine import _sync_driver
-from rotonda.engine._jobs import Job
-from rotonda.engine._plan import Plan
-from rotonda.engine._policies import cache_namespace
-from rotonda.engine._run import Run
+from rotonda._langchain import bridge
+from rotonda.engine.drivers import Driver, Job, sync
+from rotonda.engine.plan import Plan
+from rotonda.engine.policies import cache_namespace
+from rotonda.engine.run import Run, Settings
 from rotonda.graph import _calls, _config
 from rotonda.graph._calls import Modes, Options, Version
 from rotonda.graph._checks import Finding, check
@@ -28,7 +28,7 @@ from rotonda.types import Checkpointer, GraphOutput, StateSnapshot, StateUpdate,
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
 if TYPE_CHECKING:
-    from rotonda.engine._snapshots import Place
+    from rotonda.engine.snapshots import Place
     from rotonda.graph._builder import StateGraph
     from rotonda.graph._drawing import Graph
     from rotonda.graph._signatures import AsDict, Given
@@ -128,8 +128,8 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         if stream_mode != "values" or version not in ("v1", "v2"):  # a stream refuses other versions
             options.setdefault("output_keys", self.output_channels)
             return list(self.stream(input, config, stream_mode=stream_mode, version=version, **options))
-        run = _calls.prepare(self, config, False, self.plan.output, options)
-        _sync_driver.drive(_calls.job_of(run, input))
+        run = _calls.prepare(self, input, config, sync, self.plan.output, options)
+        sync.drive(_calls.job_of(run, input))
         return _calls.result_of(run, version)
 
     @overload
@@ -179,7 +179,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
                     input, config, stream_mode=stream_mode, version=version, **options
                 )
             ]
-        run = _calls.prepare(self, config, True, self.plan.output, options)
+        run = _calls.prepare(self, input, config, _aio(), self.plan.output, options)
         await _drive_async(_calls.job_of(run, input))
         return _calls.result_of(run, version)
 
@@ -193,8 +193,8 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         **options: Unpack[Options],
     ) -> Iterator[Any]:
         """Run like `invoke`, and yield events on the way. Closing the stream stops the run."""
-        return _sync_driver.stream(
-            lambda: _calls.open_stream(self, input, config, False, stream_mode, version, options)
+        return sync.stream(
+            lambda: _calls.open_stream(self, input, config, sync, stream_mode, version, options)
         )
 
     def astream(
@@ -206,9 +206,9 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         version: Version = "v1",
         **options: Unpack[Options],
     ) -> AsyncIterator[Any]:
-        from rotonda.engine._async_driver import stream
-
-        return stream(lambda: _calls.open_stream(self, input, config, True, stream_mode, version, options))
+        return _aio().stream(  # type: ignore[no-any-return]
+            lambda: _calls.open_stream(self, input, config, _aio(), stream_mode, version, options)
+        )
 
     @property
     def output_channels(self) -> str | list[str]:
@@ -220,7 +220,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
         """The thread's latest checkpoint, or the one that `config` names."""
-        from rotonda.engine._snapshots import state
+        from rotonda.engine.snapshots import state
 
         return state(self._locate(config), _config.merge(self.config, config), subgraphs)
 
@@ -236,7 +236,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first. `filter` matches their metadata."""
-        from rotonda.engine._snapshots import history
+        from rotonda.engine.snapshots import history
 
         return history(self._locate(config), filter, before, limit)
 
@@ -270,26 +270,27 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> dict[str, Any]:
         """Add a checkpoint for each list of updates, in one commit. Returns the config of the last."""
-        return _sync_driver.drive(self._edit(config, supersteps, False))
+        return sync.drive(self._edit(config, supersteps, sync))
 
     async def abulk_update_state(
         self, config: Config, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> dict[str, Any]:
-        return await _drive_async(self._edit(config, supersteps, True))
+        return await _drive_async(self._edit(config, supersteps, _aio()))
 
     def _locate(self, config: Config) -> Place:
-        from rotonda.engine._snapshots import locate
+        from rotonda.engine.snapshots import locate
 
         return locate(self, _config.merge(self.config, config))
 
     def _edit(
-        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]], is_async: bool
+        self, config: Config, supersteps: Sequence[Sequence[StateUpdate]], driver: Driver
     ) -> Job[dict[str, Any]]:
-        from rotonda.engine._editing import edit
+        from rotonda.engine.editing import edit
 
         place = self._locate(config)
-        run = Run(place.graph, _config.merge(self.config, config), None, is_async)
-        run.store = self.store
+        settings = Settings(place.graph)
+        settings.saver, settings.store, settings.bridge = place.saver, self.store, bridge(False)
+        run = Run(place.graph, _config.merge(self.config, config), None, driver, settings)
         return edit(run, place, supersteps)
 
     # All of its threads
@@ -298,23 +299,23 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         """Continue each thread whose deadline or timer is due. Returns its result, or exception, by thread id."""
         from rotonda.graph._upkeep import wake_due
 
-        return _sync_driver.drive(wake_due(self, config, False, options))
+        return sync.drive(wake_due(self, config, sync, options))
 
     async def awake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
         from rotonda.graph._upkeep import wake_due
 
-        return await _drive_async(wake_due(self, config, True, options))
+        return await _drive_async(wake_due(self, config, _aio(), options))
 
     def recover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
         """Continue each run that was killed, cancelled or drained. Returns what `wake_due` does."""
         from rotonda.graph._upkeep import recover
 
-        return _sync_driver.drive(recover(self, config, False, options))
+        return sync.drive(recover(self, config, sync, options))
 
     async def arecover(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
         from rotonda.graph._upkeep import recover
 
-        return await _drive_async(recover(self, config, True, options))
+        return await _drive_async(recover(self, config, _aio(), options))
 
     def check_threads(self, checkpointer: Checkpointer = None) -> list[ThreadProblem]:
         """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing."""
@@ -452,7 +453,12 @@ class CompiledStateGraph(CompiledGraph[StateT, ContextT, InputT, OutputT]):
         self.channels = dict(builder.channels)
 
 
-async def _drive_async(job: Job[T]) -> T:
-    from rotonda.engine._async_driver import drive
+def _aio() -> Any:
+    from rotonda.engine.drivers import aio  # which imports asyncio
 
-    return await drive(job)
+    return aio
+
+
+async def _drive_async(job: Job[T]) -> T:
+    result: T = await _aio().drive(job)
+    return result

@@ -11,7 +11,7 @@ from rotonda._base.optional import loaded, require
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from rotonda.engine._plan import Plan
+    from rotonda.engine.plan import Plan
 
 _USE_STREAM = (
     "Use stream() or astream() with stream_mode=[...] and version='v2' for typed parts, "

@@ -15,7 +15,7 @@ from rotonda._base.optional import is_model_class
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from rotonda.channels.base import MISSING
 from rotonda.constants import ROOT
-from rotonda.engine._state import View
+from rotonda.engine.state import View
 from rotonda.graph._aliases import Path, constructor, paths_of
 from rotonda.managed.is_last_step import Managed
 from rotonda.types import Secret

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rotonda.constants import END, START
-from rotonda.engine._plan import NodePlan, Plan, Router
+from rotonda.engine.plan import NodePlan, Plan, Router
 
 
 def choices(node: NodePlan) -> list[str]:
@@ -35,6 +35,27 @@ def reached_from(plan: Plan, starts: Iterable[str]) -> set[str]:
 
 def successors(node: NodePlan) -> list[str]:
     return [*node.edges, *choices(node), *(join.target for join in node.feeds)]
+
+
+def order_deferred(plan: Plan) -> None:
+    """Of two deferred nodes on one loop, the one with the shorter way to the other goes first."""
+    deferred = [node for node in plan.nodes.values() if node.defer]
+    steps = {node.name: _steps_from(plan, node.name) for node in deferred} if len(deferred) > 1 else {}
+    for node in deferred if steps else ():
+        own, far = steps[node.name], len(plan.nodes)
+        node.behind = frozenset(
+            name for name in steps if steps[name].get(node.name, far) < own.get(name, far)
+        )
+
+
+def _steps_from(plan: Plan, start: str) -> dict[str, int]:
+    steps, queue = {start: 0}, [start]
+    for name in queue:
+        for following in successors(plan.nodes[name]):
+            if following in plan.nodes and following not in steps:
+                steps[following] = steps[name] + 1
+                queue.append(following)
+    return steps
 
 
 def trapped(plan: Plan, exits: Collection[str] = ()) -> dict[str, str]:

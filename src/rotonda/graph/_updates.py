@@ -11,16 +11,15 @@ from rotonda._base.optional import is_model_class
 from rotonda._records import Target, Write
 from rotonda._secrets import mask
 from rotonda.constants import ROOT, START
-from rotonda.engine._schedule import checked
-from rotonda.errors import InvalidUpdateError, ParentCommand
+from rotonda.engine.transition import checked
+from rotonda.errors import InvalidUpdateError
 from rotonda.graph._messages import with_ids
 from rotonda.graph._schema import has_keys
-from rotonda.graph.message import add_messages
 from rotonda.types import Command, Send
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import NodePlan, Plan
-    from rotonda.engine._state import Keys
+    from rotonda.engine.plan import NodePlan, Plan
+    from rotonda.engine.state import Keys
 
 Parsed = tuple[list[Write], Sequence[Target]]
 
@@ -33,7 +32,7 @@ class UpdateReader:
     ) -> None:
         self._keys = keys.writable
         self._key_set = frozenset(keys.writable)
-        self._conversations = {key for key, reducer in keys.reducers.items() if _keeps_messages(reducer)}
+        self._conversations = keys.conversations
         self._input_keys = input_keys
         self._input_key_set = frozenset(input_keys)
         self._defaults = defaults
@@ -78,7 +77,8 @@ class UpdateReader:
                 writes += self._writes(part, node, keys)
                 continue
             if part.graph is not None:
-                raise ParentCommand(part)
+                goto.append(Send(Command.PARENT, part))
+                continue
             writes += self._writes(part.update, node, keys, from_command=True)
             targets = (
                 part.goto if isinstance(part.goto, (list, tuple, set)) else [part.goto] if part.goto else []
@@ -123,10 +123,6 @@ class UpdateReader:
         elif isinstance(update, list) and update and isinstance(update[0], Send):
             remedy = "To fan out, return Command(goto=[Send(...), ...]), or return the Sends from a router."
         return f"Expected dict, got {shown} from node {node!r}. {remedy}"
-
-
-def _keeps_messages(reducer: Any) -> bool:
-    return getattr(reducer, "func", reducer) is add_messages
 
 
 def _is_pair(item: Any) -> bool:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda._base import clock
 from rotonda._base.diagnostics import listed, warn
-from rotonda.engine._jobs import Job, blocking
-from rotonda.engine._nesting import lasting
-from rotonda.engine._plan import Program
-from rotonda.engine._run import Run
-from rotonda.engine._schedule import slots
-from rotonda.engine._snapshots import require_saver
-from rotonda.engine._standing import stand_at
+from rotonda.engine.drivers import Driver, Job, blocking, sync
+from rotonda.engine.plan import Program
+from rotonda.engine.run import Run, Settings
+from rotonda.engine.snapshots import require_saver
+from rotonda.engine.standing import stand_at
+from rotonda.engine.subgraphs import lasting, latest_label
+from rotonda.engine.transition import due
 from rotonda.errors import ThreadBusyError
 from rotonda.graph import _calls, _config
 from rotonda.types import ThreadProblem
@@ -25,24 +25,24 @@ if TYPE_CHECKING:
 UNFINISHED = ("running", "interrupted", "failed")
 
 
-def wake_due(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
+def wake_due(graph: Graph, config: Any, driver: Driver, options: Options) -> Job[dict[str, Any]]:
     now = clock.now()
 
     def is_due(thread: Thread) -> bool:
         return thread.wake_at is not None and thread.wake_at <= now
 
-    return _continue_each(graph, config, is_async, options, is_due, due_by=now)
+    return _continue_each(graph, config, driver, options, is_due, due_by=now)
 
 
-def recover(graph: Graph, config: Any, is_async: bool, options: Options) -> Job[dict[str, Any]]:
+def recover(graph: Graph, config: Any, driver: Driver, options: Options) -> Job[dict[str, Any]]:
     def was_cut_off(thread: Thread) -> bool:
         return thread.status == "running"
 
-    return _continue_each(graph, config, is_async, options, was_cut_off, status="running", held=False)
+    return _continue_each(graph, config, driver, options, was_cut_off, status="running", held=False)
 
 
 def _continue_each(
-    graph: Graph, config: Any, is_async: bool, options: Options, still: Callable[[Thread], bool], **query: Any
+    graph: Graph, config: Any, driver: Driver, options: Options, still: Callable[[Thread], bool], **query: Any
 ) -> Job[dict[str, Any]]:
     """`still` is asked again under the lease, so that of several callers only one runs a thread."""
     saver = require_saver(graph.checkpointer)
@@ -50,8 +50,8 @@ def _continue_each(
     for thread in (yield blocking(lambda: list(saver.threads(graph=graph.name, **query)))):
         stored = _config.merge({"configurable": dict(thread.metadata)}, config)
         own = _config.merge(stored, {"configurable": {"thread_id": thread.thread_id}})
-        run = _calls.prepare(graph, own, is_async, graph.plan.output, {"busy_timeout": 0, **options})
-        run.only_if = still
+        given: Any = {"busy_timeout": 0, **options, "_only_if": still}
+        run = _calls.prepare(graph, None, own, driver, graph.plan.output, given)
         try:
             yield from _calls.job_of(run, None)
         except ThreadBusyError:
@@ -96,16 +96,19 @@ def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str)
     from rotonda.checkpoint._face import ledger_of
 
     for saved in ledger_of(saver).read(thread_id, namespace, limit=1):
-        run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, False)
+        run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, sync, Settings(graph))
         stand_at(run, saved)
         run.check_nodes_exist()
-        for slot, name, send in slots(run.plan, run.schedule.next):
+        for slot, name, send, _ in due(run.plan, run.at.next):
             if slot in run.records and run.records[slot].done:
                 continue
             if send is None:
-                run.plan.nodes[name].view.read(run.values)
+                run.plan.nodes[name].view.read(run.at.values)
             if run.step and (inner := graph._subgraph(name)):
                 path = f"{namespace}|{run.step.known_as(slot, name)}:{run.step.task_id(slot)}".lstrip("|")
+                path += latest_label(
+                    run.step.task_id(slot), run.records.get(slot), [*run.calls.get(slot, ())]
+                )
                 _try_to_continue(
                     inner, saver, thread_id, lasting(path) if inner.checkpointer is True else path
                 )

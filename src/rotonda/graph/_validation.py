@@ -14,11 +14,11 @@ from typing_extensions import NotRequired, Required, is_typeddict
 
 from rotonda._base.diagnostics import brief
 from rotonda._base.optional import is_model_class
+from rotonda._guards import subject
 from rotonda._secrets import mask
 from rotonda.channels import BinaryOperatorAggregate, LastValue
 from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING
-from rotonda.engine._complaints import subject
 from rotonda.errors import StateTypeError
 from rotonda.graph._schema import unwrapped
 from rotonda.graph.message import add_messages

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rotonda._codec import encode
 from rotonda._records import Target, Write
 from rotonda.constants import END, START
-from rotonda.engine._schedule import Schedule
 from rotonda.importer._source import Body
 from rotonda.types import Send
 
@@ -56,6 +55,12 @@ def last_nodes(body: Body) -> list[str]:
     }
     newest = max(latest.values(), default=0)
     return sorted(node for node, version in latest.items() if version == newest)
+
+
+class Schedule(NamedTuple):
+    next: list[Target]
+    joins: dict[str, list[str]]
+    deferred: list[str]
 
 
 def schedule_in(body: Body, state: dict[str, Any]) -> Schedule:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rotonda._codec import decode, encode
 from rotonda.channels.base import MISSING
-from rotonda.engine._plan import Plan
+from rotonda.engine.plan import Plan
 from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint
 from rotonda.importer._values import Snapshot

@@ -9,7 +9,7 @@ from typing import Any
 
 from rotonda.checkpoint._face import Ledger
 from rotonda.checkpoint.backend import Commit
-from rotonda.engine._plan import Plan
+from rotonda.engine.plan import Plan
 from rotonda.importer._items import import_items
 from rotonda.importer._report import CannotCarry, ImportReport, contained
 from rotonda.importer._source import Location, Source

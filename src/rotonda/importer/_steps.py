@@ -7,11 +7,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rotonda._codec import encode
-from rotonda._records import Step, Target, TaskRecord, interrupt_id, task_id
+from rotonda._records import Step, Target, TaskRecord, interrupt_id, send_slot, task_id
 from rotonda._secrets import storable_metadata
 from rotonda.constants import START
-from rotonda.engine._schedule import Schedule, path_of, with_more
-from rotonda.importer._channels import entry_in, is_state, last_nodes, schedule_in, shared, targets_in
+from rotonda.engine.transition import with_more
+from rotonda.importer._channels import (
+    Schedule,
+    entry_in,
+    is_state,
+    last_nodes,
+    schedule_in,
+    shared,
+    targets_in,
+)
 from rotonda.importer._deltas import Deltas
 from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint
@@ -68,7 +76,12 @@ class Steps:
             if checkpoint.id == self._ids[-1]:
                 self._note_tool_calls(read)
             caller = self._thread.caller_of(self._namespace, checkpoint) or caller
-            marks = {"task_ids": read.tasks.ids, "pause_ids": read.tasks.pause_ids, "caller": caller}
+            marks: Any = {
+                "task_ids": read.tasks.ids,
+                "pause_ids": read.tasks.pause_ids,
+                "caller": caller,
+                "by_position": True,
+            }
             step = Step(
                 id=checkpoint.id,
                 parent_id=parent.checkpoint.id if parent else None,
@@ -82,7 +95,7 @@ class Steps:
                 ran=_ran(read, parent) if source == "loop" else (),
                 metadata=storable_metadata({"metadata": checkpoint.all_metadata}),
                 parents=checkpoint.metadata.parents,
-                marks={name: mark for name, mark in marks.items() if mark},
+                marks={name: mark for name, mark in marks.items() if mark},  # type: ignore[arg-type]
             )
             yield step, read.tasks
             last = read
@@ -92,12 +105,12 @@ class Steps:
         state = {key: value for key, value in stored.items() if is_state(key)} | (delta_values or {})
         schedule, written = schedule_in(checkpoint.body, state), by_task(checkpoint.writes)
         if START in stored:
-            schedule = schedule.running([self._input(checkpoint, written), *schedule.next])
+            schedule = schedule._replace(next=[self._input(checkpoint, written), *schedule.next])
         commanded = targets_in(write for task in written if task.slot == ":command0" for write in task.writes)
         nodes, inputs = {}, {}
         for index, target in enumerate(with_more(schedule.next, commanded)):
             name = target if isinstance(target, str) else target.node
-            slot = name if isinstance(target, str) or name == self._entry else f":{index}"
+            slot = name if isinstance(target, str) or name == self._entry else send_slot(index)
             nodes[slot], inputs[slot] = name, state if isinstance(target, str) else target.arg
         self._place_calls(checkpoint, written, nodes, inputs)
         self._place_pathless(checkpoint, written, nodes)
@@ -211,4 +224,5 @@ def _ran(read: Read, parent: Read | None) -> list[TaskRecord]:
     for slot, record in parent.tasks.records.items():
         writes = [(key, shared(key, value, read.state)) for key, value in record.writes or ()]
         known[slot] = replace(record, writes=writes, done=record.done or slot in nodes)
-    return sorted(known.values(), key=lambda record: (record.slot not in nodes, path_of(record.slot)))
+    order = {slot: (slot != name, place) for place, (slot, name) in enumerate(nodes.items())}
+    return sorted(known.values(), key=lambda record: order.get(record.slot, (2, 0)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rotonda._records import UNNAMED, TaskRecord, Write, interrupt_id
+from rotonda.checkpoint._face import kind_by_slot
 from rotonda.constants import START
 from rotonda.importer._channels import is_state, targets_in
 from rotonda.importer._source import WriteRow
@@ -120,6 +121,7 @@ class Tasks:
             return
         node = START if task.id == _CALLER else self.nodes.get(slot, UNNAMED)
         record = TaskRecord(slot.removesuffix(_HANDLER), node, error=error, attempts=1)
+        record.kind = kind_by_slot(record.slot)
         record.answers = {interrupt_id(task.id, n): answer for n, answer in enumerate(task.answers)} or None
         record.pauses = [
             pause

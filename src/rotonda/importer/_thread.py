@@ -11,9 +11,9 @@ from rotonda.channels import DeltaChannel
 from rotonda.checkpoint._face import LINK, Frames, StepWriter, changed_fields, encode_pending, task_label
 from rotonda.checkpoint.backend import CheckpointRow, Commit, PieceRow, TaskRow, ThreadRow
 from rotonda.constants import START
-from rotonda.engine._answers import waiting
-from rotonda.engine._nesting import without_ids
-from rotonda.engine._plan import Plan, Program
+from rotonda.engine.answers import waiting
+from rotonda.engine.plan import Plan, Program
+from rotonda.engine.subgraphs import without_ids
 from rotonda.importer._channels import nodes_in
 from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint, Source

@@ -73,7 +73,7 @@ def _in_step(history: History, rows: Rows, stored: Stored, key: str) -> Blame | 
     writers: list[TaskRecord] = []
     inner = None
     # A caller's Command applies before the step's own tasks.
-    for task in sorted(ran, key=lambda task: not task.slot.startswith(":command")):
+    for task in sorted(ran, key=lambda task: task.kind != "command"):
         wrote = any(name == key for name, _ in task.writes or ())
         if not wrote and key in stored.inline:
             continue

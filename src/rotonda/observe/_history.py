@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
-from rotonda._records import TaskRecord, task_id
+from rotonda._records import TaskRecord, handler_id, id_in
 from rotonda._secrets import mask
 from rotonda.checkpoint._face import Stored, ledger_of
 from rotonda.checkpoint.base import Thread
-from rotonda.engine._nesting import lasting
+from rotonda.engine.subgraphs import lasting
 from rotonda.errors import NotInHistoryError, StorageError
 from rotonda.observe._rows import Rows, scheduled
 from rotonda.types import Send
@@ -121,9 +121,9 @@ class History:
             raise self._lacks(f"checkpoint {stored.row.id!r}")
         secret, tasks = self.secret(stored) if masked else (), scheduled(stored)
         sends = {
-            id_of(stored, slot): mask(target, secret)
-            for (slot, _), target in zip(tasks, saved.step.next, strict=True)
-            if slot.startswith(":")
+            id_in(stored.row.id, stored.marks, slot): mask(target, secret)
+            for (slot, node), target in zip(tasks, saved.step.next, strict=True)
+            if isinstance(target, Send) and slot != node
         }
         values, upcoming = mask(saved.step.values, secret), tuple(node for _, node in tasks)
         return StoredState(
@@ -150,7 +150,7 @@ class History:
         """The subgraphs that a task ran between two checkpoints."""
         if len(self._namespaces) == 1:
             return
-        ids = (id_of(start, task.slot), id_of(start, task.slot + "|error"))
+        ids = (id_of(start, task), handler_id(start.row.id, start.marks, task.slot, _place(start, task)))
         before = end.row.id if end else None
         for name in (name for each in ids for name in self._by_caller.get(each, ())):
             rows = self.rows(name)
@@ -181,7 +181,11 @@ class History:
         return NotInHistoryError(f"Thread {self.thread_id!r} has no {what}.")
 
 
-def id_of(start: Stored, slot: str) -> str:
-    """The id of the task in this slot of a checkpoint."""
-    kept: str | None = start.marks.get("task_ids", {}).get(slot)
-    return kept or task_id(start.row.id, slot)
+def id_of(start: Stored, record: TaskRecord) -> str:
+    """The id of a task that was started from a checkpoint."""
+    return record.call.id if record.call else id_in(start.row.id, start.marks, record.slot)
+
+
+def _place(start: Stored, record: TaskRecord) -> Sequence[str] | None:
+    by_position = [start.row.id, record.slot] if start.marks.get("by_position") else None
+    return (record.notes or {}).get("place", by_position)

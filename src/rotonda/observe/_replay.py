@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
 from rotonda._base.diagnostics import listed
-from rotonda._records import Saved, Target, TaskRecord
+from rotonda._records import CALLS, Saved, Target
 from rotonda.checkpoint._face import Stored, ledger_of
-from rotonda.constants import START
-from rotonda.engine import _loops, _sync_driver
-from rotonda.engine._jobs import Job
-from rotonda.engine._perform import perform
-from rotonda.engine._run import DEFAULT_RECURSION_LIMIT, Run
-from rotonda.engine._schedule import Schedule, advance, slots
-from rotonda.engine._standing import stand_at
-from rotonda.engine._task import Task
-from rotonda.engine._versions import rank, upgrade
+from rotonda.engine.drivers import Job, sync
+from rotonda.engine.replaying import NOT_RECORDED, redo, stand_before
+from rotonda.engine.run import Run
+from rotonda.engine.transition import names_of
+from rotonda.engine.versions import rank, upgrade
 from rotonda.graph._face import is_async, prepare
 from rotonda.observe._diff import Change, changes, same
 from rotonda.observe._history import At, History
 from rotonda.observe._rows import Rows
 from rotonda.types import Send
-
-_NOT_RECORDED = object()  # what a Command's Send carried
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +110,7 @@ class _Player:
 
     def _step(self, graph: Any, before: Saved, after: Saved, end: Stored) -> Divergence | None:
         step, secret = after.step, self.history.secret(end)
-        nodes = tuple(dict.fromkeys(task.node for task in step.ran if "|" not in task.slot))
+        nodes = tuple(dict.fromkeys(task.node for task in step.ran if task.kind in ("node", "command")))
         found = Divergence(after.namespace, step.id, step.number, nodes, "error", "", _names(step.next))
         try:
             run = self._run_at(graph, before, after)
@@ -129,15 +123,17 @@ class _Player:
             self.skipped += 1
             return None
         try:
-            tasks = self._tasks(
-                run, () if after.namespace else self._former_routes(graph, end.marks.get("shape"))
-            )
-            values, schedule = _drive(_redo(run, tasks), tasks)
+            former = () if after.namespace else self._former_routes(graph, end.marks.get("shape"))
+            at = _drive(redo(run, former), run)
         except Exception as error:
             return replace(found, message=f"{type(error).__name__}: {error}")
-        found = replace(found, replayed_next=_names(schedule.next))
+        found = replace(found, replayed_next=_names(at.next))
+        values = graph.plan.keys.stored(at.values)
         written = {
-            key for record in run.records.values() for key, _ in record.writes or () if "|" not in record.slot
+            key
+            for record in run.records.values()
+            if record.kind not in CALLS
+            for key, _ in record.writes or ()
         }
         differing = [key for key in {**recorded.values, **values} if key in written]
         old, new = (
@@ -151,7 +147,7 @@ class _Player:
                 message=f"The same updates now leave {keys} otherwise.",
                 changes=differences,
             )
-        if message := _other_route(recorded.next, schedule.next):
+        if message := _other_route(recorded.next, at.next):
             return replace(found, kind="route", message=message)
         self.steps += 1
         if self.progress:
@@ -166,33 +162,9 @@ class _Player:
             "thread_id": after.thread_id,
         }
         config = {**self.config, "configurable": configurable}
-        run = prepare(graph, config, False, graph.plan.output, {"context": self.context})
-        written = {key for task in after.step.ran for key, _ in task.writes or ()}
-        # What a node changed in place is part of its result, though no write says so.
-        in_place = {key: value for key, value in after.step.values.items() if key not in written}
-        for key in graph.plan.keys.channels:
-            in_place.pop(key, None)
-        step = replace(before.step, values={**before.step.values, **in_place})
-        stand_at(
-            run, before._replace(step=step, tasks={task.slot: task for task in after.step.ran}, closed=False)
-        )
-        run.last_step = run.number + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+        run = prepare(graph, None, config, sync, graph.plan.output, {"context": self.context})
+        stand_before(run, before, after.step)
         return run
-
-    def _tasks(self, run: Run, former_routes: Collection[tuple[str, str]]) -> list[Task]:
-        tasks = []
-        for slot, name, send in slots(run.plan, run.schedule.next):
-            if name not in run.plan.nodes:
-                raise LookupError(f"The graph no longer has the node {name!r}.")
-            record, task = run.records[slot], Task(run, run.plan.nodes[name], slot, send)
-            task.restore(record)
-            if (record.notes or {}).get("escalated"):
-                task.leave_edges()
-            task.node = replace(task.node, retry=(), cache=None, handler=None)
-            task.writes = [write for write in record.writes or () if write[0] in run.plan.keys.writable]
-            task.goto, task.done = _commanded(task, record, former_routes), False
-            tasks.append(task)
-        return sorted(tasks, key=lambda task: task.slot[0] == ":")
 
     def _routes_since_removed(self, graph: Any, digest: str | None) -> set[tuple[str, str]]:
         shape = digest and ledger_of(self.history.saver).shape(digest)
@@ -204,45 +176,18 @@ def _choices(drawing: dict[str, Any]) -> set[tuple[str, str]]:
     return {(edge["source"].partition(":")[0], edge["target"].partition(":")[0]) for edge in edges}
 
 
-def _commanded(task: Task, record: TaskRecord, former_routes: Collection[tuple[str, str]]) -> list[Target]:
-    """A record lists the targets of the node's own Commands, and then those of its routers."""
-    count = (record.notes or {}).get("commanded")
-    if count is not None or task.node.routers:
-        targets = record.goto[: count or 0]
-    elif task.node.edges or task.node.ends or task.name == START:  # these may have taken a router's place
-        targets = [to for to in record.goto if (task.name, *_names([to])) not in former_routes]
-    else:
-        targets = record.goto
-    return [to if isinstance(to, str) else Send(to.node, _NOT_RECORDED) for to in targets]
-
-
-def _redo(run: Run, tasks: Sequence[Task]) -> Job[tuple[dict[str, Any], Schedule]]:
-    """A task that already has its writes runs only its routers."""
-    plan = run.plan
-    for task in tasks:
-        yield from perform(task)
-        if task.failure or task.paused:
-            raise task.failure or RuntimeError(f"A router after {task.name!r} now asks a question.")
-    values = plan.keys.apply(run.values, tasks, trial=True)
-    schedule = advance(plan, run.schedule, tasks)
-    if plan.has_caps:
-        schedule = _loops.diverted(plan, _loops.counted(plan, run.visits, tasks), schedule)
-    if not schedule.next and plan.keys.channels:
-        plan.keys.finish(values)
-    return plan.keys.stored(values), schedule
-
-
-def _drive(job: Job[Any], tasks: Sequence[Task]) -> Any:
-    if any(is_async(router.source) for task in tasks for router in task.node.routers):
+def _drive(job: Job[Any], run: Run) -> Any:
+    nodes = filter(None, map(run.plan.nodes.get, run.at.next_names))
+    if any(is_async(router.source) for node in nodes for router in node.routers):
         from rotonda._base.waiting import finish
-        from rotonda.engine import _async_driver
+        from rotonda.engine.drivers import aio
 
-        return finish(_async_driver.drive(job))
-    return _sync_driver.drive(job)
+        return finish(aio.drive(job))
+    return sync.drive(job)
 
 
 def _names(targets: Sequence[Target]) -> tuple[str, ...]:
-    return tuple(Schedule(targets).next_names)
+    return tuple(names_of(targets))
 
 
 def _other_route(recorded: Sequence[Target], replayed: Sequence[Target]) -> str:
@@ -252,7 +197,7 @@ def _other_route(recorded: Sequence[Target], replayed: Sequence[Target]) -> str:
             f"It went to {listed(then) if then else 'END'}, and now goes to {listed(now) if now else 'END'}."
         )
     for old, new in zip(recorded, replayed, strict=True):
-        if not isinstance(new, Send) or new.arg is _NOT_RECORDED:
+        if not isinstance(new, Send) or new.arg is NOT_RECORDED:
             continue
         if not (isinstance(old, Send) and same(old.arg, new.arg, generated_ids=False)):
             return f"The Send to {new.node!r} now carries something else."

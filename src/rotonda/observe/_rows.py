@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rotonda._records import Saved, TaskRecord
+from rotonda._records import Saved, TaskRecord, send_slot
 from rotonda.checkpoint._face import LINK, Ledger, Stored, decode_task, task_label, unpack
 from rotonda.checkpoint.backend import CheckpointRow, TaskRow
 
+_SHOWN = ("node", "command", "update", "task")
 _FIRST_PAGE, _LARGEST_PAGE = 8, 512
 
 
@@ -54,7 +55,7 @@ class Rows:
 
     def ran(self, stored: Stored) -> list[TaskRecord]:
         """The tasks that led to a checkpoint. Their writes have keys, and None for values."""
-        return [self._outline(fields) for fields in stored.ran]
+        return [record for record in map(self._outline, stored.ran) if record.kind in _SHOWN]
 
     def started_from(self, stored: Stored) -> list[TaskRecord]:
         """Like `ran`, for the step after a checkpoint, if that was never committed."""
@@ -63,7 +64,10 @@ class Rows:
             self._outline(unpack(self._frames.open(row.body, task_label(row.namespace, at, row.slot))))
             for row in self._tasks_around(at).get(at, ())
         ]
-        return sorted(records, key=lambda record: record.slot)
+        shown = [record for record in records if record.kind in _SHOWN]
+        return sorted(
+            shown, key=lambda record: (record.call.root, record.started) if record.call else (record.slot, 0)
+        )
 
     def is_closed(self, stored: Stored) -> bool:
         """Whether the tasks that a checkpoint scheduled were committed as a step, on any branch."""
@@ -110,6 +114,6 @@ def scheduled(stored: Stored) -> list[tuple[str, str]]:
     return [
         (to, to)
         if type(to) is str
-        else (to[0] if len(to) == 2 or (entry and not index) else f":{index}", to[0])
+        else (to[0] if len(to) == 2 or (entry and not index) else send_slot(index), to[0])
         for index, to in enumerate(stored.schedule[0])
     ]

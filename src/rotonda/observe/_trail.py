@@ -161,7 +161,11 @@ class _Tracer:
         if child and child.row.source == "loop":
             return None
         records = rows.started_from(stored)
-        if child and child.row.source == "update":  # it took over those that finished
+        if child:  # the tasks that it goes on with are shown there
+            carried = {*child.marks.get("task_ids", {}).values()}
+            roots = {record.slot for record in records if id_of(stored, record) in carried}
+            records = [r for r in records if (r.call.root if r.call else r.slot) not in roots]
+        if child and (child.row.source == "update" or child.ran):  # it took over those that finished
             records = [record for record in records if not record.done or record.pauses or record.error]
             for record in records:
                 record.done = False
@@ -180,11 +184,15 @@ class _Tracer:
         secret, visits = self.history.secret(end or start), []
         for record in records:
             calls = self.history.calls(rows.namespace, start, end, record) if self.subgraphs else ()
-            pauses = tuple(map(self._with_answer, _pauses(record, secret))) if record.pauses else ()
+            pauses = (
+                tuple(map(self._with_answer, _pauses(record, secret)))
+                if record.pauses and not record.call
+                else ()
+            )
             answered = {pause.id: pause for pause in pauses if pause.answered}
             tracer = replace(self, answered={**self.answered, **answered}) if answered else self
             inner = tuple(tracer.follow(call.rows, call.lineage(), None) for call in calls)
-            visits.append(_visit(record, id_of(start, record.slot), inner, pauses))
+            visits.append(_visit(record, id_of(start, record), inner, pauses))
         return tuple(visits)
 
     def _with_answer(self, pause: Pause) -> Pause:
@@ -208,7 +216,7 @@ def _visit(
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
         bool(notes.get("escalated")),
         repr(record.error) if record.error else None,
-        tuple(map(tuple, notes.get("frames", ()))) if record.error else (),
+        tuple((file, line, name) for file, line, name in notes.get("frames", ())) if record.error else (),
         pauses,
         notes.get("usage", {}),
         tuple(notes.get("warnings", ())),
@@ -218,9 +226,9 @@ def _visit(
 
 
 def kind_of(record: TaskRecord) -> Literal["node", "task", "input", "update"]:
-    if record.slot.startswith((":update", ":command")):
+    if record.kind in ("update", "command"):
         return "update"
-    return "input" if record.node == START else "task" if "|" in record.slot else "node"
+    return "input" if record.node == START else "node" if record.kind == "node" else "task"
 
 
 def _status(record: TaskRecord) -> Status:
@@ -233,7 +241,7 @@ def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
     """Only a task's latest questions are stored, so an earlier one has its answer and no text."""
     answers, signed = record.answers or {}, (record.notes or {}).get("answers", {})
     questions = {pause.id: pause for pause in record.pauses}
-    earlier = (name for name in answers if name not in questions and name and name[0] != ":")
+    earlier = (name for name in answers if name not in questions and name)
     for name in chain(earlier, questions):
         pause, signature = questions.get(name), signed.get(name, {})
         expired = bool(signature.get("expired"))

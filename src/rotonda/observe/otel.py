@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import __version__
 from rotonda._base.optional import require
+from rotonda._records import Amounts
 from rotonda._secrets import mask
 from rotonda.constants import START
-from rotonda.engine._jobs import Job
-from rotonda.engine._meter import COUNTING, NO_USAGE, Amounts, added
-from rotonda.engine._observer import FOR_EVERY_RUN, Observer
+from rotonda.engine.drivers import Job
+from rotonda.engine.meter import COUNTING, NO_USAGE, added
+from rotonda.engine.observer import FOR_EVERY_RUN, Observer
 from rotonda.errors import BudgetExceededError, GraphBubbleUp, GraphDrained, GraphInterrupt
 from rotonda.observe._json import to_json
 from rotonda.types import Send
@@ -25,8 +26,8 @@ from opentelemetry import context as otel_context  # noqa: E402
 from opentelemetry import trace  # noqa: E402
 
 if TYPE_CHECKING:
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 __all__ = ["instrument", "uninstrument"]
 
@@ -78,7 +79,7 @@ class _Spans(Observer):
             outcome = yield from job
             span.set_attribute("rotonda.outcome", "done" if run.pauses is None else "paused")
             if self._values and run.shown is not None:
-                self._show(span, run, "output", run.output.plain(run.shown))
+                self._show(span, run, "output", run.settings.output.plain(run.shown))
             return outcome
         except BaseException as error:
             self._note_stop(span, error)
@@ -96,10 +97,10 @@ class _Spans(Observer):
             stopped = [
                 notes["spans"]["run"] for r in run.records.values() if "spans" in (notes := r.notes or {})
             ]
-            for name in dict.fromkeys(stopped or [run.recorder.marks.get("span")]):
+            for name in dict.fromkeys(stopped or [run.marks.get("span")]):
                 _link(self._span, name)
         if run.recorder and not run.parent and (name := _name_of(self._span)):
-            run.recorder.marks["span"] = name
+            run.mark({"span": name})
         return outcome
 
     def around_attempt(self, task: Task, job: Job[T]) -> Job[T]:
@@ -130,11 +131,7 @@ class _Spans(Observer):
         except BaseException as error:
             self._note_stop(span, error)
             if name := _name_of(span):
-                with COUNTING:
-                    task.notes = {
-                        **(task.notes or {}),
-                        "spans": {"attempt": name, "run": _name_of(self._span)},
-                    }
+                task.note({"spans": {"attempt": name, "run": _name_of(self._span)}})
             raise
         finally:
             with COUNTING:
@@ -147,7 +144,7 @@ class _Spans(Observer):
     def used(self, task: Task, model: str | None, provider: str | None, usage: Mapping[str, float]) -> None:
         """Only the node that made a call has `gen_ai.usage`, so that a sum over spans is right."""
         with COUNTING:
-            if (task := task.trunk or task) not in self._attempts:
+            if (task := task.whole) not in self._attempts:
                 return
             span, total = self._attempts[task]
             self._attempts[task] = span, (total := added(total, usage))

@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, 
 from langchain_core.tools import BaseTool
 
 from rotonda._base.diagnostics import brief, listed
-from rotonda.engine._jobs import Action, Job
+from rotonda.engine.drivers import Action, Job
 from rotonda.graph._face import Callee, is_async, is_runnable
 from rotonda.prebuilt._injection import read
 from rotonda.prebuilt._runnable import JobRunnable, invoke, is_traced

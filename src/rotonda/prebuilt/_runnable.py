@@ -8,8 +8,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from rotonda.engine import _async_driver, _sync_driver
-from rotonda.engine._jobs import Action, Job, Request
+from rotonda.engine.drivers import Action, Job, Request, aio, sync
 
 
 class JobRunnable(Runnable[Any, Any]):
@@ -23,15 +22,15 @@ class JobRunnable(Runnable[Any, Any]):
         config = self._settled(config)
         job = self._job(input, config, **kwargs)
         if self.trace and is_traced(config):
-            return self._call_with_config(lambda _: _sync_driver.drive(job), input, config)
-        return _sync_driver.drive(job)
+            return self._call_with_config(lambda _: sync.drive(job), input, config)
+        return sync.drive(job)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         config = self._settled(config)
         job = self._job(input, config, **kwargs)
         if self.trace and is_traced(config):
-            return await self._acall_with_config(lambda _: _async_driver.drive(job), input, config)
-        return await _async_driver.drive(job)
+            return await self._acall_with_config(lambda _: aio.drive(job), input, config)
+        return await aio.drive(job)
 
     def _settled(self, config: RunnableConfig | None) -> RunnableConfig:
         if config is None or "callbacks" not in config:  # a node's config has them, and is complete

@@ -67,7 +67,7 @@ def combined(results: Sequence[Any], key: str | None) -> Any:
     ]
     if len(fan_outs) < 2:
         return updates + fan_outs
-    # Only one Command leaves a graph, so hand-offs to several agents travel as one.
+    # Programs that call a ToolNode themselves expect hand-offs to several agents as one Command.
     sends = [send for command in fan_outs for send in command.goto]
     writes = [write for command in fan_outs for write in _pairs(command.update)]
     return [*updates, Command(graph=Command.PARENT, goto=sends, update=writes or None)]

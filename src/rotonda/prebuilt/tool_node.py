@@ -11,6 +11,7 @@ from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
@@ -18,14 +19,14 @@ from pydantic import ValidationError
 from rotonda._base.context import CURRENT_TASK, task_of
 from rotonda._base.diagnostics import brief, warn
 from rotonda.constants import END
-from rotonda.engine import _async_driver, _sync_driver
-from rotonda.engine._answers import is_refused_answer
-from rotonda.engine._jobs import Action, Job
-from rotonda.engine._task import Task
+from rotonda.engine.children import run_tools
+from rotonda.engine.drivers import Action, Job, aio, sync
+from rotonda.engine.drivers.futures import DRIVE, side_by_side
+from rotonda.engine.questions import is_refused_answer
+from rotonda.engine.task import Task
 from rotonda.errors import GraphBubbleUp
 from rotonda.prebuilt import _tool_results
 from rotonda.prebuilt._injection import InjectedState, InjectedStore, Injection, ToolRuntime, read
-from rotonda.prebuilt._parallel import side_by_side
 from rotonda.prebuilt._runnable import JobRunnable, invoke
 from rotonda.prebuilt._tool_errors import ErrorHandling, ToolInvocationError, handling, report_bad_arguments
 from rotonda.runtime import Runtime
@@ -110,10 +111,15 @@ class ToolNode(JobRunnable):
         calls, state, key = self._read_input(input, task)
         stand_in = runtime or config.get("configurable", {}).get(_STAND_IN_RUNTIME)
         start = partial(self._call, state, key, stand_in)
-        if len(calls) > 1:
-            results = yield from side_by_side(start, calls, config, task)
+        shared = cast(RunnableConfig, {name: value for name, value in config.items() if name != "run_id"})
+        configs = [config, *[shared] * (len(calls) - 1)]
+        if task:
+            is_node = task.node.source is self and not task.trunk
+            results = yield from run_tools(
+                task, calls, lambda n, unit: start(calls[n], _claimed(unit, configs[n])), is_node
+            )
         else:
-            results = [(yield from start(calls[0], config))] if calls else []
+            results = yield from _outside_a_run([*map(start, calls, configs)], config.get("max_concurrency"))
         return _tool_results.combined(results, key)
 
     def _read_input(self, input: Any, task: Task | None) -> tuple[list[ToolCall], Any, str | None]:
@@ -121,7 +127,7 @@ class ToolNode(JobRunnable):
         key = self._messages_key
         is_list = isinstance(input, list)
         if is_list and input and isinstance(input[-1], dict) and input[-1].get("type") == "tool_call":
-            state = task.node.view.read(task.values, task.run.last_step - task.number) if task else {}
+            state = task.read_state() if task else {}
             return input, state, key
         if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
             return [input["tool_call"]], input["state"], key
@@ -158,12 +164,12 @@ class ToolNode(JobRunnable):
             warn(
                 f"{self.name!r} has only awrap_tool_call, which a sync run skips. Give it wrap_tool_call too."
             )
-            return _sync_driver.drive(execute(request))
-        return self._wrap_tool_call(request, lambda request: _sync_driver.drive(execute(request)))
+            return sync.drive(execute(request))
+        return self._wrap_tool_call(request, lambda request: sync.drive(execute(request)))
 
     async def _awrap(self, execute: Callable[[ToolCallRequest], Job[Any]], request: ToolCallRequest) -> Any:
         assert self._awrap_tool_call
-        return await self._awrap_tool_call(request, lambda request: _async_driver.drive(execute(request)))
+        return await self._awrap_tool_call(request, lambda request: aio.drive(execute(request)))
 
     def _execute(self, key: str | None, config: RunnableConfig, request: ToolCallRequest) -> Job[Any]:
         call = request.tool_call
@@ -237,6 +243,28 @@ def _messages(state: Any, key: str, complaint: str) -> Sequence[Any]:
             f"{complaint}: {brief(state)}. If they are not under {key!r}, say where with messages_key=."
         )
     return messages
+
+
+def _claimed(unit: Task, config: RunnableConfig) -> RunnableConfig:
+    """A tool call's own config, which what it calls without one finds too."""
+    var_child_runnable_config.set(
+        cast(RunnableConfig, unit.claim(var_child_runnable_config.get() or unit.config))
+    )
+    return cast(RunnableConfig, unit.claim(config))
+
+
+def _outside_a_run(jobs: Sequence[Job[Any]], width: int | None) -> Job[list[Any]]:
+    results: list[Any] = [None] * len(jobs)
+
+    def keep(index: int) -> Job[None]:
+        results[index] = yield DRIVE, jobs[index], outer.copy()
+
+    outer = copy_context()
+    if len(jobs) == 1:
+        return [(yield from jobs[0])]
+    if jobs:
+        yield side_by_side([*map(keep, range(len(jobs)))], width)
+    return results
 
 
 def _task_of(config: RunnableConfig) -> Task | None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda.constants import END
-from rotonda.engine._observer import FOR_EVERY_RUN, Observer
+from rotonda.engine.observer import FOR_EVERY_RUN, Observer
 from rotonda.testing._running import compiled
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import NodePlan
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda.engine.plan import NodePlan
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 Edge = tuple[str, str]
 
@@ -81,7 +81,7 @@ class _Watcher(Observer):
     def stepped(self, run: Run, ran: Sequence[Task]) -> None:
         if (taken := self.taken.get(_identity(run.graph))) is None:
             return
-        upcoming = {*run.schedule.next_names, *run.schedule.deferred}
+        upcoming = {*run.at.next_names, *run.at.deferred}
         for task in ran:
             chosen = [to if isinstance(to, str) else to.node for to in task.goto]
             plain = () if (task.notes or {}).get("escalated") else _plain(task.node)
@@ -89,6 +89,8 @@ class _Watcher(Observer):
             for target in (*plain, *(chosen or ([END] if chooses else []))):
                 taken.add((task.node.name, target))
                 capped = run.plan.nodes.get(target)
-                is_used_up = capped and capped.max_visits and run.visits.get(target, 0) >= capped.max_visits
+                is_used_up = (
+                    capped and capped.max_visits and run.at.visits.get(target, 0) >= capped.max_visits
+                )
                 if is_used_up and capped and capped.on_max_visits and target not in upcoming:
                     taken.add((target, capped.on_max_visits))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rotonda.constants import START
-from rotonda.engine._payloads import by_key
+from rotonda.engine.payloads import by_key
 from rotonda.graph._face import Callee, is_runnable
 from rotonda.observe._face import History
 from rotonda.testing._running import Answers, check_nodes, run
@@ -75,6 +75,6 @@ def run_node(
     saved = history.root.load(history.find(None)[1], lenient=False)
     ran = saved.step.ran if saved else ()
     writes = [
-        write for task in ran if task.node != START and "|" not in task.slot for write in task.writes or ()
+        write for task in ran if task.node != START and task.kind == "node" for write in task.writes or ()
     ]
     return NodeOutcome(by_key(writes), outcome.values, outcome.next, outcome.questions, outcome.interrupts)

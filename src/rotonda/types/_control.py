@@ -80,6 +80,9 @@ class Interrupt(Generic[Answer]):
     response_schema: dict[str, Any] | None = field(default=None, kw_only=True)
     deadline: float | None = field(default=None, kw_only=True, repr=False)  # Unix time
     is_timer: bool = field(default=False, kw_only=True, repr=False)  # from `sleep()`: nobody can answer it
+    replaces: str | None = field(
+        default=None, kw_only=True, repr=False
+    )  # the id of the question before it changed
 
     @property
     def interrupt_id(self) -> str:
@@ -106,6 +109,7 @@ class Question(NamedTuple):
     default: Any = NO_DEFAULT
     escalate_to: str | None = None
     is_timer: bool = False
+    key: Any = None
 
 
 def interrupt(
@@ -115,11 +119,15 @@ def interrupt(
     deadline: datetime | timedelta | float | None = None,
     default: Any = NO_DEFAULT,
     escalate_to: str | None = None,
+    key: Any = None,
 ) -> Any:
     """Pause the run and show `value` to the caller, who answers with `Command(resume=...)`.
 
     On resume the node starts again from its top, and this call returns the answer. With a type as
     `response_schema` the answer is validated and converted; a dict is shown to the caller as JSON schema.
+
+    An answer counts for the question that was shown: if `value` has changed by then, the run pauses again. Fresh
+    times and UUIDs are no change. With a `key`, that alone identifies the question.
 
     Once a `deadline` has passed, counted from the first asking, this call returns `default`, or the run
     goes to the node `escalate_to` instead of along this node's edges, or else it raises `DeadlinePassedError`.
@@ -129,7 +137,9 @@ def interrupt(
         raise TypeError(
             "interrupt() takes either default= or escalate_to=, and only together with deadline=."
         )
-    return current_task("interrupt()").ask(Question(value, response_schema, deadline, default, escalate_to))
+    return current_task("interrupt()").ask(
+        Question(value, response_schema, deadline, default, escalate_to, key=key)
+    )
 
 
 def sleep(until: datetime | timedelta | float) -> None:

@@ -10,19 +10,19 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rotonda._base.diagnostics import brief
-from rotonda._records import interrupt_id
-from rotonda.engine._jobs import Job
-from rotonda.engine._meter import COUNTING, NO_SPEND, Amounts, Meter, added, enclosing, install
-from rotonda.engine._observer import Observer
+from rotonda._records import Amounts, Marks, interrupt_id
+from rotonda.engine.drivers import Job
+from rotonda.engine.meter import COUNTING, NO_SPEND, Meter, added, enclosing
+from rotonda.engine.observer import Observer
 from rotonda.errors import BudgetExceededError, GraphInterrupt
 from rotonda.types import Interrupt
 from rotonda.usage._calls import check_amount
 from rotonda.usage._reporting import running_task
 
 if TYPE_CHECKING:
-    from rotonda.checkpoint.base import Thread
-    from rotonda.engine._run import Run
-    from rotonda.engine._task import Task
+    from rotonda._records.keeping import Standing
+    from rotonda.engine.run import Run
+    from rotonda.engine.task import Task
 
 T = TypeVar("T")
 
@@ -87,8 +87,8 @@ class _Limit:
     question: Interrupt | None = None
 
     @property
-    def mark(self) -> str:
-        return f"{self.budget.per}_limits"
+    def mark(self) -> Literal["run_limits", "thread_limits"]:
+        return "run_limits" if self.budget.per == "run" else "thread_limits"
 
 
 class Guard(Observer):
@@ -99,12 +99,14 @@ class Guard(Observer):
 
     def __init__(self, run: Run, given: Budgets) -> None:
         budgets = as_budgets(given)
-        if not run.saver and any(each.per == "thread" or each.on_spent == "pause" for each in budgets):
+        if not run.settings.saver and any(
+            each.per == "thread" or each.on_spent == "pause" for each in budgets
+        ):
             raise ValueError(
                 "A budget with per='thread' or on_spent='pause' needs a checkpointer. Compile the graph with "
                 "checkpointer=InMemorySaver() or a SqliteSaver, and give a thread_id."
             )
-        install(run, own=True)
+        run.count_spend(own=True)
         assert run.meter is not None
         self._run, self._meter = run, run.meter
         self._limits = [_Limit(each, *limit) for each in budgets for limit in each._limits().items()]
@@ -118,35 +120,35 @@ class Guard(Observer):
         for meter in self._meter.chain:
             meter.save_with_every_commit()
         if run.parent:
-            notes = (run.parent.trunk or run.parent).notes or {}
+            notes = run.parent.whole.notes or {}
             self._earlier = notes.get("budgets", {}).get(run.namespace, NO_SPEND)
             self._take_answers()
         elif run.recorder and self._meter.lease:
-            self._take_up(run.recorder.marks, self._meter.lease.thread)
+            self._take_up(run, self._meter.lease.thread)
         return outcome
 
-    def _take_up(self, marks: dict[str, Any], thread: Thread | None) -> None:
-        is_replay = thread and self._run.replay.get("", thread.head) != thread.head
-        if is_replay or "run_began" not in marks:
-            marks.pop("run_limits", None)
-            marks["run_began"] = dict(self._meter.before)
-        self._earlier = added(self._meter.before, marks["run_began"], -1)
+    def _take_up(self, run: Run, thread: Standing | None) -> None:
+        is_replay = thread and run.resumption.named.get("", thread.head) != thread.head
+        if is_replay or "run_began" not in run.marks:
+            run.mark({"run_began": dict(self._meter.before)}, without=["run_limits"])
+        self._earlier = added(self._meter.before, run.marks["run_began"], -1)
         for limit in self._raisable():
-            limit.amount = max(limit.amount, marks.get(limit.mark, {}).get(limit.name, 0))
+            limit.amount = max(limit.amount, run.marks.get(limit.mark, {}).get(limit.name, 0))
         for limit in self._take_answers():
-            marks[limit.mark] = {**marks.get(limit.mark, {}), limit.name: limit.amount}
+            raised: Marks = {}
+            raised[limit.mark] = {**run.marks.get(limit.mark, {}), limit.name: limit.amount}
+            run.mark(raised)
 
     def around_run(self, run: Run, job: Job[T]) -> Job[T]:
-        return self._leaving_count(run.parent.trunk or run.parent, job) if run.parent else job
+        return self._leaving_count(run.parent.whole, job) if run.parent else job
 
     def _leaving_count(self, caller: Task, job: Job[T]) -> Job[T]:
         try:
             return (yield from job)
         except Exception:
             with COUNTING:
-                notes = caller.notes or {}
-                counts = {**notes.get("budgets", {}), self._run.namespace: self._spent("run")}
-                caller.notes = {**notes, "budgets": counts}
+                counts = (caller.notes or {}).get("budgets", {})
+                caller.note({"budgets": {**counts, self._run.namespace: self._spent("run")}})
             raise
 
     # Checking
@@ -178,7 +180,10 @@ class Guard(Observer):
                     f"of {_shown(limit.name, limit.amount)}."
                 )
                 if limit.budget.on_spent == "pause" and not limit.stopped and self._owns(task):
-                    raise GraphInterrupt((self._question(limit, used, problem),))
+                    pause = GraphInterrupt((self._question(limit, used, problem),))
+                    if not starting:
+                        task.calls.stand(pause)
+                    raise pause
                 raise self._stop(task, limit, used, problem)
 
     def _owns(self, task: Task) -> bool:
@@ -190,7 +195,7 @@ class Guard(Observer):
 
     def _stop(self, task: Task, limit: _Limit, used: float, problem: str) -> BudgetExceededError:
         message = f"{problem} The run stopped at node {task.name!r}."
-        if self._run.saver:
+        if self._run.settings.saver:
             larger = ", budget=<a larger one>" * (used >= limit.amount)
             message += f" Thread {self._run.thread_id!r} goes on with invoke(None, config{larger})."
         error = BudgetExceededError(message, limit.name, limit.amount, used)
@@ -221,7 +226,7 @@ class Guard(Observer):
 
     def _pause_ids(self, limit: _Limit) -> Iterator[str]:
         run = self._run
-        place = run.parent.id + run.namespace if run.parent else run.step.id if run.step else ""
+        place = run.parent.whole.id + run.namespace if run.parent else run.step.id if run.step else ""
         return (interrupt_id(f"{place} {limit.mark} {limit.name}", number) for number in count())
 
     def _answers(self) -> Mapping[str, Any]:
@@ -241,7 +246,10 @@ class Guard(Observer):
                     raised.append(limit)
                 elif isinstance(answer, str) and answer == _STOP:  # a later call asks again
                     runs = [self._run, *(task.run for task in enclosing(self._run.parent))]
-                    limit.stopped, limit.refused = any(pause_id in run.answered for run in runs), ""
+                    limit.stopped, limit.refused = (
+                        any(pause_id in run.resumption.answered for run in runs),
+                        "",
+                    )
                 else:
                     limit.refused = f"{brief(answer)} is not a number above the limit. "
         return raised

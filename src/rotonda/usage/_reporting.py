@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda._base.context import CURRENT_TASK, ambient_config, task_of
 from rotonda._base.diagnostics import warn
-from rotonda.engine._meter import COUNTING, charge, enclosing
+from rotonda.engine.meter import COUNTING, charge, enclosing
 from rotonda.usage._calls import Call, check_amount, read_call
 from rotonda.usage._prices import cost_of
 
 if TYPE_CHECKING:
-    from rotonda.engine._task import Task
+    from rotonda.engine.task import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +113,7 @@ def report_usage(
     check_amount("output_tokens", call.output_tokens, whole=True)
     check_amount("cost", call.cost)
     task = running_task()
-    if task and getattr(response, "id", None) in (task.trunk or task).counted_replies:
+    if task and getattr(response, "id", None) in task.whole.calls.counted:
         return Usage()
     return record(task, call, finished=sys.exc_info()[1] is None)  # else it is a stream that broke off
 

@@ -36,6 +36,7 @@ class Journal:
         self._flushing = threading.Lock()
         self._failure: Exception | None = None  # why steps that were added are not stored
         self._dropped: set[str] = set()
+        self._needs_sync = False  # a record in the buffer must outlast a power cut
 
     @property
     def is_blank(self) -> bool:
@@ -60,10 +61,10 @@ class Journal:
         if loaded is None:
             self._writer.prime({}, {}, {})
             return None
-        saved, trackers, places, links, is_newest = loaded
+        saved, trackers, places, links = loaded
         self._writer.prime(trackers, places, links)
         self.stored = self._writer.bases()
-        self._newest = saved.step.id if is_newest else None
+        self._newest = saved.step.id if saved.is_newest else None
         self._dropped.discard(saved.step.id)
         if reader.has_pending(saved.step.id):
             lease.pending.add((self._namespace, saved.step.id))
@@ -106,7 +107,7 @@ class Journal:
             self._tasks.pop(parent, None)
             self._cleared.append(at)
 
-    def note(self, checkpoint_id: str, records: Sequence[TaskRecord]) -> None:
+    def note(self, checkpoint_id: str, records: Sequence[TaskRecord], *, synced: bool = True) -> None:
         """Encode records of tasks that were started from this checkpoint. Each replaces that of its slot."""
         namespace, close = self._namespace, self._lease.frames.close
         rows = {}
@@ -117,6 +118,7 @@ class Journal:
             if rows and checkpoint_id not in self._dropped:
                 self._tasks.setdefault(checkpoint_id, {}).update(rows)
                 self._lease.pending.add((namespace, checkpoint_id))
+                self._needs_sync |= synced
 
     def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
         """Write all that is buffered, atomically, if the lease still holds."""
@@ -132,13 +134,15 @@ class Journal:
                 pieces, self._pieces, added = self._pieces, [], self._added
                 tasks, self._tasks = self._tasks, {}
                 cleared, self._cleared = self._cleared, []
+                synced, self._needs_sync = self._needs_sync or bool(checkpoints or change), False
             rows = [row for slots in tasks.values() for row in slots.values()] if tasks else ()
             if not (checkpoints or rows or cleared or change or release):
                 return  # the flush before this one took it all
             try:
-                yield from self._lease.committing(checkpoints, pieces, rows, cleared, change, release)
+                yield from self._lease.committing(checkpoints, pieces, rows, cleared, change, release, synced)
             except BaseException as error:
                 with self._buffering:
+                    self._needs_sync |= synced
                     # After Ctrl-C or a refused change the rows are still good, and writing twice is harmless.
                     self._checkpoints[:0], self._pieces[:0], self._cleared[:0] = checkpoints, pieces, cleared
                     for at, slots in tasks.items():

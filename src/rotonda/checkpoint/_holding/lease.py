@@ -113,6 +113,7 @@ class Lease:
         cleared: Sequence[tuple[str, str]],
         change: ThreadChange | None,
         release: bool,
+        synced: bool = True,
     ) -> Writing:
         """One fenced write. The thread's head moves to the last checkpoint, if that is a root one."""
         if self._ended:
@@ -130,7 +131,9 @@ class Lease:
             fields["updated_at"] = now
             if self.spend and "spend" not in fields:
                 fields["spend"] = json.dumps(self.spend())
-        commit = Commit(self.thread_id, self.token, fields, checkpoints, pieces, tasks, cleared)
+        commit = Commit(
+            self.thread_id, self.token, fields, checkpoints, pieces, tasks, cleared, synced=synced
+        )
         if change or release:
             self._remember_run(commit, change)
         if release:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
-from rotonda._records import Saved, Source, Step, TaskRecord
+from rotonda._records import Marks, Saved, Source, Step, TaskRecord
 from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._rows.references import fill, resolve
-from rotonda.checkpoint._rows.tasks import decode_task
+from rotonda.checkpoint._rows.tasks import decode_task, identity_in
 from rotonda.checkpoint._rows.writer import Place, Spans
 from rotonda.checkpoint.backend import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.errors import CorruptCheckpointError
@@ -31,7 +31,8 @@ class Stored:
         self.row = row
         body = unpack(frames.open(row.body, checkpoint_label(row)))
         self.number, self.created, self.inline, self.schedule, self.ran, self.metadata, *rest = body
-        self.parents, self.marks = rest
+        self.parents, marks, *format = rest
+        self.marks: Marks = marks if format else marks | {"by_position": True}  # format 1 has no number
         spans = unpack(row.spans) if row.spans else {}
         self.spans: dict[str | int, Span] = {name: (chain, last) for name, (chain, last) in spans.items()}
 
@@ -77,8 +78,8 @@ class Reader:
 
     def load(
         self, checkpoint_id: str | None, before: str | None, warm: Mapping[Any, Tracker]
-    ) -> tuple[Saved, dict[str, Tracker], dict[str, Place], Spans, bool] | None:
-        """A checkpoint to go on from, its trackers, where its values are, and whether it is the newest."""
+    ) -> tuple[Saved, dict[str, Tracker], dict[str, Place], Spans] | None:
+        """A checkpoint to go on from, its trackers, and where its values are."""
         rows, above = self._first_rows(checkpoint_id, before, 1)
         if not rows:
             return None
@@ -103,11 +104,10 @@ class Reader:
         else:
             tasks = self._pending(step.id)
         return (
-            Saved(*self._at, step, tasks, self._is_closed(step.id, child_row)),
+            Saved(*self._at, step, tasks, self._is_closed(step.id, child_row), above is None),
             trackers,
             places,
             links,
-            above is None,
         )
 
     def _first_rows(
@@ -283,8 +283,8 @@ class Reader:
 
 def _outline(fields: list[Any]) -> TaskRecord:
     """A committed task without its writes, pauses or error, which a run has no use for."""
-    slot, node, _, goto, done, started, seconds, attempts, notes, _ = fields
+    slot, node, _, goto, done, started, seconds, attempts, notes, *_ = fields
     goto = [to if type(to) is str else Send(to[0], None) for to in goto]
     return TaskRecord(
-        slot, node, (), goto, done, started=started, seconds=seconds, attempts=attempts, notes=notes
+        slot, node, (), goto, done, None, (), None, started, seconds, attempts, notes, *identity_in(fields)
     )

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rotonda._codec import encode, encode_as, refusal
-from rotonda._records import TaskRecord
+from rotonda._records import Call, Kind, TaskRecord
 from rotonda.checkpoint._rows.frames import Frames, pack
 from rotonda.constants import START
-from rotonda.errors import SerializationError
+from rotonda.errors import SerializationError, UnloadableValueError
 from rotonda.types import Send
+
+_FIELDS_IN_FORMAT_1 = 10
 
 
 def encode_write(node: str, key: str, value: Any) -> bytes:
@@ -49,6 +51,7 @@ def task_fields(task: TaskRecord, writes: list[Any] | None, goto: Sequence[Any])
         task.attempts,
         task.notes,
         trouble,
+        None if task.kind == "node" else (task.kind, *(task.call or ())),
     )
 
 
@@ -70,22 +73,55 @@ def decode_task(
     fields: list[Any], frames: Frames, lenient: bool, follow: Callable[[str, Any], Any]
 ) -> TaskRecord:
     """`follow` gives the value of a write that was stored as a reference."""
-    slot, node, writes, goto, done, started, seconds, attempts, notes, trouble = fields
+    slot, node, writes, goto, done, started, seconds, attempts, notes, trouble, *_ = fields
+    kind, call = identity_in(fields)
     if writes is not None:
-        writes = [
-            (key, frames.decode(at, lenient) if type(at) is bytes else follow(key, at)) for key, at in writes
-        ]
+        try:
+            writes = [
+                (key, frames.decode(at, lenient) if type(at) is bytes else follow(key, at))
+                for key, at in writes
+            ]
+        except UnloadableValueError:
+            if kind != "model":
+                raise
+            writes, done = None, False  # the model can be asked again
     goto = [
         to if type(to) is str else frames.decode(to, lenient) if type(to) is bytes else Send(to[0], None)
         for to in goto
     ]
-    task = TaskRecord(slot, node, writes, goto or (), done, None, (), None, started, seconds, attempts, notes)
+    task = TaskRecord(
+        slot, node, writes, goto or (), done, None, (), None, started, seconds, attempts, notes, kind, call
+    )
     if trouble:
         error, pauses, answers = trouble
         task.error = error and _decode_error(error, frames)
         task.pauses = frames.decode(pauses, lenient) or ()
         task.answers = answers and frames.decode(answers, lenient)
+    if len(fields) == _FIELDS_IN_FORMAT_1 and task.answers:
+        _upgrade_answers(task)
     return task
+
+
+def identity_in(fields: list[Any]) -> tuple[Kind, Call | None]:
+    if len(fields) == _FIELDS_IN_FORMAT_1:
+        return kind_by_slot(fields[0]), None
+    kind, *call = fields[-1] or ["node"]
+    return kind, Call(*call) if call else None
+
+
+def kind_by_slot(slot: str) -> Kind:
+    """Format 1, like an import, spells out in its slot what a record is."""
+    if "|" in slot:
+        return "tool" if slot.endswith("|tool") else "task"
+    return "command" if slot.startswith(":command") else "update" if slot.startswith(":update") else "node"
+
+
+def _upgrade_answers(task: TaskRecord) -> None:
+    """In format 1 a task that took a breakpoint's answer lists that Command's slot among its answers."""
+    answers = dict(task.answers or {})
+    for slot in [name for name in answers if name.startswith(":")]:
+        del answers[slot]
+        task.answers, task.notes = answers, {**(task.notes or {}), "took": slot}
 
 
 def _encode_error(error: BaseException) -> bytes:

@@ -13,7 +13,7 @@ from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label
 from rotonda.checkpoint._rows.references import WHOLE, Hole, Referrer
 from rotonda.checkpoint._rows.tasks import encode_write, pack_plain, task_fields
-from rotonda.checkpoint.backend import CheckpointRow, PieceRow, Span
+from rotonda.checkpoint.backend import FORMAT, CheckpointRow, PieceRow, Span
 from rotonda.constants import START
 from rotonda.errors import SerializationError
 from rotonda.types import Send
@@ -203,6 +203,7 @@ class StepWriter:
             self._encoded_metadata,
             step.parents,
             step.marks,
+            FORMAT,
         )
         row = CheckpointRow(
             self._namespace, step.id, step.parent_id, step.source, pack_plain(spans) if spans else b"", b""

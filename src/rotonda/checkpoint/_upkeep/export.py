@@ -31,7 +31,7 @@ _KINDS: dict[str, Any] = {
 
 def export_thread(ledger: Ledger, thread_id: str, decrypt: bool) -> str:
     image, frames = read_image(ledger, thread_id), ledger.frames(thread_id)
-    digests = {Stored(row, frames).marks.get("shape") for row in image.checkpoints} - {None}
+    digests = {Stored(row, frames).marks.get("shape", "") for row in image.checkpoints} - {""}
     plain = image.reframed(frames, Frames("", thread_id, StorageOptions()))  # damage is found now, either way
     image = plain if decrypt else image
     entries: list[tuple[str, Any]] = [

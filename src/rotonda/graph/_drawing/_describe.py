@@ -10,7 +10,7 @@ from rotonda.graph._drawing._graph import Graph
 from rotonda.graph._drawing._parts import Edge, Node
 
 if TYPE_CHECKING:
-    from rotonda.engine._plan import NodePlan, Plan
+    from rotonda.engine.plan import NodePlan, Plan
 
 
 class Drawable(Protocol):

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from rotonda import _sql
-from rotonda.engine._async_driver import in_lanes
-from rotonda.engine._pool import Lanes
+from rotonda.engine.drivers.aio import in_lanes
+from rotonda.engine.drivers.pool import Lanes
 from rotonda.errors import StorageError
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Any
 
 from rotonda import _sql
 from rotonda._base.diagnostics import listed
-from rotonda.engine._answers import is_by_id
+from rotonda.engine.answers import is_by_id
 from rotonda.server._data.jsonify import timestamp
 from rotonda.server._data.schema import ACTIVE, Answer, Run, answers, runs
 from rotonda.server._data.table import Where

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rotonda import _sql
 from rotonda.checkpoint._face import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
-from rotonda.engine._async_driver import in_lanes
-from rotonda.engine._pool import Lanes
+from rotonda.engine.drivers.aio import in_lanes
+from rotonda.engine.drivers.pool import Lanes
 from rotonda.errors import StorageError
 from rotonda.server._data.group_commit import GroupCommit
 from rotonda.server._data.schema import TABLES

@@ -8,7 +8,7 @@ from typing import Any
 
 from rotonda._base import clock
 from rotonda._records import Saved
-from rotonda.engine import _payloads
+from rotonda.engine import payloads
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._runs.services import Services
 from rotonda.server._runs.views import config_of
@@ -86,7 +86,7 @@ def _snapshot(thread_id: str, namespace: str, saved: Saved) -> StateSnapshot:
             (slot,),
             record.error and repr(record.error),
             tuple(record.pauses if saved.closed else record.waiting),
-            result=_payloads.by_key(record.writes or ()) if record.done else None,
+            result=payloads.by_key(record.writes or ()) if record.done else None,
         )
         for slot, record in saved.tasks.items()
         if "|" not in slot and not slot.startswith(":")
@@ -94,10 +94,10 @@ def _snapshot(thread_id: str, namespace: str, saved: Saved) -> StateSnapshot:
     return StateSnapshot(
         dict(step.values),
         tuple(each if isinstance(each, str) else each.node for each in step.next),
-        _payloads.address(thread_id, namespace, step, step.id),
-        dict(_payloads.metadata(step)),
+        payloads.address(thread_id, namespace, step, step.id),
+        dict(payloads.metadata(step)),
         clock.iso(step.created),
-        _payloads.address(thread_id, namespace, step, step.parent_id) if step.parent_id else None,
+        payloads.address(thread_id, namespace, step, step.parent_id) if step.parent_id else None,
         tasks,
         tuple(pause for task in tasks for pause in task.interrupts),
     )

@@ -1,0 +1,169 @@
+"""Digests by which a call or a question is recognised in a later run, with and without its fresh values.
+
+Unlike the codec, this takes any value, and does not tell a list from a tuple.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import deque
+from collections.abc import Container, Mapping
+from datetime import date, timedelta
+from enum import Enum
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from rotonda._base.context import TASK_KEY
+from rotonda._base.copies import attributes, equal, fields_of, is_record, is_service
+
+_DEEPEST_OBJECT = 3  # among objects that do not say what fields they have
+_DAY = 86_400
+
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_MAY_BE_FRESH = re.compile(
+    r"(?<![0-9a-f])(?=[0-9a-f][0-9a-f:])(?:"
+    r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1[1467][0-9a-f]{3}\1[89ab][0-9a-f]{3}\1[0-9a-f]{12}"
+    rf"|\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|(?=\d\d?:\d\d:\d\d){_CLOCK}"
+    r"|(?P<day>\d{4}-\d\d-\d\d)|(?P<seconds>\d{10})(?:\.\d+|\d{3}|\d{6}|\d{9})?"
+    r")(?![0-9a-f])"
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+class Likeness(NamedTuple):
+    exact: str
+    loose: str  # the same for values that differ only in fresh times and UUIDs
+
+
+def likeness(value: Any, settled: Container[str] = (), fixed: str = "") -> Likeness:
+    """Times and UUIDs that are `settled` are no fresh values, nor is any in the text `fixed`."""
+
+    def mask(found: re.Match[str]) -> str:
+        return found[0] if not _is_of_the_moment(found) or found[0] in settled else "\0"
+
+    text = text_of(value)
+    masked = _MAY_BE_FRESH.sub(mask, text)
+    start = blake2b(fixed.encode(errors="surrogatepass"), digest_size=8)
+    exact = _digest(start, text)
+    return Likeness(exact, exact if masked == text else _digest(start, masked))
+
+
+def _digest(start: Any, text: str) -> str:
+    hasher: blake2b = start.copy()
+    hasher.update(text.encode(errors="surrogatepass"))
+    return hasher.hexdigest()
+
+
+def _is_of_the_moment(found: re.Match[str]) -> bool:
+    """A bare date or number is a time only if it is about now."""
+    if found["day"]:
+        today = date.today()
+        return found["day"] in [str(today + timedelta(days)) for days in (-1, 0, 1)]
+    return not found["seconds"] or abs(int(found["seconds"]) - time.time()) < _DAY
+
+
+class Settled:
+    """The times and UUIDs in the values that a task was given. They are looked for only when asked about."""
+
+    def __init__(self, *values: Any) -> None:
+        self._unread = deque(values)
+        self._found: set[str] = set()
+
+    def add(self, value: Any) -> None:
+        self._unread.append(value)
+
+    def __contains__(self, token: object) -> bool:
+        while token not in self._found and self._unread:
+            for found in _MAY_BE_FRESH.finditer(text_of(self._unread.popleft())):
+                self._found.update(_spellings(found[0]))
+        return not self._found.isdisjoint(_spellings(str(token)))
+
+
+def _spellings(token: str) -> tuple[str, ...]:
+    """A node may print the time or UUID that it was given in another form, or only its date."""
+    is_moment = token[4:5] == "-" and len(token) > 10
+    return (token, token[:10], token[:19].replace("T", " ")) if is_moment else (token, token.replace("-", ""))
+
+
+def text_of(value: Any) -> str:
+    parts: list[str] = []
+    _write(value, parts, set(), 0)
+    return " ".join(parts)
+
+
+def _write(value: Any, parts: list[str], inside: set[int], depth: int) -> None:
+    kind: Any = type(value)
+    if kind is str:
+        parts += "\1", value, "\1"
+    elif value is None or kind is int or kind is float or kind is bool:
+        parts.append(repr(value))
+    elif id(value) not in inside:
+        inside.add(id(value))
+        if isinstance(value, (list, tuple, deque)):
+            parts.append("[")
+            for item in value:
+                _write(item, parts, inside, depth)
+        elif isinstance(value, (set, frozenset)):
+            parts += "{", *sorted(map(text_of, value))
+        elif isinstance(value, Mapping):
+            _write_entries({} if _is_a_tasks_config(value) else value, parts, inside, depth)
+        else:
+            _write_object(value, parts, inside, depth)
+        parts.append("]")
+        inside.remove(id(value))
+
+
+def _write_entries(entries: Mapping[Any, Any], parts: list[str], inside: set[int], depth: int) -> None:
+    parts.append("{")
+    named = [(key if type(key) is str else text_of(key), item) for key, item in entries.items()]
+    for key, item in sorted(named, key=lambda entry: entry[0]):
+        parts.append(key)
+        _write(item, parts, inside, depth)
+
+
+def _is_a_tasks_config(value: Mapping[Any, Any]) -> bool:
+    """It says where a task stands, which is no part of what it asks for."""
+    return isinstance(configurable := value.get("configurable"), dict) and TASK_KEY in configurable
+
+
+def _write_object(value: Any, parts: list[str], inside: set[int], depth: int) -> None:
+    kind: Any = type(value)
+    parts.append(kind.__name__)
+    if isinstance(value, (bytes, bytearray)):
+        parts.append(blake2b(value).hexdigest())
+    elif isinstance(value, (Enum, str, date)):
+        parts.append(str(value))
+    elif is_service(kind) or "stream_writer" in getattr(kind, "__dataclass_fields__", ()):  # or a runtime
+        parts.append(str(getattr(value, "__qualname__", "")))
+    elif is_record(kind):
+        fields = {name: item for name, item in attributes(value).items() if name != "__pydantic_fields_set__"}
+        if (
+            hasattr(kind, "lc_id") and "content" in fields
+        ):  # a message, whose id is drawn when it is first used
+            fields.pop("id", None)
+        _write_entries(fields, parts, inside, depth)
+    elif hasattr(kind, "__array__"):
+        _write(
+            value.to_dict() if hasattr(kind, "to_dict") else value.__array__().tolist(), parts, inside, depth
+        )
+    elif kind.__hash__ not in (None, object.__hash__) and kind.__repr__ is not object.__repr__:
+        parts.append(_ADDRESS.sub("", repr(value)))
+    elif depth < _DEEPEST_OBJECT:
+        fields = attributes(value)
+        public = {name: item for name, item in fields.items() if not name.startswith("_")}
+        _write_entries(public or fields, parts, inside, depth + 1)
+
+
+def changed_part(old: Any, new: Any) -> str:
+    """Where two values first differ in more than fresh values, as `['key'][2]`. Empty if that is the whole."""
+    places: Any = ()
+    if isinstance(old, (list, tuple)) and isinstance(new, (list, tuple)):
+        places = range(min(len(old), len(new)))
+    elif not isinstance(old, str):
+        old, new = fields_of(old), fields_of(new)
+        places = [key for key in new if key in old]
+    for place in places:
+        if not equal(old[place], new[place]) and likeness(old[place]).loose != likeness(new[place]).loose:
+            return f"[{place!r}]{changed_part(old[place], new[place])}"
+    return ""

@@ -1,0 +1,83 @@
+"""The plain data that is kept with a checkpoint or a task. A reader ignores names that it does not know."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+Amounts = Mapping[str, float]
+
+
+class Marks(TypedDict, total=False):
+    """Of a checkpoint. `docs/storage-format.md` says what each one holds."""
+
+    version: str
+    shape: str
+    secret: Sequence[str]
+    task_ids: Mapping[str, str]  # by slot, where the id is not derived from this checkpoint's
+    known_as: Mapping[str, str]
+    pause_ids: Mapping[str, str]
+    by_position: bool  # its writer knew calls by their position alone
+    amends: str  # an edit that kept the step: the checkpoint whose tasks scheduled it
+    origin: str
+    copy_of: str
+    rewind: Sequence[str]
+    caller: str
+    within: str
+    seen: Mapping[str, int]
+    delivered: int
+    breakpoint: bool
+    escalated: bool
+    visits: Mapping[str, int]
+    run_began: Amounts
+    run_limits: Amounts
+    thread_limits: Amounts
+    span: str
+
+
+class Signature(TypedDict, total=False):
+    """How a question was closed."""
+
+    by: str | None
+    at: float
+    expired: bool
+
+
+class Asked(TypedDict):
+    """What recognises a question."""
+
+    unit: str  # the id of the task or call that asked
+    position: int
+    exact: str
+    loose: str
+    key: str | None
+    shape: str
+    edits: int
+    at: float
+    changes: int  # how many answered questions it has replaced in a row
+
+
+class Notes(TypedDict, total=False):
+    """Of a task."""
+
+    asked: Mapping[str, Asked]
+    answers: Mapping[str, Signature]
+    replaced: int
+    took: str
+    escalated: bool
+    commanded: int
+    overruled: Sequence[str]
+    moved_to: str
+    place: Sequence[str]
+    paused_at: float
+    shown_at: float
+    exact: bool
+    first_call: int
+    labels: Sequence[str]
+    delivered: int
+    usage: Amounts
+    budgets: Mapping[str, Amounts]
+    warnings: Sequence[str]
+    lost: Mapping[str, int]
+    frames: Sequence[tuple[str, int, str]]
+    spans: Mapping[str, str | None]

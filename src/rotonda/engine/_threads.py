@@ -1,0 +1,287 @@
+"""What a call means on a stored thread: new input, an answer, a replay, or the same call again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from rotonda._base.diagnostics import listed, warn
+from rotonda._records import Saved, ThreadChange
+from rotonda._records.keeping import Standing
+from rotonda.constants import START
+from rotonda.engine import continuing
+from rotonda.engine._recorder import Recorder, attach
+from rotonda.engine.answers import waiting
+from rotonda.engine.drivers import Job, sleep
+from rotonda.engine.opening import take_input
+from rotonda.engine.run import Run
+from rotonda.engine.standing import finished, shown, stand_at
+from rotonda.engine.subgraphs import Nesting
+from rotonda.engine.task import Task
+from rotonda.engine.transition import names_of
+from rotonda.errors import EmptyInputError, SerializationError, ThreadBusyError
+from rotonda.types import Command
+
+_KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
+_TURN_SECONDS = 0.005
+
+
+def begin_on_thread(run: Run, input: Any, command: Command[Any] | None) -> Job[None]:
+    recorder = yield from attach(run)
+    if run.parent and run.nesting:
+        yield from _begin_subgraph(run, run.parent, run.nesting, recorder, input, command)
+    else:
+        yield from _begin_root(run, recorder, input, command)
+    if run.pauses == () and recorder.touched:
+        yield from recorder.close("interrupted")
+    elif recorder.touched and run.input is None:  # an input shares the commit of the step that applies it
+        yield from recorder.save([*waiting(run.records.values()).values()])
+
+
+def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
+    thread, settings = recorder.lease.thread if recorder.sets_status else None, run.settings
+    if settings.only_if and not (thread and settings.only_if(thread)):
+        stand_at(run, None)
+        return
+    names = _named_checkpoints(run.configurable)
+    is_latest = _identify(run, recorder, input, thread, names)
+    if (key := settings.idempotency_key) is not None and thread:
+        earlier = None if is_latest else (yield from recorder.call(partial(recorder.lease.head_of_run, key)))
+        if earlier or (is_latest and thread.status in ("done", "interrupted")):
+            _repeat_result(run, (yield from recorder.load(earlier)), is_latest)
+            return
+    if thread and is_latest and (thread.status == "running" or key is not None):
+        input, command, names = None, None, {}  # the same call again, after its run was cut off
+
+    named = names.get("")
+    saved = yield from recorder.load(named)
+    if named and saved is None:
+        raise EmptyInputError(
+            f"Thread {run.thread_id!r} has no checkpoint {named!r}. "
+            "Take a config from get_state_history(), or leave checkpoint_id out to use the latest."
+        )
+    if command and command.resume is not None:
+        if named and saved and thread and named != thread.head:
+            saved = yield from continuing.where_the_pause_is(recorder, saved)
+        stand_at(run, saved)
+        continuing.resume(run, recorder, saved, command, thread)
+        return
+    stand_at(run, saved)
+    if names:
+        run.resumption.named = names
+    if named and saved:
+        made_for_it = saved.step.source in ("update", "fork")
+        run.mark({"origin": named, "rewind": [(made_for_it and saved.step.parent_id) or named, run.id]})
+    if saved is None or (input is not None and command is None):
+        if not named and "origin" in run.marks:
+            run.mark({}, without=["origin"])
+        if thread and thread.status == "running" and run.at.next and not named:
+            warn(
+                f"Thread {run.thread_id!r} was cut off before {listed(run.unfinished)} finished. This input "
+                "differs from that run's, so it starts from START and those tasks are dropped. "
+                "To finish a run that was cut off, pass None or the same input."
+            )
+        is_head = not thread or named in (None, thread.head)
+        _take_other_input(run, input, is_head and not (is_latest and thread and thread.status == "failed"))
+        return
+    if named:
+        continuing.fork(run, saved, is_head=not thread or thread.head == named)
+    if command:
+        continuing.add_command(run, recorder, command)
+    continuing.go_on(run, recorder)
+    recorder.touched |= bool(thread and thread.status == "running")  # even with nothing left to run
+
+
+def _take_other_input(run: Run, input: Any, keeps_finished: bool) -> None:
+    """What the state showed of a step that did not end stays in it."""
+    if keeps_finished and run.records and (done := finished(run.plan, run.at, run.records)):
+        take_input(run, input, shown(run.plan, run.at, done), done)
+    else:
+        take_input(run, input)
+
+
+def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
+    named = dict(configurable.get("checkpoint_map") or {})
+    if checkpoint := configurable.get("checkpoint_id"):
+        named[configurable.get("checkpoint_ns") or ""] = str(checkpoint)
+    return named
+
+
+# The same call again
+
+
+def _identify(
+    run: Run, recorder: Recorder, input: Any, thread: Standing | None, names: Mapping[str, str]
+) -> bool:
+    """Have the run's first write say which call this is. Returns whether it is the thread's latest again."""
+    digest_input = partial(_fingerprint, run, recorder, input, [*names.values()])
+    fingerprint, key = digest_input(), run.settings.idempotency_key
+    latest = (thread and recorder.lease.input_digest) or ""
+    if fingerprint is None and thread and names.get("", thread.head) != thread.head:
+        fingerprint = ""  # a replay is no part of the call before it
+    elif fingerprint is None and latest.startswith(_KEYED):
+        key = latest.removeprefix(_KEYED)  # whoever continues a run, its result is that key's
+    recorder.opening = ThreadChange(
+        "running",
+        graph=run.graph.name,
+        version=run.marks.get("version"),
+        input_digest=fingerprint,
+        metadata=recorder.metadata or None,
+        idempotency_key=key,
+    )
+    recorder.digest_input = digest_input
+    return fingerprint in ([latest] if latest.startswith(_KEYED) else latest.split())
+
+
+def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str | None:
+    """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
+    if run.settings.idempotency_key is not None:
+        return _KEYED + run.settings.idempotency_key
+    if input is None:
+        return None
+    if isinstance(input, dict) and run.plan.entry == START and not run.plan.state.bare:
+        keys = run.plan.keys  # other keys are dropped, and need not be storable
+        input = {
+            key: value for key, value in input.items() if key in keys.writable and key not in keys.untracked
+        }
+    with suppress(SerializationError):  # the checkpoint will name the key
+        return recorder.ledger.fingerprint([input, *named])
+    return ""
+
+
+def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
+    """A retry of a call that already ended gets that call's result, and changes nothing."""
+    stand_at(run, saved)
+    run.shown = shown(run.plan, run.at, finished(run.plan, run.at, run.records))
+    if saved and saved.closed:
+        run.pauses = [
+            pause for record in saved.tasks.values() if record.kind == "node" for pause in record.pauses
+        ]
+    elif saved and run.at.next:
+        run.pauses = [*waiting(run.records.values()).values()]
+        was_asking = any(record.pauses for record in run.records.values())
+        if not (is_latest or was_asking or saved.step.marks.get("breakpoint")):
+            warn(
+                f"The run of idempotency key {run.settings.idempotency_key!r} stopped before {listed(run.unfinished)} "
+                f"finished, and thread {run.thread_id!r} has since taken other input. The result is the state "
+                "that it got to. To run it again, give a new key."
+            )
+    for observer in run.observers:
+        observer.resumed(run)
+
+
+# Subgraphs
+
+
+def _begin_subgraph(
+    run: Run, caller: Task, nesting: Nesting, recorder: Recorder, input: Any, command: Command[Any] | None
+) -> Job[None]:
+    """A subgraph continues whatever this same call of it left behind, whatever the input."""
+    outer = caller.run
+    # A replay names where the first step's subgraphs stand. Later ones see what was there before it.
+    named = (
+        outer.resumption.named.get(run.namespace) if outer.continuing and caller.whole.attempts == 1 else None
+    )
+    if named:
+        run.resumption.named = outer.resumption.named
+    if edits := outer.edits if nesting.is_whole and outer.continuing else ():
+        run.mark({"delivered": len(edits)})
+    if run.graph.checkpointer is True:
+        saved, is_new_call = yield from _take_turn(run, caller, nesting, recorder, named)
+        if is_new_call and command is None and input is not None:
+            stand_at(run, saved)
+            _take_other_input(
+                run, input, bool(saved and not saved.step.marks["caller"].startswith(caller.whole.id))
+            )
+            return
+    else:
+        saved = (yield from recorder.load(named)) if named or nesting.may_exist else None
+    stand_at(run, saved)
+    if command and command.resume is not None:
+        continuing.resume(run, recorder, saved, command, None)
+    elif saved is None:
+        take_input(run, input)
+    else:
+        if named:
+            continuing.fork(run, saved, is_head=saved.is_newest)
+        if edits:
+            continuing.take_edits(run, outer, edits)
+        continuing.go_on(run, recorder)
+        if not named and _has_unseen_breakpoint(run, caller, saved):
+            run.stop_at_breakpoint()
+
+
+def _has_unseen_breakpoint(run: Run, caller: Task, saved: Saved) -> bool:
+    """The run that reached it failed or was cut off before it could pause, so nobody has said to go on."""
+    marks = saved.step.marks
+    if not marks.get("breakpoint") or marks.get("by_position") or not run.at.next:
+        return False
+    has_begun = any(record.kind == "node" for record in saved.tasks.values())
+    return not has_begun and saved.step.created > (caller.around()[-1].notes or {}).get("shown_at", 0)
+
+
+def _take_turn(
+    run: Run, caller: Task, nesting: Nesting, recorder: Recorder, named: str | None
+) -> Job[tuple[Saved | None, bool]]:
+    """All calls of a subgraph that keeps its state share one namespace. Returns where this one stands in it."""
+    root, top = run.outermost, caller.around()[-1]
+    while not _claim(root.turns, run):
+        yield sleep(_TURN_SECONDS)
+        run.check_wanted()
+    run.mark({"caller": nesting.call, "within": top.id})
+    saved = yield from recorder.load(named)
+    if named or saved is None:
+        return saved, False
+    marks, live = saved.step.marks, {task.id for task in root.tasks}
+    if marks.get("caller") == nesting.call:
+        if caller.whole.attempts == 1 or saved.step.next:
+            return saved, False
+    elif marks.get("within") in live:
+        if own := (yield from recorder.call(partial(_ended_earlier, run, recorder, nesting.call, live))):
+            return (yield from recorder.load(own)), False
+        _refuse_if_in_use(run, caller, saved, {task.id for task in root.tasks if not task.done}, top.id)
+    if (rewind := run.marks.get("rewind")) and marks.get("rewind") != rewind:
+        saved = yield from recorder.load(before=rewind[0])
+    return saved, True
+
+
+def _claim(turns: dict[str, Run], run: Run) -> bool:
+    """The entry is that of the latest call, and a call that has ended gives way to one successor."""
+    holder = turns.setdefault(run.namespace, run)
+    if holder is not run and holder.ended and turns.setdefault(f"{run.namespace} {holder.id}", run) is run:
+        turns[run.namespace] = holder = run
+    return holder is run
+
+
+def _ended_earlier(run: Run, recorder: Recorder, call: str, live: set[str]) -> str | None:
+    """The last checkpoint of this call, if others have had their turns since."""
+    for saved in (
+        recorder.ledger.read(recorder.thread_id, run.namespace, lenient=True)
+        if run.nesting and run.nesting.may_exist
+        else ()
+    ):
+        if saved.step.marks.get("caller") == call:
+            return saved.step.id
+        if saved.step.marks.get("within") not in live:
+            break
+    return None
+
+
+def _refuse_if_in_use(run: Run, caller: Task, saved: Saved, unfinished: set[str], within: str) -> None:
+    marks, records = saved.step.marks, saved.tasks.values()
+    if (
+        not saved.step.next
+        or marks["within"] not in unfinished
+        or marks["caller"].startswith(caller.whole.id)
+    ):
+        return
+    has_left = any(Command.PARENT in names_of(record.goto) for record in records) and not waiting(records)
+    has_failed = any(record.error is not None and not record.done for record in records)
+    if not has_left and not (has_failed and marks["within"] == within):
+        raise ThreadBusyError(
+            f"The subgraph of node {caller.name!r} has checkpointer=True, so all its calls share one state, and "
+            "another call beside this one has stopped halfway. This one was not started. Let the other finish and "
+            "continue the thread, or compile the subgraph without checkpointer=True: each call then has its own state."
+        )

@@ -1,0 +1,500 @@
+"""Which call is which: recognising a task, tool, model or subgraph call that an earlier attempt made.
+
+A call is known by its callee and arguments. While nothing that it may depend on has changed, fresh times and
+UUIDs in them are no difference, and a task or subgraph call with no match takes the record in its position.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from rotonda._base.copies import Snapshot, equal
+from rotonda._base.likeness import Likeness, Settled, likeness
+from rotonda._records import UNNAMED, Call, Kind, TaskRecord, Write, id_in, task_id
+from rotonda.engine.drivers import Abandoned, Job
+from rotonda.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, NodeTimeoutError, SerializationError
+
+if TYPE_CHECKING:
+    from rotonda.engine.drivers.futures import Futures
+    from rotonda.engine.subgraphs import Returned
+    from rotonda.engine.task import Task
+
+RETURN = "__return__"  # the key of a call's result among its writes
+
+_LABELLING = threading.Lock()
+_PATIENCE = 0.5  # seconds that a recorded result waits for those that first came before it
+
+
+class CallBook:
+    """The records of all calls inside one scheduled task."""
+
+    def __init__(self) -> None:
+        self.by_caller: dict[str, dict[str, TaskRecord]] = {}
+        self.labels: set[str] = set()  # that subgraph calls have taken, each after its task's id
+        self.unstored: set[str] = set()  # the slots of those that are only remembered
+
+    def add(self, record: TaskRecord) -> None:
+        assert record.call is not None
+        self.by_caller.setdefault(record.call.caller, {})[record.slot] = record
+        self.labels.update((record.notes or {}).get("labels", ()))
+
+    @property
+    def latest(self) -> float:
+        return max((_call(record).at for record in self), default=0.0)
+
+    def __iter__(self) -> Iterator[TaskRecord]:
+        return iter([record for records in [*self.by_caller.values()] for record in [*records.values()]])
+
+    def committed(self, writes: Sequence[Write]) -> Iterator[TaskRecord]:
+        """What a checkpoint keeps. A reply that the task wrote to the state names that key, and is stored once."""
+        keys = {
+            id(item): key for key, value in writes for item in (value if type(value) is list else [value])
+        }
+        for record in sorted(self, key=lambda record: record.started):
+            key = keys.get(id(record.writes[-1][1])) if record.writes and record.kind != "task" else None
+            if key and record.writes:
+                yield replace(record, writes=[(key, record.writes[-1][1])])
+            elif (record.done or record.error is not None) and record.slot not in self.unstored:
+                yield record
+
+
+class Calls:
+    """What one attempt of a task has called and asked. Any of its threads may use it."""
+
+    signal: GraphBubbleUp | None = None  # a pause or drain that was raised in it, whether caught or not
+    newest_reply = 0.0  # when the latest of the model replies that it has had was asked for
+    has_fresh_reply = False  # a model was asked in it, at any depth
+    has_answer = False  # a question was answered in it, at any depth
+    futures: Futures | None = None
+    undo: Snapshot | None = None  # of the results that it was handed, which its next attempt gets too
+    is_closed = False
+    _is_in_step = True  # so far it has done as its records say, so their positions hold
+
+    def __init__(self, task: Task) -> None:
+        self.pushed: list[Write] = []
+        self.asked: set[str] = set()  # the ids of its questions
+        self.returned: list[Returned] = []
+        self.counted: set[str] = set()  # the ids of the replies whose usage has been counted
+        self._task = task
+        self._lock = threading.RLock()
+        self._counts: Counter[str] = Counter()
+        self._stopped: list[BaseException] = []  # what its tasks ended with, other than a result
+
+    @classmethod
+    def stray(cls, task: Task, is_closed: bool) -> Calls:
+        """For code that an attempt left running. Unless that attempt succeeded, it may start nothing."""
+        calls = cls(task)
+        calls.remembers, calls.is_closed = False, is_closed
+        return calls
+
+    def count(self, what: str) -> int:
+        """0, 1, 2... for each call with `what`."""
+        with self._lock:
+            self._counts[what] += 1
+            return self._counts[what] - 1
+
+    @property
+    def has_graphs(self) -> bool:
+        return self._counts["graphs"] > 0
+
+    def close(self) -> None:
+        """What the attempt left running starts nothing more."""
+        self.is_closed = True
+        if "_records" in vars(self):
+            self._give_up_order()
+        self.signal, self.futures, self._stopped = None, None, []
+
+    # A pause stands, whatever catches it
+
+    def stand(self, signal: GraphBubbleUp) -> None:
+        with self._lock:
+            before = self.signal
+            if isinstance(before, GraphInterrupt) and isinstance(signal, GraphInterrupt):
+                pauses = {pause.id: pause for each in (before, signal) for pause in each.args[0]}
+                self.signal = GraphInterrupt(tuple(pauses.values()))
+            elif before is None or _weight(signal) > _weight(before):
+                self.signal = signal
+
+    def check_open(self) -> None:
+        """Nothing new begins after a pause."""
+        if self.is_closed:
+            raise Abandoned
+        if self.signal:
+            raise self.signal.with_traceback(None)
+
+    def settle(self, error: BaseException | None, is_refusal: bool = False) -> Job[None]:
+        """Wait for its tasks, after the node returned or raised `error`. Raises the pause that stands, if any."""
+        is_own = isinstance(error, Exception) and not isinstance(error, NodeTimeoutError)
+        is_a_tasks = any(error is each for each in self._stopped) and not _stands(error)
+        is_failure = error is not None and (not is_own or is_a_tasks or not (self.signal or _stands(error)))
+        if self.futures:
+            if is_failure and not is_refusal:
+                self.is_closed = True
+                self.futures.stop(abandon=not is_own)
+            while self.futures.are_running:
+                yield self.futures.wait()
+        if not (is_failure or is_refusal):
+            for signal in [*self._stopped, error]:
+                if isinstance(signal, GraphBubbleUp) and _stands(signal):
+                    self.stand(signal)
+            if self.signal:
+                raise self.signal
+
+    # Where its records are
+
+    @cached_property
+    def _keeper(self) -> Task:
+        """The scheduled task that stores them: the nearest around that has a checkpoint."""
+        scheduled = [task for task in self._task.around() if not task.parent]
+        return next((task for task in scheduled if task.run.recorder), scheduled[0])
+
+    @cached_property
+    def is_retried(self) -> bool:
+        return any(task.node.retry for task in self._task.around())
+
+    @cached_property
+    def remembers(self) -> bool:
+        """Whether it can run again with the records of this attempt."""
+        run = self._keeper.run
+        return self._keeper.kind == "node" and bool(run.recorder or run.is_visit or self.is_retried)
+
+    @property
+    def root(self) -> str:
+        return self._keeper.slot
+
+    @property
+    def book(self) -> CallBook:
+        return self._keeper.run.book(self._keeper.slot)
+
+    @cached_property
+    def _name(self) -> str:
+        return "" if self._task is self._keeper and not self._task.handling else self._task.id
+
+    @cached_property
+    def _records(self) -> _Earlier:
+        return _Earlier([*self.book.by_caller.get(self._name, {}).values()], self.edits)
+
+    @cached_property
+    def edits(self) -> int:
+        return self._task.edits
+
+    @cached_property
+    def began(self) -> float:
+        """Later than all that it has on record, whatever the clocks of other machines said."""
+        return max(
+            time.time(), max(self._records.latest, (self._keeper.notes or {}).get("paused_at", 0)) + 1e-3
+        )
+
+    @cached_property
+    def settled(self) -> Settled:
+        return Settled(self._task.input, self._task.values)
+
+    def is_unchanged(self, edits: int, since: float) -> bool:
+        """Whether nothing has changed that a call or question of that time may have depended on."""
+        return edits == self.edits and self.newest_reply <= since
+
+    # Recognising a call
+
+    def begin(
+        self, kind: Kind, callee: str, arguments: Any, *, fixed: str = "", scope: str = ""
+    ) -> TaskRecord:
+        """The record of this call from an earlier attempt, or a new one. `fixed` is more of its arguments, as text."""
+        if self.is_closed:
+            raise Abandoned
+        like = (
+            likeness([kind, callee, arguments], self.settled, fixed) if self.remembers else Likeness("", "")
+        )
+        with self._lock:
+            position, rank = self.count(kind), self.count(like.loose)
+            call = Call("", self._keeper.slot, self._name, *like, position, rank)
+            if self.remembers:
+                earlier = self._records
+                earlier.threads.add(threading.get_ident())
+                call = call._replace(edits=self.edits, at=self.began, in_step=len(earlier.threads) == 1)
+                if found := self._match(kind, callee, call):
+                    return found if found.done else replace(found, call=call._replace(id=_call(found).id))
+            place = self._place(kind, position, scope)
+            record = place and self._by_position(kind, callee, arguments, call, place)
+            if not (record and record.done):
+                self.check_open()
+            call = call._replace(id=self._new_id(like.loose, rank))
+            return record or TaskRecord(
+                os.urandom(6).hex(), callee, started=time.time(), kind=kind, call=call
+            )
+
+    def _match(self, kind: Kind, callee: str, call: Call) -> TaskRecord | None:
+        earlier = self._records
+        if found := earlier.take(earlier.by_exact.get(call.exact, ())):
+            return found
+        if call.exact in earlier.guessed:
+            self._keeper.note({"exact": True})
+            raise RuntimeError(
+                f"Node {self._task.name!r} now makes its calls of {callee!r} in another order than before, and one "
+                "of them was given the result of another. Continue the thread with None: each call is then "
+                "recognised by its arguments alone."
+            )
+        if (self._keeper.notes or {}).get("exact"):
+            return None
+        candidates = earlier.by_loose.get((call.loose, call.rank), [])
+        if kind == "model":
+            candidates = [record for record in candidates if _call(record).position == call.position]
+        elif kind != "tool" and self._is_in_step and call.in_step and earlier.are_in_step:
+            candidates = [*candidates, *earlier.by_position.get((kind, callee, call.position), ())]
+        found = earlier.take(
+            each for each in candidates if self.is_unchanged(_call(each).edits, _call(each).at)
+        )
+        if found:
+            earlier.guessed.add(_call(found).exact)
+        return found
+
+    def _new_id(self, loose: str, rank: int) -> str:
+        """It is derived, so that a call which was cut off before it had a record gets the same one again."""
+        if not self.remembers:
+            return task_id(self._task.id, str(rank))
+        taken = self._records.ids
+        while (new := task_id(self._task.id, f"{loose} {self.count(f'id {loose}')}")) in taken:
+            pass
+        return new
+
+    def claim_label(self, label: str) -> bool:
+        """Whether no other subgraph call has had this namespace."""
+        with _LABELLING:
+            is_free = label not in self.book.labels
+            self.book.labels.add(label)
+        return is_free
+
+    # Format 1 and imported threads know a call by its position alone
+
+    @property
+    def place(self) -> Sequence[str] | None:
+        """The checkpoint and slot that such a call's own are derived from."""
+        place = (self._task.notes or {}).get("place")
+        return (
+            [place[0], f"{place[1]}|error"]
+            if place and self._task.handling and not self._task.trunk
+            else place
+        )
+
+    def _place(self, kind: Kind, position: int, scope: str) -> Sequence[str] | None:
+        if kind == "model" or not (place := self.place):
+            return None
+        return [place[0], place[1] + (scope if kind == "tool" else f"|{position}")]
+
+    def _by_position(
+        self, kind: Kind, callee: str, arguments: Any, call: Call, place: Sequence[str]
+    ) -> TaskRecord | None:
+        task = self._task
+        if kind == "task":
+            own = id_in(place[0], task.step.marks if task.step else {}, place[1])
+        else:
+            own = task.id + (
+                place[1].removeprefix((self.place or place)[1]) if kind == "tool" else f"#{call.position}"
+            )
+        if self.remembers and own in self._records.ids:
+            return None
+        slot = f"{place[1]}|tool" if kind == "tool" else place[1]
+        record = task.run.records.pop(slot, None) if kind != "graph" else None
+        if record and kind == "tool":
+            record = record if equal((record.writes or [("", None)])[0][1], arguments) else None
+        elif record and (record.node not in (callee, UNNAMED) or self.edits):
+            record = None
+        record = record or TaskRecord(os.urandom(6).hex(), callee, started=time.time(), kind=kind)
+        record = replace(record, call=call._replace(id=own), notes={**(record.notes or {}), "place": place})
+        if record.done:
+            self.book.add(record)
+        return record
+
+    # Results
+
+    def take(self, record: TaskRecord) -> Any:
+        """The result of a call, as it is handed to the task."""
+        result = (record.writes or [("", None)])[-1][1]
+        if self.is_closed:
+            return result
+        if record.kind == "model":
+            self.newest_reply = max(self.newest_reply, _call(record).at)
+        if self.remembers:
+            self.settled.add(result)
+            if self.is_retried:
+                self.undo = self.undo or Snapshot()
+                self.undo.add(result)
+        return result
+
+    def in_turn(self, record: TaskRecord, hand_back: Callable[[], None]) -> None:
+        """Recorded results come in the order in which they first came, so that concurrent callers go as before."""
+        with self._lock:
+            earlier = self._records
+            if record.slot in earlier.in_order:
+                earlier.ready[record.slot] = hand_back
+            else:
+                hand_back()
+            if not self._is_in_step or self.newest_reply == math.inf:
+                self._give_up_order()
+        self.hand_back()
+
+    def hand_back(self) -> None:
+        """Called whenever a task has begun."""
+        if not self.remembers:
+            return
+        with self._lock:
+            earlier = self._records
+            while earlier.queue and (first := earlier.queue[0]).slot in earlier.ready:
+                if _call(first).after > self._counts["task"]:
+                    break
+                earlier.queue.popleft()
+                earlier.ready.pop(first.slot)()
+            if earlier.ready and not earlier.timer:
+                earlier.timer = threading.Timer(_PATIENCE, self._lose_patience, [len(earlier.queue)])
+                earlier.timer.daemon = True
+                earlier.timer.start()
+
+    def _lose_patience(self, waiting: int) -> None:
+        with self._lock:
+            self._records.timer = None
+            if len(self._records.queue) == waiting and self._records.ready:
+                self._give_up_order()
+            elif not self.is_closed:
+                self.hand_back()
+
+    def _give_up_order(self) -> None:
+        with self._lock:
+            earlier, self._is_in_step = self._records, False
+            if earlier.timer:
+                earlier.timer.cancel()
+            while earlier.ready:
+                earlier.ready.pop(next(iter(earlier.ready)))()
+
+    def delivered(self, error: BaseException | None) -> None:
+        """The task has been given what came of a call that ran in this attempt."""
+        if error is None:
+            self._is_in_step = False  # what follows from this result is new
+        elif isinstance(error, GraphBubbleUp) and _stands(error) and not self.is_closed:
+            self.stand(error)
+
+    def ended(self, unit: Task) -> TaskRecord:
+        """The record of a call that has just run."""
+        with self._lock:
+            if unit.done:
+                unit.pauses = ()
+                if self.remembers and unit.call and unit.kind == "task":
+                    order = self._records.last_order + 1 + self.count("finished")
+                    unit.call = unit.call._replace(order=order, after=self._counts["task"])
+            else:
+                self._stopped.append(GraphInterrupt(unit.pauses) if unit.failure is None else unit.failure)
+        return unit.record()
+
+    def keep(self, record: TaskRecord, *, synced: bool = True) -> Job[None]:
+        """Store a call's record now. Those of the calls around it go too, since it hangs from their ids."""
+        if self._is_current:
+            yield from self._keeper.run.record([*self._unrecorded_callers(), record], synced)
+
+    def keep_later(self, record: TaskRecord) -> None:
+        """With the next write, if it can be stored."""
+        if self._is_current and not self._keeper.run.ended:
+            with suppress(SerializationError):
+                self._keeper.run.note([*self._unrecorded_callers(), record])
+
+    def keep_with_step(self, record: TaskRecord) -> None:
+        """For a result that the task is about to return."""
+        if self._is_current:
+            self.book.add(record)
+            self.book.unstored.add(record.slot)
+
+    @property
+    def _is_current(self) -> bool:
+        """A thread that was left behind may end when its step is long over."""
+        return self.remembers and self._keeper.number == self._keeper.run.number + 1
+
+    def _unrecorded_callers(self) -> list[TaskRecord]:
+        units = [self._task, *self._task.around()]
+        known = self.book.by_caller
+        return [
+            unit.record()
+            for unit in dict.fromkeys(units)
+            if unit.call and unit.run is self._keeper.run and unit.slot not in known.get(unit.call.caller, ())
+        ]
+
+    def forget_replies(self) -> None:
+        """After a failure the model is asked afresh, but not for what a question may have shown."""
+        if not self.remembers:
+            return
+        keeper, book = self._keeper, self.book
+        finished = {_call(record).id for record in book if record.done}
+        since = (keeper.notes or {}).get("paused_at", 0)
+        dropped = [
+            replace(record, writes=None, done=False)
+            for record in (book if self._task is keeper else [*book.by_caller.get(self._name, {}).values()])
+            if record.kind == "model" and record.done and _call(record).at > since
+            if _call(record).caller not in finished
+        ]
+        if dropped and not keeper.run.ended:
+            keeper.run.note(dropped)
+
+
+class _Earlier:
+    """One caller's records from before this attempt. Each is given to one call at most."""
+
+    def __init__(self, records: Sequence[TaskRecord], edits: int) -> None:
+        self.by_exact: dict[str, deque[TaskRecord]] = {}
+        self.by_loose: dict[tuple[str, int], list[TaskRecord]] = {}
+        self.by_position: dict[tuple[Kind, str, int], list[TaskRecord]] = {}
+        for record in sorted(records, key=lambda record: (-_call(record).at, _call(record).position)):
+            call = _call(record)
+            self.by_exact.setdefault(call.exact, deque()).append(record)
+            self.by_loose.setdefault((call.loose, call.rank), []).append(record)
+            self.by_position.setdefault((record.kind, record.node, call.position), []).append(record)
+        for exact, alike in self.by_exact.items():
+            self.by_exact[exact] = deque(
+                sorted(alike, key=lambda record: (_call(record).rank, not record.done))
+            )
+        calls = [*map(_call, records)]
+        self.ids = {call.id for call in calls}
+        self.latest = max((call.at for call in calls), default=0.0)
+        self.last_order = max((call.order for call in calls), default=0)
+        self.are_in_step = all(call.in_step for call in calls)
+        self.guessed: set[str] = set()  # the digests of those that were given to a call with other arguments
+        self.threads: set[int] = set()
+        self._taken: set[str] = set()
+
+        finished = [r for r in records if r.done and _call(r).order and _call(r).edits == edits]
+        self.queue = deque(sorted(finished, key=lambda record: _call(record).order))
+        self.in_order = {record.slot for record in finished}
+        self.ready: dict[str, Callable[[], None]] = {}
+        self.timer: threading.Timer | None = None
+
+    def take(self, candidates: Iterable[TaskRecord]) -> TaskRecord | None:
+        while isinstance(candidates, deque) and candidates and candidates[0].slot in self._taken:
+            candidates.popleft()
+        found = next((record for record in candidates if record.slot not in self._taken), None)
+        if found:
+            self._taken.add(found.slot)
+        return found
+
+
+def _call(record: TaskRecord) -> Call:
+    assert record.call is not None
+    return record.call
+
+
+class Escalation(GraphBubbleUp):
+    """Ends a task whose question ran out of time. The run goes to `args[0]`, and not along the node's edges."""
+
+
+_STANDING = (GraphDrained, GraphInterrupt, Escalation)  # the weakest first
+
+
+def _stands(error: BaseException | None) -> bool:
+    return isinstance(error, _STANDING)
+
+
+def _weight(signal: GraphBubbleUp) -> int:
+    return next(weight for weight, kind in enumerate(_STANDING) if isinstance(signal, kind))

@@ -1,0 +1,105 @@
+"""How a run begins: with new input, with an answer, or where an earlier run stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from rotonda._records import Target, TaskRecord, Write
+from rotonda.channels.base import MISSING
+from rotonda.constants import START
+from rotonda.engine.drivers import Job, sleep
+from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
+from rotonda.engine.state import Values
+from rotonda.engine.subgraphs import addition
+from rotonda.engine.transition import NONE, Position
+from rotonda.errors import EmptyInputError
+from rotonda.types import Command, Send
+
+_GOTO = ":goto"  # among an input's writes, where its Command goes
+
+
+def begin(run: Run, input: Any) -> Job[None]:
+    command = input if isinstance(input, Command) else None
+    if command and command.resume is None and command.update is None and not command.goto:
+        raise EmptyInputError(
+            "The Command is empty, and None is not an answer. To answer a pause give any other value as "
+            "resume=; to continue without an answer, pass None as the input."
+        )
+    if run.nesting and run.parent:
+        if record := run.nesting.to_store:
+            yield from run.parent.calls.keep(record, synced=False)
+        if not run.nesting.is_node:
+            yield sleep(0)  # so that calls which were gathered all begin before one of them pauses
+    if run.settings.saver:
+        from rotonda.engine._threads import begin_on_thread  # with the savers and their codec
+
+        yield from begin_on_thread(run, input, command)
+    elif command and command.resume is not None:
+        raise RuntimeError(
+            "Cannot use Command(resume=...) without checkpointer: nothing remembers the pause. "
+            "Compile the graph with checkpointer=InMemorySaver() or a SqliteSaver, and give a thread_id."
+        )
+    else:
+        stand_at_nothing(run)
+        take_input(run, input)
+
+
+def stand_at_nothing(run: Run) -> None:
+    run.at = Position(run.plan.keys.restore({}), (), NONE, (), NONE)
+    run.last_step = run.number + 2 + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+
+
+def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequence[TaskRecord] = ()) -> None:
+    """Start from the graph's entry. What was scheduled is dropped, and so is a join that was half met.
+
+    `values` is the state to start on, if the tasks that are `kept` have added to the run's own.
+    """
+    if input is None:
+        where = (
+            f"thread {run.thread_id!r} has no run to continue" if run.recorder else "there is no checkpointer"
+        )
+        raise EmptyInputError(
+            f"Received no input for {START}: None continues an earlier run, and {where}. "
+            "Pass the input, or {} to start with an empty state."
+        )
+    if run.marks:
+        run.mark({}, without=("run_began", "span", "escalated"))  # a budget per run counts from here
+    plan, payload = run.plan, input
+    values = run.at.values if values is None else values
+    if plan.entry == START:
+        writes, goto = plan.parse_input(input)
+        if run.step and run.nesting:
+            writes = _unknown_to(run, values, run.nesting.shared, writes)
+        if plan.guard:
+            plan.guard.inspect_input(run, writes)
+        payload = [*writes, (_GOTO, goto)] if goto else writes
+    deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
+    at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)
+    run.move_to("input", at, kept)
+    if plan.entry == START:
+        run.input = input
+    for observer in run.observers:
+        observer.stepped(run, ())
+    if run.settings.break_before and run.is_breakpoint((), at):
+        run.stop_at_breakpoint()
+
+
+def parts_of(payload: Sequence[Write]) -> tuple[Sequence[Write], Sequence[Target]]:
+    """A stored input's writes, and where its Command goes."""
+    return (payload[:-1], payload[-1][1]) if payload and payload[-1][0] == _GOTO else (payload, ())
+
+
+def _unknown_to(run: Run, values: Values, shared: Collection[str], writes: Sequence[Write]) -> list[Write]:
+    """A subgraph that keeps its state is handed its parent's whole value each time, and takes only what it lacks."""
+    keys = run.plan.keys
+    lacking = (
+        (
+            key,
+            addition(keys, values, key, value, True, value)
+            if key in shared and keys.accumulates(key)
+            else value,
+        )
+        for key, value in writes
+    )
+    return [write for write in lacking if write[1] is not MISSING]

@@ -1,0 +1,221 @@
+"""Running one task: its node and its routers, under its cache, retry and error policies."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from rotonda._base.copies import Snapshot
+from rotonda._base.diagnostics import add_note
+from rotonda.engine import policies
+from rotonda.engine.calls import Escalation
+from rotonda.engine.drivers import Action, Job, SelfCancelled
+from rotonda.engine.questions import is_refused_answer
+from rotonda.engine.subgraphs import handed_back, to_parent
+from rotonda.engine.transition import checked, routed, written
+from rotonda.errors import (
+    GraphBubbleUp,
+    GraphInterrupt,
+    NodeCancelledError,
+    ParentCommand,
+    RotondaWarning,
+    StateTypeError,
+    StrictError,
+    UnsteadyQuestionError,
+)
+from rotonda.types import Command
+
+if TYPE_CHECKING:
+    from rotonda._records import Target
+    from rotonda.engine.task import Task
+
+# Faults in the code, which neither another attempt nor an error handler mends.
+_MISTAKES = (StrictError, StateTypeError, RotondaWarning, UnsteadyQuestionError)
+
+
+def perform(task: Task, alone: bool = False) -> Job[None]:
+    """Leaves the outcome on the task, and never raises. A task that is `alone` has no siblings."""
+    task.started = time.time()
+    run = task.run
+    while True:
+        node, undo = task.node, None
+        try:
+            task.attempts += 1
+            task.context = task.enter()
+            task.input = task.read_input()
+            if node.retry or node.handler:
+                (undo := Snapshot()).add(task.input)
+            job = _attempt(task, alone and undo is None)
+            cache_key = (yield from policies.look_up(task)) if node.cache else None
+            if run.meter:
+                run.meter.count_attempt(task)
+            for observer in run.observers:
+                job = observer.around_attempt(task, job)
+            yield from job
+            if cache_key:
+                yield from policies.remember(task, cache_key)
+            task.outcome = "done"
+        except Escalation as escalation:
+            if task.parent:  # the node that started it escalates
+                task.stop(escalation)
+            else:
+                task.leave_edges()
+                run.mark({"escalated": True})
+                task.goto = checked(run.plan, escalation.args, task.name)
+                task.writes, task.outcome = [], "done"
+        except GraphInterrupt as pause:
+            task.start_over()
+            task.outcome, task.pauses = "paused", tuple(pause.args[0])
+            if not task.parent and task.slot in run.calls:
+                task.note({"paused_at": max(time.time(), run.calls[task.slot].latest)})
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if (yield from _recover(task, error, undo)):
+                continue
+        task.seconds = time.time() - task.started
+        task.leave()
+        return
+
+
+def action_of(task: Task) -> Action:
+    """What runs the task's node: here, under its timeout if it has one, or on the node's queue."""
+    if task.node.queue and (place := task.run.settings.placement):
+        return place(task)
+    return policies.timed(task) if task.timeout else task.node.action
+
+
+def called(task: Task, action: Action, argument: Any) -> Job[Any]:
+    """The result of the user's code, once the calls that it started have ended. A pause in it stands."""
+    try:
+        result = yield action, argument, task.context
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        if task.inside:
+            yield from task.inside.settle(error, is_refused_answer(task, error))
+        raise
+    if task.inside:
+        yield from task.inside.settle(None)
+    return result
+
+
+def _attempt(task: Task, last_word: bool) -> Job[None]:
+    """With the `last_word`, the state that the routers see is the step's result, and is reduced only once."""
+    node, run = task.node, task.run
+    plan = run.plan
+    guard = plan.guard
+    if task.writes is None:  # else only its routers failed last time
+        action = action_of(task) if node.timeout or node.queue or task.send else node.action
+        before = guard.remember(task, task.input) if guard and (run.recorder or plan.strict) else None
+        try:
+            result = yield from called(task, action, task.input)
+        except ParentCommand as signal:
+            result = _claimed(task, signal)
+        except KeyError as error:
+            if guard:
+                guard.explain_missing_key(task, error, task.input, None)
+            raise
+        task.result = result
+        writes, task.goto = node.parse(result, node)
+        if task.goto and any(command.graph != Command.PARENT for command in task.sends_up):
+            writes, task.goto = node.parse(_addressed(task, result), node)
+        if task.inside and task.inside.returned and not task.parent:
+            writes = handed_back(task, writes)
+        if guard and (type(result) is not dict or not plan.harmless.issuperset(result)):
+            guard.inspect_result(task, writes)
+        if guard and before:
+            guard.check_node(task, before, writes)
+        task.writes = [*task.inside.pushed, *writes] if task.inside and task.inside.pushed else writes
+    if task.goto and (commands := task.sends_up):
+        task.sent_up = task.sent_up or ParentCommand(*commands)
+        if not run.parent:
+            task.writes, task.goto = None, ()
+            raise ParentCommand(*(to_parent(run, command) for command in commands))
+    elif node.routers:
+        if task.goto:  # an edit or a replay keeps these, and asks the routers again
+            task.note({"commanded": len(task.goto)})
+        values = written(plan, run.at, (task,), not last_word)
+        targets: Sequence[Target] = ()
+        for router in node.routers:
+            state = router.view.read(values, run.last_step - task.number)
+            if router.sees_result and type(state) is dict and type(task.result) is dict:
+                state = state if task.result.keys() <= state.keys() else task.result | state
+            before = guard.remember(task, state) if guard and plan.strict else None
+            try:
+                job = called(task, router.action, state)
+                for observer in run.observers:
+                    job = observer.around_router(task, router, state, job)
+                choice = yield from job
+            except KeyError as error:
+                if guard:
+                    guard.explain_missing_key(task, error, state, router)
+                raise
+            if guard and before:
+                guard.check_router(task, router, state, before)
+            chosen = routed(plan, node, router, choice)
+            targets = [*targets, *chosen] if targets else chosen
+        task.goto = [*task.goto, *targets] if task.goto else targets
+        if last_word:
+            task.reduced = values
+
+
+def _claimed(task: Task, signal: ParentCommand) -> Any:
+    """The commands that a subgraph or the node raised, as the task's result."""
+    if task.parent or task.run.plan.has_child_tasks:  # a plain function's result is no update
+        raise _passed_on(task, signal)
+    task.sent_up = signal
+    return _addressed(task, [*signal.commands] if len(signal.commands) > 1 else signal.commands[0])
+
+
+def _passed_on(task: Task, signal: ParentCommand) -> ParentCommand:
+    if not task.parent:
+        signal.args = tuple(to_parent(task.run, command) for command in signal.commands)
+    return signal
+
+
+def _addressed(task: Task, result: Any) -> Any:
+    """Commands that are for this task's graph lose their address."""
+    if isinstance(result, (list, tuple)):
+        return [_addressed(task, part) if isinstance(part, Command) else part for part in result]
+    return replace(result, graph=None) if result.graph in (task.namespace, task.name) else result
+
+
+def _recover(task: Task, error: BaseException, undo: Snapshot | None) -> Job[bool]:
+    """Note a failure, and say whether the task should run again, as itself or as its handler."""
+    if isinstance(error, SelfCancelled):
+        cause, error = error.__cause__, NodeCancelledError(task.name)
+        error.__cause__ = cause
+    task.stop(error)
+    if task.node.routers:
+        task.goto = task.commanded  # its routers will be asked again, and a `Send` would count twice
+    if not isinstance(error, Exception) or isinstance(error, GraphBubbleUp) or is_refused_answer(task, error):
+        return False
+    try:
+        calls = task.inside
+        if calls or task.slot in task.run.calls:
+            task.calls.forget_replies()
+        is_mistake = isinstance(error, _MISTAKES)
+        is_retried = not is_mistake and (yield from policies.wait_for_retry(task, error))
+        if not is_retried:
+            task.fail(error)
+            add_note(error, f"During task with name {task.node.name!r} and id {task.id!r}")
+            if task.node.handler is None or is_mistake:
+                return False
+        for snapshot in filter(None, (undo, calls.undo if calls else None)):
+            snapshot.restore()
+        if is_retried or task.node.handler is None:
+            task.start_over()
+            return True
+        task.run.announce([task])
+        task.hand_to(task.node.handler, error)
+        task.announced = False
+        yield from task.run.record([task.record()])
+    except GeneratorExit:
+        raise
+    except BaseException as interruption:
+        task.stop(interruption)
+        return False
+    return True

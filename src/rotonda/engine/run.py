@@ -1,0 +1,335 @@
+"""One call of a graph: its settings, where it stands, and what it returns. Only the engine assigns to it."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextvars import Context, copy_context
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rotonda._base.context import CURRENT_TASK
+from rotonda._base.diagnostics import listed
+from rotonda._base.likeness import Settled, likeness
+from rotonda._records import Marks, Source, Step, TaskRecord, checkpoint_id, task_id
+from rotonda.constants import START
+from rotonda.engine.calls import CallBook
+from rotonda.engine.drivers import Abandoned, Action, Driver, Job
+from rotonda.engine.meter import Meter
+from rotonda.engine.state import Values
+from rotonda.engine.transition import NONE, Position, due, names_of
+from rotonda.errors import UnknownNodeError
+from rotonda.runtime import RunControl
+from rotonda.types import Command, Durability, Interrupt
+
+if TYPE_CHECKING:
+    from rotonda._records.keeping import Standing
+    from rotonda.engine._recorder import Recorder
+    from rotonda.engine.observer import Observer
+    from rotonda.engine.plan import Program
+    from rotonda.engine.streams import Outbox
+    from rotonda.engine.subgraphs import Nesting
+    from rotonda.engine.task import Task
+
+DEFAULT_RECURSION_LIMIT = 10_007
+
+
+class Bridge(Protocol):
+    """How another framework's calls inside a node find that node's config."""
+
+    def enter(self, task: Task, context: Context) -> None: ...
+
+    def callbacks_for(self, task: Task) -> Any: ...
+
+
+class Settings:
+    """What the caller chooses before a run. A subgraph starts from those of the run around it."""
+
+    # As in `Task`, what every run reads is set in `__init__`, and the rest has its default here.
+    durability: Durability = "sync"
+    context: Any = None
+    idempotency_key: str | None = None
+    busy_timeout: float | None = None
+    lease_owner: str | None = None
+    answered_by: str | None = None
+    answered_at: float | None = None
+    only_if: Callable[[Standing], bool] | None = None  # else the run leaves the thread alone
+    placement: Callable[[Task], Action] | None = None  # runs a node that has a queue somewhere else
+
+    def __init__(self, graph: Program, outer: Run | None = None) -> None:
+        self.output = graph.plan.output
+        self.break_before: Collection[str] = graph.interrupt_before_nodes
+        self.break_after: Collection[str] = graph.interrupt_after_nodes
+        self.saver, self.store, self.cache = graph.checkpointer, graph.store, graph.cache
+        self.bridge: Bridge | None = None
+        self.control: RunControl = outer.settings.control if outer else RunControl()
+        if outer:
+            around = outer.settings
+            # `checkpointer=False` holds for one graph, and not for the subgraphs that it calls.
+            savers = (run.settings.saver for run in outer.chain() if run.settings.saver)
+            self.saver = None if self.saver is False else next(savers, None)
+            self.store = self.store if around.store is None else around.store
+            self.cache = self.cache if around.cache is None else around.cache
+            self.context, self.durability, self.placement = (
+                around.context,
+                around.durability,
+                around.placement,
+            )
+
+
+class Resumption:
+    """What the call that goes on from a stored checkpoint brought with it."""
+
+    named: Mapping[str, str] = NONE  # the checkpoints that it named, by namespace
+    answered: Collection[str] = ()  # the ids of the pauses that it answers
+    covers_edits = False  # those answers came without ids, or with an update
+    is_selective = False  # some question is closed, so a task whose questions are all open stays put
+    unasked: tuple[str, Any] | None = None  # the slot and value of an answer that was given at a breakpoint
+    replaced: Sequence[TaskRecord] = ()  # the records as they were before its Command
+    upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
+
+
+class Run:
+    at: Position
+    nesting: Nesting | None = None
+    namespace = ""
+    parents: Mapping[str, str] = NONE  # the checkpoint of each enclosing namespace
+    meter: Meter | None = None
+    marks: Marks = {}  # noqa: RUF012  # kept with each checkpoint; replaced, never changed
+    ids: Mapping[str, str] = NONE  # of the scheduled tasks, where they are not derived from the checkpoint
+    is_visit = False  # it holds one task of a run on another machine
+    abandoned = False
+    ended = False
+
+    def __init__(
+        self,
+        graph: Program,
+        config: Mapping[str, Any],
+        parent: Task | None,
+        driver: Driver,
+        settings: Settings,
+    ) -> None:
+        self.graph = graph
+        self.plan = graph.plan
+        self.config = config
+        self.configurable: Mapping[str, Any] = config.get("configurable") or NONE
+        self.parent = parent
+        self.driver = driver
+        self.settings = settings
+        self.context = copy_context()
+        self.observers: Sequence[Observer] = ()
+        self.outbox: Outbox | None = None  # set if the caller streams
+
+        self.recorder: Recorder | None = None
+        self.step: Step | None = None  # the current checkpoint, if there is a checkpointer
+        self.number = -2  # of the current checkpoint
+        self.last_step = 0  # the highest number that the recursion limit allows
+        self.tasks: Sequence[Task] = ()
+        self.records: dict[str, TaskRecord] = {}  # of the current step, as far as stored, without its calls
+        self.calls: dict[str, CallBook] = {}  # those, by the slot of the task that they were made in
+        self.input: Any = None  # until the step that applies it is committed
+        self.continuing = False  # the current step was scheduled by an earlier run
+
+        self.shown: Values | None = None  # the state when a key of the output was last written
+        self.pauses: Sequence[Interrupt] | None = None  # empty at a breakpoint
+
+    # Before it starts
+
+    def watch(self, observer: Observer) -> None:
+        self.observers = [*self.observers, observer]
+
+    def stream_to(self, outbox: Outbox) -> None:
+        self.outbox = outbox
+
+    def count_spend(self, own: bool = False) -> None:
+        """Give it the meter of the code around it, or its `own` within that."""
+        around: Any = self.parent or self.context.get(CURRENT_TASK)
+        outer = around.run.meter if around and not around.run.ended else None
+        self.meter = Meter(outer) if own or (self.settings.saver and not self.parent) else outer
+
+    # What it is
+
+    @cached_property
+    def id(self) -> str:
+        return checkpoint_id()
+
+    @cached_property
+    def resumption(self) -> Resumption:
+        return Resumption()
+
+    @cached_property
+    def turns(self) -> dict[str, Run]:
+        """In the outermost run: who is running each subgraph that keeps its state across calls."""
+        return {}
+
+    @property
+    def thread_id(self) -> str | None:
+        given = self.configurable.get("thread_id")
+        return None if given is None else str(given)
+
+    def chain(self) -> Iterator[Run]:
+        """This run, and those that it is a subgraph of, from the inside out."""
+        run: Run | None = self
+        while run:
+            yield run
+            run = run.parent.run if run.parent else None
+
+    @property
+    def outermost(self) -> Run:
+        *_, last = self.chain()
+        return last
+
+    @property
+    def secret_keys(self) -> frozenset[str]:
+        """A subgraph is handed its parent's keys, so it masks them too."""
+        own = self.plan.keys.secret
+        return own | self.nesting.secret if self.nesting else own
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """What every task's metadata starts from."""
+        shared = ("thread_id", "checkpoint_ns", "checkpoint_id", "run_id", "assistant_id", "graph_id")
+        ids = {key: value for key in shared if (value := self.configurable.get(key))}
+        return {**ids, **self.config.get("metadata", NONE)}
+
+    # Where it stands
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The nodes of the current step that have a task still to do."""
+        done = {slot for slot, record in self.records.items() if record.done}
+        return [*dict.fromkeys(task.node for task in due(self.plan, self.at.next) if task.slot not in done)]
+
+    @property
+    def edits(self) -> list[TaskRecord]:
+        """Those that changed the state since the current step was first scheduled, in order."""
+        given = [r for r in [*self.records.values()] if r.kind in ("edit", "command") and r.writes]
+        return sorted(given, key=lambda record: (record.kind == "command", len(record.slot), record.slot))
+
+    def mark(self, marks: Marks, without: Collection[str] = ()) -> None:
+        """Change what is kept with the checkpoints from now on."""
+        merged: Any = {name: mark for name, mark in (self.marks | marks).items() if name not in without}
+        self.marks = merged
+
+    def move_to(
+        self,
+        source: Source,
+        at: Position,
+        ran: Sequence[TaskRecord] = (),
+        marks: Marks | None = None,
+        carried: Sequence[TaskRecord] | None = None,
+    ) -> None:
+        """Make the next checkpoint the current one. If it cannot be stored, nothing changes.
+
+        `carried` is given if it goes on with the same work, and holds the records of that.
+        """
+        if at.visits:
+            marks = {**(marks or {}), "visits": at.visits}
+        if (self.nesting and self.nesting.seed) or "seen" in self.marks:
+            marks = self._seeded(source, at, carried is not None) | (marks or {})
+        if self.recorder:
+            self.step = self.recorder.checkpoint(
+                self.step, self.number + 1, source, at, ran, self.marks | marks if marks else self.marks
+            )
+        elif marks:
+            self.ids = marks.get("task_ids", NONE)
+        self.number += 1
+        self.at, self.tasks, self.input = at, (), None
+        if self.continuing or self.records or self.calls:
+            self.records, self.calls = {}, {}
+            if self.continuing:
+                self.continuing, self.resumption.unasked, self.resumption.replaced = False, None, ()
+        if carried:
+            self.note(carried)
+
+    def _seeded(self, source: Source, at: Position, is_same_work: bool) -> Marks:
+        """A retry starts a subgraph again. Its tasks keep their ids, so those come from what they are."""
+        seen = {} if source == "input" else dict(self.marks.get("seen", {}))
+        ids = {}
+        if source in ("update", "fork") and not is_same_work:
+            seen = {"": time.time_ns()}
+        elif source in ("input", "loop") and self.nesting:
+            seen.update({name: seen.get(name, 0) + 1 for name in at.next_names})
+            alike, settled = Counter[str](), Settled(at.values)
+            for task in due(self.plan, at.next):
+                is_sent = task.send and task.index is not None
+                given = likeness(task.send.arg, settled).loose if task.send and is_sent else ""
+                alike[what := f"{task.node} {seen[task.node]} {given}"] += 1
+                ids[task.slot] = task_id(f"{self.nesting.seed} {seen.get('')}", f"{what} {alike[what]}")
+        self.mark({"seen": seen})
+        return {"task_ids": ids} if ids else {}
+
+    def shows(self, tasks: Sequence[Task]) -> bool:
+        """Whether the tasks wrote a key of the output."""
+        for task in tasks:
+            for key, _ in task.writes or ():
+                if key in self.settings.output.keys:
+                    return True
+        return False
+
+    def is_breakpoint(self, ran: Sequence[Task], at: Position) -> bool:
+        before, after = self.settings.break_before, self.settings.break_after
+        return _any_of(after, [task.name for task in ran]) or _any_of(before, at.next_names)
+
+    def stop_at_breakpoint(self) -> None:
+        self.pauses = ()
+        for observer in self.observers:
+            observer.paused(self, ())
+
+    def check_nodes_exist(self) -> None:
+        """A stored thread may have been scheduled by an earlier version of the graph."""
+        routed = [
+            target for record in self.records.values() if record.kind == "node" for target in record.goto
+        ]
+        wanted = dict.fromkeys(names_of([*self.at.next, *self.at.deferred, *routed]))
+        if missing := [name for name in wanted if name not in self.plan.nodes and name != Command.PARENT]:
+            raise UnknownNodeError(
+                f"Thread {self.thread_id!r} is to go on at {listed(missing)}, and this graph has no such node. "
+                "Add it back, rename it with compile(migrations=...), or move the thread on with update_state()."
+            )
+
+    def check_wanted(self) -> None:
+        """Stop work in a thread, which cannot be cancelled, once a run around it was."""
+        run: Run | None = self
+        while run:
+            if run.abandoned:
+                raise Abandoned
+            run = run.parent.run if run.parent else None
+
+    # Work that ends before its step does
+
+    def book(self, slot: str) -> CallBook:
+        return self.calls.get(slot) or self.calls.setdefault(slot, CallBook())
+
+    def remember(self, records: Sequence[TaskRecord]) -> None:
+        for record in records:
+            if record.call:
+                self.book(record.call.root).add(record)
+            else:
+                self.records[record.slot] = record
+
+    def note(self, records: Sequence[TaskRecord], synced: bool = True) -> None:
+        """Remember them, and have the next write store them."""
+        if self.recorder and self.step:
+            self.recorder.note(self.step, records, synced)
+        self.remember(records)
+
+    def record(self, records: Sequence[TaskRecord], synced: bool = True) -> Job[None]:
+        """Store them now."""
+        if self.ended:
+            raise Abandoned
+        self.note(records, synced)
+        if self.recorder:
+            yield from self.recorder.save()
+
+    def announce(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            if not task.announced:
+                task.announced = True
+                for observer in self.observers:
+                    observer.task_ended(task)
+
+
+def _any_of(wanted: Collection[str], names: Sequence[str]) -> bool:
+    return any(name != START and (wanted == "*" or name in wanted) for name in names)

@@ -1,0 +1,153 @@
+"""A stored checkpoint with the records of its step: where it stands, what it shows, and how an edit applies."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from rotonda._records import Saved, TaskRecord
+from rotonda.constants import START
+from rotonda.engine.opening import parts_of, stand_at_nothing
+from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
+from rotonda.engine.state import Values, Writer, Writes
+from rotonda.engine.transition import (
+    NONE,
+    Position,
+    due,
+    in_write_order,
+    rejoined,
+    standing_writes,
+    with_more,
+    written,
+)
+from rotonda.engine.versions import upgrade
+from rotonda.types import Send
+
+if TYPE_CHECKING:
+    from rotonda.engine.plan import Plan
+
+EDITED = ":edited"  # the slot of the step's one record of that kind
+
+_CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits", "span", "escalated")
+
+
+def stand_at(run: Run, saved: Saved | None) -> None:
+    """Make `saved` the run's checkpoint, or an empty state. The recursion limit counts from there."""
+    if saved is None:
+        stand_at_nothing(run)
+        return
+    placed = _placed(run.plan, saved) if saved.step.marks.get("by_position") and not saved.closed else saved
+    saved = upgrade(run.plan, placed)
+    step = run.step = saved.step
+    if saved is not placed:
+        run.resumption.upgraded = step
+    run.number, run.at = step.number, position_of(run.plan, saved)
+    run.last_step = step.number + 2 + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
+    run.records, run.calls = {}, {}
+    if not saved.closed:
+        run.remember([*saved.tasks.values()])
+        if step.next and isinstance(first := step.next[0], Send) and first.node == START:
+            record = run.records.get(START) or TaskRecord(START, START)
+            if record.writes is None:  # an input comes before any edit, as a finished task's writes do
+                writes, goto = parts_of(first.arg)
+                run.remember([replace(record, writes=writes, goto=goto)])
+    kept: Any = step.marks
+    names = ("seen", *(() if run.parent else _CARRIED_MARKS))
+    if run.recorder and (carried := {name: kept[name] for name in names if name in kept}):
+        run.mark(carried)  # type: ignore[arg-type]
+
+
+def _placed(plan: Plan, saved: Saved) -> Saved:
+    """Each task notes the position that the ids of its calls were derived from, and takes it along from now on."""
+    tasks = dict(saved.tasks)
+    for slot, node, _, _ in due(plan, saved.step.next):
+        record = tasks.get(slot) or TaskRecord(slot, node)
+        tasks[slot] = replace(record, notes={"place": [saved.step.id, slot], **(record.notes or {})})
+    return saved._replace(tasks=tasks)
+
+
+def position_of(plan: Plan, saved: Saved) -> Position:
+    """With the Commands that callers gave at the checkpoint."""
+    step = saved.step
+    joins = step.joins and rejoined(plan, step.joins)
+    at = Position(
+        plan.keys.restore(step.values), step.next, joins, step.deferred, step.marks.get("visits", NONE)
+    )
+    if saved.tasks:
+        edited = None if saved.closed else saved.tasks.get(EDITED)
+        at.edited = dict(edited.writes or ()) if edited else None
+        for command in commands_in(saved.tasks):
+            at.values, at.next = _seen_after(plan, at, [command], at.edited), with_more(at.next, command.goto)
+    return at
+
+
+def commands_in(records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
+    given = [record for record in records.values() if record.kind == "command"]
+    return sorted(given, key=lambda record: (len(record.slot), record.slot))
+
+
+def started(plan: Plan, at: Position, records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
+    """The records of the scheduled tasks, in write order."""
+    return [records[task.slot] for task in in_write_order(due(plan, at.next)) if task.slot in records]
+
+
+def finished(plan: Plan, at: Position, records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
+    return [record for record in started(plan, at, records) if record.done]
+
+
+def shown(plan: Plan, at: Position, done: Sequence[TaskRecord]) -> Values:
+    """The state with what the finished tasks of an unfinished step wrote. Writes that clash are left out."""
+    if done:
+        with suppress(Exception):
+            return written(plan, at, [replace(record) for record in done], trial=True)
+    return at.values
+
+
+def edited(
+    plan: Plan, at: Position, records: Mapping[str, TaskRecord], edit: Sequence[Writer], is_step: bool = False
+) -> tuple[Position, list[TaskRecord]]:
+    """A step that is under way after an edit, and the records that change with it.
+
+    The edit applies after the writes of the tasks that have finished, so it takes in or replaces theirs to the same
+    keys. The other tasks go on seeing the state without those writes.
+    """
+    keys = plan.keys
+    touched = {key for writer in edit for key, _ in writer.writes or ()} | {*(at.edited or ())}
+    earlier = [
+        (record, own)
+        for record in started(plan, at, records)
+        if (own := [write for write in standing_writes(record).writes or () if write[0] in touched])
+    ]
+    if not earlier and not at.edited:
+        return replace(at, values=keys.apply(at.values, edit, is_step=is_step)), []
+    added = [
+        Writes(record.node, [write for write in own if keys.accumulates(write[0])]) for record, own in earlier
+    ]
+    before = keys.apply(keys.replaced(at.values, at.edited or {}), added, trial=True, is_step=False)
+    after = keys.stored(keys.apply(before, edit, trial=True, is_step=False))
+    taken = {key for writer in added for key, _ in writer.writes or ()} | {*(at.edited or ())}
+    values = {key: after[key] for key in sorted(taken) if key in after}
+    changed = [_overruled(record, {key for key, _ in own}) for record, own in earlier]
+    changed.append(TaskRecord(EDITED, START, [*values.items()], done=True, kind="edited"))
+    return replace(at, values=_seen_after(plan, at, edit, values), edited=values), changed
+
+
+def _seen_after(plan: Plan, at: Position, edit: Sequence[Writer], taken: Mapping[str, Any] | None) -> Values:
+    """An edit may remove what a finished task added. The others then see the key with that task's writes."""
+    keys, values = plan.keys, at.values
+    if not taken:
+        return keys.apply(values, edit, is_step=False)
+    try:
+        return keys.apply(
+            values, [Writes(each.name, each.writes) for each in edit], trial=True, is_step=False
+        )
+    except Exception:
+        others = [Writes(each.name, [w for w in each.writes or () if w[0] not in taken]) for each in edit]
+        return keys.replaced(keys.apply(values, others, is_step=False), taken)
+
+
+def _overruled(record: TaskRecord, keys: Collection[str]) -> TaskRecord:
+    notes = record.notes or {}
+    return replace(record, notes=notes | {"overruled": sorted({*notes.get("overruled", ()), *keys})})

@@ -1,0 +1,12 @@
+"""A brief run of the simulator, with every feature."""
+
+import pytest
+
+from simulator.search import explain, search
+
+
+@pytest.mark.parametrize("first", range(0, 4000, 1000))
+def test_nothing_is_lost_doubled_or_done_unapproved(first):
+    for trial in search(range(first, first + 1000, 5)):  # a few histories for each of many programs
+        if trial.verdict.violations:
+            pytest.fail(explain(trial, trial.verdict.violations[0].kind), pytrace=False)
