@@ -31,11 +31,11 @@ def write_together(services, *numbers, table="numbers"):
     return [each if isinstance(each, int) else type(each) for each in asyncio.run(add_all())]
 
 
-def test_writes_that_come_together_take_one_commit(services):
+def test_writes_that_come_together_share_a_commit(services):
     statements = []
     services.db.connection().set_trace_callback(statements.append)
     assert write_together(services, *range(50)) == [*range(50)]
-    assert statements.count("COMMIT") == 1
+    assert statements.count("COMMIT") == 2  # the first does not wait for company
 
 
 def test_a_refused_write_leaves_nothing_and_the_others_are_stored_once(services):

@@ -93,7 +93,7 @@ def _write(statements: Sequence[Statement], guard: Guard | None, cursor: sqlite3
     return True
 
 
-class _Job:
+class Job:
     """A transaction's work, waiting for whichever thread commits next."""
 
     __slots__ = ("done", "error", "result", "synced", "work")
@@ -104,6 +104,13 @@ class _Job:
         self.synced = synced
         self.done = False
         self.error: Exception | None = None
+
+
+def job_for(work: Callable[[Run], Any], synced: bool) -> Job:
+    def on(cursor: sqlite3.Cursor) -> Any:
+        return work(lambda sql, parameters: cursor.execute(_translate(sql), parameters).fetchall())
+
+    return Job(on, synced)
 
 
 class SqliteDatabase(Database):
@@ -133,7 +140,7 @@ class SqliteDatabase(Database):
         self._wal = ""  # the path of the WAL, if the file has one
         self._lock = threading.RLock()
         self._in_use = False  # by the thread that has the lock
-        self._waiting: list[list[_Job]] = []  # the jobs of each thread
+        self._waiting: list[list[Job]] = []  # the jobs of each thread
         if path:
             _files.add(self)
             if read_only:
@@ -161,10 +168,8 @@ class SqliteDatabase(Database):
     def transact(
         self, work: Callable[[Run], Result], *, synced: bool = True, repeatable: bool = False
     ) -> Result:
-        def job(cursor: sqlite3.Cursor) -> Result:
-            return work(lambda sql, parameters: cursor.execute(_translate(sql), parameters).fetchall())
-
-        return self._result_of(job, synced)
+        result: Result = self._result_of(job_for(work, synced))
+        return result
 
     def write(
         self,
@@ -174,14 +179,20 @@ class SqliteDatabase(Database):
         synced: bool = True,
         applied: Callable[[], bool] | None = None,  # here the outcome of a commit is always known
     ) -> bool:
-        return self._result_of(partial(_write, statements, guard), synced)
+        return bool(self._result_of(Job(partial(_write, statements, guard), synced)))
 
     def write_all(self, writes: Sequence[tuple[Sequence[Statement], Guard, bool]]) -> list[bool | Exception]:
         """Several `write`s in one commit. Each gives its result or its error."""
-        jobs = [_Job(partial(_write, statements, guard), synced) for statements, guard, synced in writes]
-        if jobs:
-            self._submit(jobs)
-        return [self._error_of(job.error) if job.error else job.result for job in jobs]
+        jobs = [Job(partial(_write, statements, guard), synced) for statements, guard, synced in writes]
+        errors = self.commit_together(jobs) if jobs else {}
+        return [errors.get(job) or job.result for job in jobs]
+
+    def commit_together(self, jobs: list[Job]) -> dict[Job, Exception]:
+        """Returns the error of each job that failed, which is undone by itself."""
+        if self.read_only:
+            return dict.fromkeys(jobs, self._refuse_write())
+        self._submit(jobs)
+        return {job: self._error_of(job.error) for job in jobs if job.error}
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", (name,)))
@@ -265,12 +276,10 @@ class SqliteDatabase(Database):
                 return False
             raise
 
-    def _result_of(self, work: Callable[[sqlite3.Cursor], Result], synced: bool) -> Result:
-        self._submit([job := _Job(work, synced)])
-        if job.error:
-            raise self._error_of(job.error)
-        result: Result = job.result
-        return result
+    def _result_of(self, job: Job) -> Any:
+        if errors := self.commit_together([job]):
+            raise errors.pop(job)
+        return job.result
 
     def _error_of(self, error: Exception) -> Exception:
         if not isinstance(error, sqlite3.Error):
@@ -279,10 +288,8 @@ class SqliteDatabase(Database):
         failure.__cause__ = error
         return failure
 
-    def _submit(self, jobs: list[_Job]) -> None:
+    def _submit(self, jobs: list[Job]) -> None:
         """Whoever gets the lock commits for all who are waiting, so that they share one sync."""
-        if self.read_only:
-            raise self._refuse_write()
         self._waiting.append(jobs)
         try:
             with self._lock:
@@ -298,7 +305,7 @@ class SqliteDatabase(Database):
         finally:
             self._waiting.remove(jobs)
 
-    def _slip_in(self, job: _Job) -> None:
+    def _slip_in(self, job: Job) -> None:
         """A finalizer, such as a dropped stream's, may write while its own thread is amid a transaction."""
         job.done = True
         try:
@@ -306,7 +313,7 @@ class SqliteDatabase(Database):
         except sqlite3.Error as error:
             job.error = error
 
-    def _commit(self, jobs: list[_Job]) -> None:
+    def _commit(self, jobs: list[Job]) -> None:
         cursor = None  # until any transaction that is open is ours
         try:
             cursor = self._cursor_at_rest()
@@ -347,7 +354,7 @@ class SqliteDatabase(Database):
         return cursor
 
     @staticmethod
-    def _run_apart(cursor: sqlite3.Cursor, job: _Job) -> None:
+    def _run_apart(cursor: sqlite3.Cursor, job: Job) -> None:
         cursor.execute("SAVEPOINT job")
         try:
             job.result, job.error = job.work(cursor), None

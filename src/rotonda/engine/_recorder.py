@@ -53,7 +53,8 @@ _LONGEST_POLL = 0.05
 def _write_in_group(given: tuple[Ledger, object, Writing]) -> Awaitable[None]:
     from rotonda.engine.drivers.group_commit import write_in_group  # which imports asyncio
 
-    return write_in_group(*given)
+    ledger, writer, writing = given
+    return write_in_group(ledger.write_together, writer, writing)
 
 
 _SHARED_WRITE = Action(lambda given: given[0].write(given[2]), _write_in_group)

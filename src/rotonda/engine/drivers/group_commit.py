@@ -1,4 +1,4 @@
-"""The writes of one event loop's runs to one SQLite file: all that gather during a commit share the next one.
+"""An event loop's writes to one SQLite file: all that gather during a commit are handed over together.
 
 A thread for each write would share commits too, but would spend most of its time switching between threads.
 """
@@ -7,21 +7,27 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar
 
-from rotonda._records.keeping import Ledger, Writing
 from rotonda.engine.drivers.aio import Uncancellable
 from rotonda.engine.drivers.pool import in_thread
 
 _LARGEST = 256  # writes in one commit, during which readers and other processes wait
 
-Entry = tuple[Writing, "asyncio.Future[BaseException | None]"]
-Key = tuple[asyncio.AbstractEventLoop, Ledger]
+W = TypeVar("W")
+Together: TypeAlias = Callable[
+    [list[W]], Mapping[W, BaseException]
+]  # blocks; returns errors, and raises none
+Entry = tuple[Any, "asyncio.Future[BaseException | None]"]
+Key = tuple[asyncio.AbstractEventLoop, Together[Any]]
 
 _waiting: dict[Key, dict[object, deque[Entry]]] = {}  # has a key for as long as a commit is under way
 
 
-async def write_in_group(ledger: Ledger, writer: object, writing: Writing) -> None:
-    key = (loop := asyncio.get_running_loop()), ledger
+async def write_in_group(together: Together[W], writer: object, writing: W) -> None:
+    """A group has at most one write of each `writer`. A cancel takes effect once the write has ended."""
+    key = (loop := asyncio.get_running_loop()), together
     is_idle = key not in _waiting
     ended = Uncancellable(loop=loop)
     _waiting.setdefault(key, {}).setdefault(writer, deque()).append((writing, ended))
@@ -32,7 +38,7 @@ async def write_in_group(ledger: Ledger, writer: object, writing: Writing) -> No
 
 
 def _commit_next(key: Key) -> None:
-    (loop, ledger), waiting = key, _waiting[key]
+    (loop, together), waiting = key, _waiting[key]
     if not waiting:
         del _waiting[key]
         return
@@ -43,13 +49,13 @@ def _commit_next(key: Key) -> None:
         if entries:
             waiting[writer] = entries
 
-    def report(errors: dict[Writing, BaseException]) -> None:
+    def report(errors: Mapping[Any, BaseException]) -> None:
         for writing, ended in group:
             ended.set_result(errors.get(writing))
         _commit_next(key)
 
     def work() -> None:
-        errors = ledger.write_together([writing for writing, _ in group])
+        errors = together([writing for writing, _ in group])
         try:
             loop.call_soon_threadsafe(report, errors)
         except RuntimeError:  # the loop was closed in the meantime

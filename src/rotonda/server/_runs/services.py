@@ -10,12 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda import _sql
+from rotonda._sql.sqlite import SqliteDatabase, job_for
 from rotonda.checkpoint._face import ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.engine.drivers.aio import in_lanes
+from rotonda.engine.drivers.group_commit import write_in_group
 from rotonda.engine.drivers.pool import Lanes
 from rotonda.errors import StorageError
-from rotonda.server._data.group_commit import GroupCommit
 from rotonda.server._data.schema import TABLES
 from rotonda.server._data.storage import database_of, open_at, store_beside
 from rotonda.server._data.threads import all_threads, library_threads
@@ -75,7 +76,6 @@ class Services:
         self.threads = all_threads if self._has_tables else library_threads
         self.learn_secret_keys()
         self._lanes = Lanes(16)  # of its own, so that nodes that block can never use them up
-        self._group_commit = GroupCommit(self.db) if self.db.dialect == "sqlite" else None
 
     def query(self, text: str, values: Sequence[Any]) -> list[_sql.Row]:
         """One statement that reads. Server tables that a read-only database lacks count as empty."""
@@ -102,8 +102,11 @@ class Services:
 
     async def write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
         """Call `work(sql)` in one transaction."""
-        if self._group_commit:
-            return await self._group_commit.write(work, synced)
+        if isinstance(self.db, SqliteDatabase):
+            job = job_for(work, synced)
+            await write_in_group(self.db.commit_together, job, job)
+            result: T = job.result
+            return result
 
         def whole(sql: _sql.Run) -> T:
             if self.transaction_preamble:
