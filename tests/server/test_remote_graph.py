@@ -53,6 +53,17 @@ def test_as_a_node_it_leaves_the_secrets_of_the_graph_around_it(served, thread):
     assert graph.invoke(Command(resume="yes"), config).items() >= {**given, "decision": "yes"}.items()
 
 
+def test_as_a_node_it_asks_anew_after_an_edit(served, thread):
+    builder = (
+        StateGraph(Report).add_node("far", RemoteGraph("expense", url=served.url)).set_entry_point("far")
+    )
+    graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": thread}}
+    graph.invoke({"amount": 9}, config)
+    graph.update_state(config, {"amount": 10})
+    assert graph.invoke(None, config)["__interrupt__"][0].value == {"amount": 10}
+    assert graph.invoke(Command(resume="yes"), config)["amount"] == 10
+
+
 def test_as_a_node_it_relays_questions_and_repeats_no_remote_work(served, thread):
     builder = (
         StateGraph(Report).add_node("far", RemoteGraph("expense", url=served.url)).set_entry_point("far")

@@ -147,7 +147,9 @@ class RemoteGraph:
         _, task = for_run(None, config)
         sent = input
         # A node starts again after each answer. These keys make its earlier calls return what they did then.
-        call = task and f"{task.id}{task.scope}.{task.count('remote')}.{task.attempts}"
+        call = task and f"{task.id}{task.scope}.{task.calls.count('remote')}.{task.attempts}"
+        if task and task.edits:  # it keeps its id, and has another input
+            call = f"{call}+{task.edits}"
         for turn in count():
             request = self._run("wait", input, config, **options)
             if call:
