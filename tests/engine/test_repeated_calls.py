@@ -94,3 +94,11 @@ def test_a_key_outside_the_state_does_not_make_an_input_another_one(saver):
     with pytest.raises(KeyboardInterrupt):
         graph.invoke({"log": ["in"], "sent_at": 1}, THREAD)
     assert graph.invoke({"log": ["in"], "sent_at": 2}, THREAD) == {"log": ["in", "ok"]}
+
+
+def test_a_repeated_stream_shows_what_has_finished_and_what_waits(saver):
+    graph = side_by_side(a=logs("a"), b=asks("b")).compile(saver)
+    result = graph.invoke({}, THREAD, idempotency_key="once")
+    question = {"__interrupt__": tuple(result["__interrupt__"])}
+    again = graph.stream({}, THREAD, idempotency_key="once", stream_mode=["values", "updates"])
+    assert [*again] == [("values", {"log": ["a"], **question}), ("updates", question)]

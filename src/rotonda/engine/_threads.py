@@ -169,7 +169,7 @@ def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
                 "that it got to. To run it again, give a new key."
             )
     for observer in run.observers:
-        observer.resumed(run)
+        observer.repeated(run)
 
 
 # Subgraphs

@@ -46,6 +46,10 @@ class Observer:
 
     # These only take note.
 
+    def repeated(self, run: Run) -> None:
+        """The call was made before and has ended, so it runs nothing and has that result."""
+        self.resumed(run)
+
     def resumed(self, run: Run) -> None:
         """The run goes on from a stored checkpoint."""
 

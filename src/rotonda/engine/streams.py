@@ -73,6 +73,17 @@ class Streamer(Observer):
             self._sink(self._namespace, "values", run.settings.output.plain(run.at.values))
         self._checkpoint(run)
 
+    def repeated(self, run: Run) -> None:
+        question = {INTERRUPT: tuple(run.pauses)} if run.pauses else {}
+        if "values" in self.modes:
+            state = run.settings.output.plain(run.at.values if run.shown is None else run.shown)
+            self._sink(
+                self._namespace, "values", state | question if isinstance(state, dict) else question or state
+            )
+        if question and "updates" in self.modes:
+            self._sink(self._namespace, "updates", question)
+        self._checkpoint(run)
+
     def stepped(self, run: Run, ran: Sequence[Task]) -> None:
         self._release()
         if "values" in self.modes and run.shows(ran):
