@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+from support.relay import Relay
+from support.servers import postgres_server
 from support.serving import Served, until
 
 STEPS = ["first", "second", "third"]
@@ -117,3 +119,13 @@ def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
             assert server.state(thread)["values"]["log"] == STEPS * len(wanted)
         print(f"{len(accepted)} runs")
         assert len(accepted) >= 4
+
+
+def test_a_request_that_a_stop_cuts_off_at_the_database_is_told_to_come_back(tmp_path):
+    with postgres_server() as postgres, Relay(postgres) as relay, Served(tmp_path, db=relay.url) as server:
+        relay.hold(b"of a silent connection")
+        with ThreadPoolExecutor() as pool:
+            reply = pool.submit(server.http.get, "/threads/of a silent connection")
+            until(lambda: relay.held)
+            server.process.send_signal(signal.SIGTERM)
+            assert reply.result().status_code == 503

@@ -48,7 +48,9 @@ class Served:
 
     def launch(self):
         with (self.folder / "server.log").open("ab") as log:
-            self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.env, stderr=log)
+            self.process = subprocess.Popen(
+                self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log
+            )
 
     def wait_until_ready(self):
         until(self._answers, 60)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import ipaddress
 from collections.abc import Awaitable, Callable
@@ -18,7 +19,7 @@ from rotonda.errors import StorageError
 from rotonda.server._auth.access import Caller
 from rotonda.server._auth.keys import Keyring, stored_keys
 from rotonda.server._http import paths, reading
-from rotonda.server._problems import Refusal, reply_to, unauthenticated
+from rotonda.server._problems import Refusal, reply_to, stopping, unauthenticated
 from rotonda.server._runs.services import Services
 
 _PUBLIC = ("/ok", "/ready", "/openapi.json")
@@ -55,13 +56,27 @@ class Gate:
             await self._app(scope, receive, send)
             return
 
+        has_begun = False
+
         async def counted(message: Message) -> None:
+            nonlocal has_begun
             if message["type"] == "http.response.start":
+                has_begun = True
                 route = getattr(scope.get("route"), "path", "")
                 self._services.metrics.requests.labels(route, message["status"]).inc()
                 message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
             await send(message)
 
+        try:
+            await self._let_in(scope, receive, counted)
+        except asyncio.CancelledError:
+            if has_begun or not self._services.stopping:
+                raise
+            await reply_to(stopping())(
+                scope, receive, counted
+            )  # uvicorn would send a 500, which nobody retries
+
+    async def _let_in(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await self._start()  # an app that is mounted in another is told of no start-up
             request = Request(scope)
@@ -72,10 +87,10 @@ class Gate:
                     raise unauthenticated()
                 receive = await reading.read(request, receive, self._settings)
         except (Refusal, StorageError) as error:
-            await reply_to(error)(scope, receive, counted)
+            await reply_to(error)(scope, receive, send)
         else:
             paths.hide_slashes(scope)
-            await self._app(scope, receive, counted)
+            await self._app(scope, receive, send)
 
     def _check_origin(self, headers: Headers) -> None:
         origin, allowed = headers.get("origin"), self._settings.allowed_origins
