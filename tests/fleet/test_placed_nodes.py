@@ -73,7 +73,7 @@ def test_a_placed_node_goes_on_while_its_run_changes_workers(fleet, gpu, server,
 
 @pytest.mark.parametrize("graph", ["failing", "placed_failing"])
 @pytest.mark.parametrize(
-    "error", ["StorageError", "Panic", "KeyboardInterrupt", "SystemExit", "GraphDrained"]
+    "error", ["StorageError", "LeaseLostError", "Panic", "KeyboardInterrupt", "SystemExit", "GraphDrained"]
 )
 def test_whatever_a_node_raises_fails_its_run_once(fleet, gpu, server, thread, graph, error):
     alive = fleet.alive()

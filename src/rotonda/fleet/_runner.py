@@ -121,8 +121,9 @@ class Runner:
             outcome = await self._attempt(run, relay, claim, control)
         finally:
             await relay.close()
-        # An older attempt that woke up late may have taken the lease. The next one takes it back.
-        if outcome and outcome.error and outcome.error["error"] == LeaseLostError.__name__:
+        # A worker that was given up for dead may have woken and taken the lease. The next attempt takes it back.
+        if claim.total and outcome and outcome.error and outcome.error["error"] == LeaseLostError.__name__:
+            claim.total += 1
             return False
         return await self._settle(run, outcome)
 

@@ -60,6 +60,7 @@ async def work(
         ) from error
     finally:
         pulse.cancel()
+        await asyncio.wait([pulse])
     await dispatcher.stop()
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 from typing_extensions import TypedDict
 
 from rotonda.config import get_config, get_stream_writer
-from rotonda.errors import GraphDrained, StorageError
+from rotonda.errors import GraphDrained, LeaseLostError, StorageError
 from rotonda.graph import StateGraph
 from rotonda.types import RetryPolicy, Send, interrupt
 
@@ -75,7 +75,10 @@ class Panic(BaseException):
     pass
 
 
-ERRORS = {kind.__name__: kind for kind in (StorageError, Panic, KeyboardInterrupt, SystemExit, GraphDrained)}
+ERRORS = {
+    kind.__name__: kind
+    for kind in (StorageError, LeaseLostError, Panic, KeyboardInterrupt, SystemExit, GraphDrained)
+}
 
 
 def fail(state):
