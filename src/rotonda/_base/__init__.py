@@ -1,6 +1,7 @@
 """Helpers that every layer uses. They know nothing of graphs or databases."""
 
 __all__ = [
+    "cached",
     "clock",
     "context",
     "copies",

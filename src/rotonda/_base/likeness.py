@@ -12,6 +12,7 @@ from collections.abc import Container, Mapping
 from datetime import date, timedelta
 from enum import Enum
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rotonda._base.context import TASK_KEY
@@ -39,11 +40,10 @@ class Likeness(NamedTuple):
 def likeness(value: Any, settled: Container[str] = (), fixed: str = "") -> Likeness:
     """Times and UUIDs that are `settled` are no fresh values, nor is any in the text `fixed`."""
 
-    def mask(found: re.Match[str]) -> str:
-        return found[0] if not _is_of_the_moment(found) or found[0] in settled else "\0"
-
     text = text_of(value)
-    masked = _MAY_BE_FRESH.sub(mask, text)
+    masked = _MAY_BE_FRESH.sub(
+        lambda found: "\0" if _is_of_the_moment(found) and found[0] not in settled else found[0], text
+    )
     start = blake2b(fixed.encode(errors="surrogatepass"), digest_size=8)
     exact = _digest(start, text)
     return Likeness(exact, exact if masked == text else _digest(start, masked))
@@ -104,10 +104,10 @@ def _write(value: Any, parts: list[str], inside: set[int], depth: int) -> None:
             parts.append("[")
             for item in value:
                 _write(item, parts, inside, depth)
+        elif kind is dict or isinstance(value, Mapping):
+            _write_entries({} if _is_a_tasks_config(value) else value, parts, inside, depth)
         elif isinstance(value, (set, frozenset)):
             parts += "{", *sorted(map(text_of, value))
-        elif isinstance(value, Mapping):
-            _write_entries({} if _is_a_tasks_config(value) else value, parts, inside, depth)
         else:
             _write_object(value, parts, inside, depth)
         parts.append("]")
@@ -117,7 +117,7 @@ def _write(value: Any, parts: list[str], inside: set[int], depth: int) -> None:
 def _write_entries(entries: Mapping[Any, Any], parts: list[str], inside: set[int], depth: int) -> None:
     parts.append("{")
     named = [(key if type(key) is str else text_of(key), item) for key, item in entries.items()]
-    for key, item in sorted(named, key=lambda entry: entry[0]):
+    for key, item in sorted(named, key=itemgetter(0)):
         parts.append(key)
         _write(item, parts, inside, depth)
 

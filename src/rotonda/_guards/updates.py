@@ -99,7 +99,7 @@ def _unknown_keys(task: Task) -> None:
 
 
 def _calls_graphs(task: Task) -> bool:
-    return bool(task.inside and task.inside.has_graphs)
+    return hasattr(task.node.source, "plan") or bool(task.inside and task.inside.has_graphs)
 
 
 def _returned_keys(result: Any) -> Iterator[Any]:

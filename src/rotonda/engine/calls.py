@@ -10,13 +10,13 @@ import math
 import os
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from rotonda._base.cached import cached
 from rotonda._base.copies import Snapshot, equal
 from rotonda._base.likeness import Likeness, Settled, likeness
 from rotonda._records import UNNAMED, Call, Kind, TaskRecord, Write, id_in, task_id
@@ -86,7 +86,7 @@ class Calls:
         self.counted: set[str] = set()  # the ids of the replies whose usage has been counted
         self._task = task
         self._lock = threading.RLock()
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._stopped: list[BaseException] = []  # what its tasks ended with, other than a result
 
     @classmethod
@@ -99,12 +99,12 @@ class Calls:
     def count(self, what: str) -> int:
         """0, 1, 2... for each call with `what`."""
         with self._lock:
-            self._counts[what] += 1
-            return self._counts[what] - 1
+            self._counts[what] = (count := self._counts.get(what, 0)) + 1
+        return count
 
     @property
     def has_graphs(self) -> bool:
-        return self._counts["graphs"] > 0
+        return "graph" in self._counts
 
     def close(self) -> None:
         """What the attempt left running starts nothing more."""
@@ -133,6 +133,8 @@ class Calls:
 
     def settle(self, error: BaseException | None, is_refusal: bool = False) -> Job[None]:
         """Wait for its tasks, after the node returned or raised `error`. Raises the pause that stands, if any."""
+        if error is None and not (self.futures or self.signal):
+            return
         is_own = isinstance(error, Exception) and not isinstance(error, NodeTimeoutError)
         is_a_tasks = any(error is each for each in self._stopped) and not _stands(error)
         is_failure = error is not None and (not is_own or is_a_tasks or not (self.signal or _stands(error)))
@@ -151,17 +153,17 @@ class Calls:
 
     # Where its records are
 
-    @cached_property
+    @cached
     def _keeper(self) -> Task:
         """The scheduled task that stores them: the nearest around that has a checkpoint."""
         scheduled = [task for task in self._task.around() if not task.parent]
         return next((task for task in scheduled if task.run.recorder), scheduled[0])
 
-    @cached_property
+    @cached
     def is_retried(self) -> bool:
         return any(task.node.retry for task in self._task.around())
 
-    @cached_property
+    @cached
     def remembers(self) -> bool:
         """Whether it can run again with the records of this attempt."""
         run = self._keeper.run
@@ -175,26 +177,26 @@ class Calls:
     def book(self) -> CallBook:
         return self._keeper.run.book(self._keeper.slot)
 
-    @cached_property
+    @cached
     def _name(self) -> str:
         return "" if self._task is self._keeper and not self._task.handling else self._task.id
 
-    @cached_property
+    @cached
     def _records(self) -> _Earlier:
         return _Earlier([*self.book.by_caller.get(self._name, {}).values()], self.edits)
 
-    @cached_property
+    @cached
     def edits(self) -> int:
         return self._task.edits
 
-    @cached_property
+    @cached
     def began(self) -> float:
         """Later than all that it has on record, whatever the clocks of other machines said."""
         return max(
             time.time(), max(self._records.latest, (self._keeper.notes or {}).get("paused_at", 0)) + 1e-3
         )
 
-    @cached_property
+    @cached
     def settled(self) -> Settled:
         return Settled(self._task.input, self._task.values)
 
@@ -215,13 +217,13 @@ class Calls:
         )
         with self._lock:
             position, rank = self.count(kind), self.count(like.loose)
-            call = Call("", self._keeper.slot, self._name, *like, position, rank)
+            basis: Any = ()
             if self.remembers:
-                earlier = self._records
-                earlier.threads.add(threading.get_ident())
-                call = call._replace(edits=self.edits, at=self.began, in_step=len(earlier.threads) == 1)
-                if found := self._match(kind, callee, call):
-                    return found if found.done else replace(found, call=call._replace(id=_call(found).id))
+                (threads := self._records.threads).add(threading.get_ident())
+                basis = self.edits, self.began, len(threads) == 1
+            call = Call("", self._keeper.slot, self._name, *like, position, rank, *basis)
+            if self.remembers and self._records.ids and (found := self._match(kind, callee, call)):
+                return found if found.done else replace(found, call=call._replace(id=_call(found).id))
             place = self._place(kind, position, scope)
             record = place and self._by_position(kind, callee, arguments, call, place)
             if not (record and record.done):
@@ -343,12 +345,12 @@ class Calls:
 
     def hand_back(self) -> None:
         """Called whenever a task has begun."""
-        if not self.remembers:
+        if not (self.remembers and self._records.ready):
             return
         with self._lock:
             earlier = self._records
             while earlier.queue and (first := earlier.queue[0]).slot in earlier.ready:
-                if _call(first).after > self._counts["task"]:
+                if _call(first).after > self._counts.get("task", 0):
                     break
                 earlier.queue.popleft()
                 earlier.ready.pop(first.slot)()
@@ -387,7 +389,7 @@ class Calls:
                 unit.pauses = ()
                 if self.remembers and unit.call and unit.kind == "task":
                     order = self._records.last_order + 1 + self.count("finished")
-                    unit.call = unit.call._replace(order=order, after=self._counts["task"])
+                    unit.call = unit.call._replace(order=order, after=self._counts.get("task", 0))
             else:
                 self._stopped.append(GraphInterrupt(unit.pauses) if unit.failure is None else unit.failure)
         return unit.record()
@@ -415,6 +417,8 @@ class Calls:
         return self.remembers and self._keeper.number == self._keeper.run.number + 1
 
     def _unrecorded_callers(self) -> list[TaskRecord]:
+        if self._task is self._keeper:
+            return []
         units = [self._task, *self._task.around()]
         known = self.book.by_caller
         return [

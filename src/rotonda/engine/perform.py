@@ -46,6 +46,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             task.context = task.enter()
             task.input = task.read_input()
             if node.retry or node.handler:
+                task.mark_attempt()
                 (undo := Snapshot()).add(task.input)
             job = _attempt(task, alone and undo is None)
             cache_key = (yield from policies.look_up(task)) if node.cache else None
@@ -110,14 +111,13 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
     if task.writes is None:  # else only its routers failed last time
         action = action_of(task) if node.timeout or node.queue or task.send else node.action
         before = guard.remember(task, task.input) if guard and (run.recorder or plan.strict) else None
-        try:
-            result = yield from called(task, action, task.input)
-        except ParentCommand as signal:
-            result = _claimed(task, signal)
-        except KeyError as error:
-            if guard:
-                guard.explain_missing_key(task, error, task.input, None)
-            raise
+        try:  # `called`, written out: a generator more costs a tenth of a plain step
+            result = yield action, task.input, task.context
+        except BaseException as error:
+            result = yield from _raised(task, error)
+        else:
+            if task.inside:
+                yield from task.inside.settle(None)
         task.result = result
         writes, task.goto = node.parse(result, node)
         if task.goto and any(command.graph != Command.PARENT for command in task.sends_up):
@@ -145,14 +145,14 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
                 state = state if task.result.keys() <= state.keys() else task.result | state
             before = guard.remember(task, state) if guard and plan.strict else None
             try:
-                job = called(task, router.action, state)
-                for observer in run.observers:
-                    job = observer.around_router(task, router, state, job)
-                choice = yield from job
-            except KeyError as error:
-                if guard:
-                    guard.explain_missing_key(task, error, state, router)
-                raise
+                if run.observers:
+                    choice = yield from _observed(task, router, state)
+                else:
+                    choice = yield router.action, state, task.context
+            except BaseException as error:
+                choice = yield from _raised(task, error, router, state)
+            if task.inside:
+                yield from task.inside.settle(None)
             if guard and before:
                 guard.check_router(task, router, state, before)
             chosen = routed(plan, node, router, choice)
@@ -160,6 +160,27 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         task.goto = [*task.goto, *targets] if task.goto else targets
         if last_word:
             task.reduced = values
+
+
+def _observed(task: Task, router: Router, state: Any) -> Job[Any]:
+    job = called(task, router.action, state)
+    for observer in task.run.observers:
+        job = observer.around_router(task, router, state, job)
+    return job
+
+
+def _raised(task: Task, error: BaseException, router: Router | None = None, state: Any = None) -> Job[Any]:
+    """Raises again what a node or router raised, unless a pause stands or it is a Command for this task."""
+    if task.inside and not isinstance(error, GeneratorExit):
+        yield from task.inside.settle(error, is_refused_answer(task, error))
+    if isinstance(error, ParentCommand) and not router:
+        return _claimed(task, error)
+    if isinstance(error, KeyError) and (guard := task.run.plan.guard):
+        guard.explain_missing_key(task, error, state if router else task.input, router)
+    try:
+        raise error
+    finally:
+        del error  # its traceback has this frame
 
 
 def _claimed(task: Task, signal: ParentCommand) -> Any:

@@ -17,7 +17,7 @@ from rotonda._base import clock
 from rotonda._base.copies import fields_of
 from rotonda._base.likeness import changed_part, likeness
 from rotonda._base.optional import require
-from rotonda._records import Asked, interrupt_id
+from rotonda._records import Asked, digest, interrupt_id
 from rotonda.engine.calls import Escalation
 from rotonda.engine.transition import checked
 from rotonda.errors import DeadlinePassedError, GraphBubbleUp, GraphInterrupt, UnsteadyQuestionError
@@ -139,7 +139,7 @@ def _as_asked(task: Task, value: Any, key: Any, position: int, kind: str) -> Ask
         exact=exact,
         loose=loose,
         key=None if key is None else likeness(key).exact,
-        shape=likeness([type(value).__name__, {*fields_of(value)}]).exact,
+        shape=digest(f"{type(value).__name__} {sorted(map(str, fields_of(value)))}")[:8],
         edits=calls.edits,
         at=calls.began,
         changes=0,

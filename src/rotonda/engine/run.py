@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import Context, copy_context
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
+from rotonda._base.cached import cached
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import listed
 from rotonda._base.likeness import Settled, likeness
@@ -49,6 +49,7 @@ class Settings:
     # As in `Task`, what every run reads is set in `__init__`, and the rest has its default here.
     durability: Durability = "sync"
     context: Any = None
+    inherited: Any = None  # the nearest saver around it
     idempotency_key: str | None = None
     busy_timeout: float | None = None
     lease_owner: str | None = None
@@ -67,8 +68,8 @@ class Settings:
         if outer:
             around = outer.settings
             # `checkpointer=False` holds for one graph, and not for the subgraphs that it calls.
-            savers = (run.settings.saver for run in outer.chain() if run.settings.saver)
-            self.saver = None if self.saver is False else next(savers, None)
+            self.inherited = around.saver or around.inherited
+            self.saver = None if self.saver is False else self.inherited
             self.store = self.store if around.store is None else around.store
             self.cache = self.cache if around.cache is None else around.cache
             self.context, self.durability, self.placement = (
@@ -92,11 +93,8 @@ class Resumption:
 
 class Run:
     at: Position
-    nesting: Nesting | None = None
     namespace = ""
     parents: Mapping[str, str] = NONE  # the checkpoint of each enclosing namespace
-    meter: Meter | None = None
-    marks: Marks = {}  # noqa: RUF012  # kept with each checkpoint; replaced, never changed
     ids: Mapping[str, str] = NONE  # of the scheduled tasks, where they are not derived from the checkpoint
     is_visit = False  # it holds one task of a run on another machine
     abandoned = False
@@ -118,6 +116,9 @@ class Run:
         self.driver = driver
         self.settings = settings
         self.context = copy_context()
+        self.nesting: Nesting | None = None
+        self.meter: Meter | None = None
+        self.marks: Marks = {}  # kept with each checkpoint; replaced, never changed
         self.observers: Sequence[Observer] = ()
         self.outbox: Outbox | None = None  # set if the caller streams
 
@@ -150,15 +151,15 @@ class Run:
 
     # What it is
 
-    @cached_property
+    @cached
     def id(self) -> str:
         return checkpoint_id()
 
-    @cached_property
+    @cached
     def resumption(self) -> Resumption:
         return Resumption()
 
-    @cached_property
+    @cached
     def turns(self) -> dict[str, Run]:
         """In the outermost run: who is running each subgraph that keeps its state across calls."""
         return {}
@@ -186,7 +187,7 @@ class Run:
         own = self.plan.keys.secret
         return own | self.nesting.secret if self.nesting else own
 
-    @cached_property
+    @cached
     def metadata(self) -> dict[str, Any]:
         """What every task's metadata starts from."""
         shared = ("thread_id", "checkpoint_ns", "checkpoint_id", "run_id", "assistant_id", "graph_id")
@@ -262,9 +263,10 @@ class Run:
 
     def shows(self, tasks: Sequence[Task]) -> bool:
         """Whether the tasks wrote a key of the output."""
+        keys = self.settings.output.keys
         for task in tasks:
             for key, _ in task.writes or ():
-                if key in self.settings.output.keys:
+                if key in keys:
                     return True
         return False
 

@@ -22,6 +22,7 @@ from rotonda.engine.subgraphs import Returned, sent_up
 from rotonda.engine.task import Task
 from rotonda.engine.transition import advance, due, in_write_order, written
 from rotonda.errors import GraphDrained, GraphInterrupt
+from rotonda.types import Send
 
 _GLANCE = 0.05  # seconds between two looks at the tasks that a stopped step waits for
 
@@ -67,9 +68,8 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
             elif todo:
                 yield from _run_together(run, todo, alone)
 
-            if not alone:
-                tasks = in_write_order(tasks)
             if not alone or tasks[0].outcome != "done" or tasks[0].sent_up or run.continuing:
+                tasks = in_write_order(tasks)
                 yield from _stop_unless_done(run, tasks)
             if run.pauses is None:
                 yield from _commit(run, tasks)
@@ -102,15 +102,15 @@ def _make_tasks(run: Run) -> list[Task]:
         _limits.check_visits(run.plan, run.at)
     if len(scheduled) == 1 and isinstance(only := scheduled[0], str):
         tasks = [Task(run, nodes[only], only, None)]
+    elif len(scheduled) == 1 and isinstance(only, Send) and only.node == START:
+        tasks = [Task(run, nodes[START], START, only)]
     else:
         tasks = [
             Task(run, nodes[node], slot, send, index) for slot, node, send, index in due(run.plan, scheduled)
         ]
-    for task in tasks if run.continuing else ():
-        if record := run.records.get(task.slot):
-            task.restore(record)
-            if not task.done and still_waits(task):
-                task.outcome = "paused"
+    if run.continuing:
+        for task in tasks:
+            take_up(task, run.records.get(task.slot))
     run.tasks, first = tasks, tasks[0]
     if first.name == START:
         if first.send and first.writes is None:
@@ -122,6 +122,13 @@ def _make_tasks(run: Run) -> list[Task]:
     if run.parent:
         run.check_wanted()
     return tasks
+
+
+def take_up(task: Task, record: TaskRecord | None) -> None:
+    if record:
+        task.restore(record)
+        if not task.done and still_waits(task):
+            task.outcome = "paused"
 
 
 def _announce_start(run: Run, tasks: Sequence[Task]) -> Job[None]:

@@ -59,8 +59,11 @@ def nest(run: Run, caller: Task, input: Any) -> None:
             f"levels of them, and node {caller.name!r} goes deeper. Go round a loop instead of nesting, or raise "
             "sys.setrecursionlimit()."
         )
-    is_first = caller.calls.count("graphs") == 0
-    is_node = is_first and caller.kind == "node" and getattr(caller.node.source, "plan", None) is run.plan
+    is_node = (
+        getattr(caller.node.source, "plan", None) is run.plan
+        and caller.kind == "node"
+        and caller.writes is None
+    )
     is_whole = caller.kind == "node" and caller.send is None and input is caller.input
     nesting = run.nesting = Nesting(
         depth,

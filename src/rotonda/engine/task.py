@@ -31,9 +31,7 @@ Outcome = Literal["pending", "done", "paused", "failed"]
 
 _SHARED = threading.RLock()  # for what a task's own threads change
 _ENDED = Context()
-_ATTEMPT: ContextVar[tuple[Task, int, bool]] = ContextVar(
-    "rotonda_attempt"
-)  # of a task that may have several
+_ATTEMPT: ContextVar[tuple[Task, int, bool]] = ContextVar("rotonda_attempt")
 _OF_A_RESULT = ("commanded", "overruled")
 _ONLY_FOR_THE_RUN = ("run_id", "run_name")
 
@@ -58,13 +56,9 @@ class Task:
     callbacks: Any = None  # the bridge's, for its config
 
     # What came of it
-    failure: BaseException | None = None  # if it has failed: what stopped it in this run
     pauses: Sequence[Interrupt] = ()
     error: BaseException | None = None  # its latest error in any run, for the history
     notes: Notes | None = None
-    sent_up: BaseException | None = (
-        None  # the signal by which its result came from, or goes to, another graph
-    )
     refused: Sequence[Exception] = ()  # the errors of the answers that did not fit
     cached = False  # its result comes from an earlier run or the node cache
     announced = False
@@ -88,6 +82,8 @@ class Task:
         self.input: Any = None
 
         self.outcome: Outcome = "pending"
+        self.failure: BaseException | None = None  # if it has failed: what stopped it in this run
+        self.sent_up: BaseException | None = None  # by which its result came from, or goes to, another graph
         self.result: Any = None
         self.writes: Sequence[Write] | None = None
         self.goto: Sequence[Target] = ()
@@ -175,7 +171,9 @@ class Task:
     # What the node sees
 
     def read_input(self) -> Any:
-        return self.read_state() if self.send is None else self.send.arg
+        if self.send is not None:
+            return self.send.arg
+        return self.node.view.read(self.values, self.run.last_step - self.number)
 
     def read_state(self) -> Any:
         return self.node.view.read(self.values, self.run.last_step - self.number)
@@ -184,11 +182,13 @@ class Task:
         """A new context in which this is the current task. What the node sets there stays there."""
         context = (self.run.context if self.outer_context is None else self.outer_context).copy()
         context.run(CURRENT_TASK.set, self)
-        if self.node.retry or self.node.handler:
-            context.run(_ATTEMPT.set, (self, self.attempts, bool(self.handling)))
         if bridge := self.run.settings.bridge:
             bridge.enter(self, context)
         return context
+
+    def mark_attempt(self) -> None:
+        """For a task that may have several attempts: what one of them leaves running is no part of the next."""
+        self.context.run(_ATTEMPT.set, (self, self.attempts, bool(self.handling)))
 
     def leave(self) -> None:
         """Its context, config and calls hold the task, which would leave them all to the garbage collector."""

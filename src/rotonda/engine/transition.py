@@ -93,7 +93,7 @@ def advance(
     An edit is no step: it counts no visit.
     """
     if values is None:
-        values = written(plan, at, ran)
+        values = plan.keys.apply(at.values, ran) if at.edited is None else written(plan, at, ran)
     if len(ran) == 1 and not plan.waits and not (ran[0].goto and (ran[0].node.edges or len(ran[0].goto) > 1)):
         after = Position(values, ran[0].goto or ran[0].node.edges, NONE, (), at.visits)
     else:
