@@ -98,7 +98,11 @@ def settle(
     changed, now = [], clock.now()
     for record in records:
         given = {pause.id: answers[pause.id] for pause in record.pauses if pause.id in answers}
-        due = [pause.id for pause in record.waiting if pause.deadline is not None and pause.deadline <= now]
+        due = [
+            pause.id
+            for pause in record.waiting
+            if pause.deadline is not None and pause.deadline <= (at or now)
+        ]
         if record.kind == "node" and (given or due):
             before, notes = record.answers or {}, (record.notes or {}).copy()
             signed = {name: Signature(by=None, at=now, expired=True) for name in due}

@@ -29,6 +29,7 @@ from rotonda.types import Command
 
 if TYPE_CHECKING:
     from rotonda._records import Target
+    from rotonda.engine.plan import Router
     from rotonda.engine.task import Task
 
 # Faults in the code, which neither another attempt nor an error handler mends.
