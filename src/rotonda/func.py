@@ -60,7 +60,7 @@ class TaskFunction(Generic[P, R]):
     ) -> None:
         functools.update_wrapper(self, function)
         self.func = function
-        name = name or name_of(function)
+        name = name or name_of(function.func if isinstance(function, functools.partial) else function)
         self._wants = injected_parameters(function, skip=0)
         self._positions = [*inspect.signature(function).parameters] if self._wants else []
         action = Action(self._refuse_sync, self._call) if is_async(function) else Action(self._call)

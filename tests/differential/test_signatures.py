@@ -16,7 +16,7 @@ from rotonda.remote import _options as remote_options
 # `docs/differences.md` lists these.
 NOT_OFFERED = {
     *("attach_branch", "attach_edge", "attach_node", "cache_policy", "retry_policy"),
-    *("stream_channels", "stream_channels_asis", "stream_channels_list", "stream_eager", "from_ns"),
+    *("stream_eager", "from_ns"),
     *("config_specs", "get_next_version", "with_allowlist", "cursor", "lock", "pipe", "supports_pipeline"),
     *("get_transcript", "get_delta_channel_history", "aget_transcript", "aget_delta_channel_history"),
 }

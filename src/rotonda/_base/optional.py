@@ -33,7 +33,7 @@ def is_model_class(kind: Any) -> bool:
 def langchain_config_var() -> Any:
     """The context variable through which LangChain hands a config to nested calls, once it is imported."""
     if "langchain_core.runnables.config" not in sys.modules:
-        if "langchain_core.tracers.context" not in sys.modules:
+        if "langchain_core.callbacks.base" not in sys.modules:
             return None
         importlib.import_module(
             "langchain_core.runnables.config"

@@ -7,7 +7,12 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler, CallbackManager
+from langchain_core.callbacks import (
+    AsyncCallbackManager,
+    BaseCallbackHandler,
+    BaseCallbackManager,
+    CallbackManager,
+)
 from langchain_core.runnables.config import get_callback_manager_for_config, var_child_runnable_config
 
 from rotonda._langchain._live import LiveStreams, Tap
@@ -25,6 +30,11 @@ def watch_streams(run: Run) -> None:
     streams = [observer for observer in run.observers if isinstance(observer, Streamer)]
     if live := [stream for stream in streams if "messages" in stream.modes or "tools" in stream.modes]:
         run.watch(LiveStreams(live))
+
+
+def is_instrumented() -> bool:
+    """OpenInference, MLflow and their like patch the constructor of every manager to add their tracer."""
+    return bool(BaseCallbackManager([]).handlers)
 
 
 def trace(run: Run, input: Any) -> None:

@@ -16,6 +16,7 @@ from rotonda._langchain._usage import UsageTap
 from rotonda.constants import START, TAG_HIDDEN, TAG_NOSTREAM
 from rotonda.engine.drivers import Job
 from rotonda.engine.observer import Observer
+from rotonda.errors import GraphDrained, GraphInterrupt
 from rotonda.types import Command
 
 if TYPE_CHECKING:
@@ -168,7 +169,10 @@ class _ToolTap(Tap):
         self._end(run_id, "tool-finished", output=output)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._end(run_id, "tool-error", message=str(error))
+        if isinstance(error, (GraphInterrupt, GraphDrained)):  # the call has not ended, and will go on
+            self._calls.pop(run_id, None)
+        else:
+            self._end(run_id, "tool-error", message=str(error))
 
     def _end(self, run_id: UUID, event: str, **details: Any) -> None:
         if call_id := self._calls.pop(run_id, None):

@@ -307,8 +307,8 @@ class Calls:
         record = task.run.records.pop(slot, None) if kind != "graph" else None
         if record and kind == "tool":
             record = record if equal((record.writes or [("", None)])[0][1], arguments) else None
-        elif record and (record.node not in (callee, UNNAMED) or self.edits):
-            record = None
+        elif record and (record.node not in (callee, UNNAMED, "partial") or self.edits):
+            record = None  # format 1 named every task that was made from a partial "partial"
         record = record or TaskRecord(os.urandom(6).hex(), callee, started=time.time(), kind=kind)
         record = replace(record, call=call._replace(id=own), notes={**(record.notes or {}), "place": place})
         if record.done:

@@ -23,7 +23,7 @@ def update(task: Task) -> dict[str, Any]:
     writes = [write for write in task.writes or () if task.parent or write[0] in view.keys]
     shown: Any = dict(writes) or None
     if writes and (view.bare or task.parent):
-        shown = writes[0][1]
+        shown = writes[0][1] if len(writes) == 1 else [value for _, value in writes]
     elif writes and len(shown) < len(writes):
         shown = [{key: value} for key, value in writes]
     return (

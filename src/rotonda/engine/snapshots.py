@@ -11,10 +11,13 @@ from rotonda._base.context import task_of
 from rotonda._base.diagnostics import listed
 from rotonda._records import Saved, TaskRecord
 from rotonda.checkpoint._face import ledger_of
+from rotonda.constants import ROOT
 from rotonda.engine import payloads
+from rotonda.engine.plan import Plan
 from rotonda.engine.standing import finished, position_of, shown
+from rotonda.engine.state import Keys, View
 from rotonda.engine.subgraphs import lasting, latest_label, without_ids
-from rotonda.engine.transition import Due, due
+from rotonda.engine.transition import NONE, Due, Position, due
 from rotonda.engine.versions import upgrade
 from rotonda.errors import GraphVersionError, MissingThreadError
 from rotonda.types import PregelTask, StateSnapshot
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
 class Place(NamedTuple):
     """What a config points at: a thread, and the graph or subgraph of one of its namespaces."""
 
-    graph: Program
+    graph: Program | None  # None for a subgraph that no node declares, such as an agent inside a tool
     saver: Any
     thread_id: str
     namespace: str
@@ -36,6 +39,7 @@ class Place(NamedTuple):
 def locate(graph: Program, config: Mapping[str, Any]) -> Place:
     configurable = config.get("configurable") or {}
     saver, namespace = graph.checkpointer, configurable.get("checkpoint_ns") or ""
+    found: Program | None = graph
     if task := task_of(config):  # a node's own config: it asks about its graph, or a subgraph that it calls
         run = task.run  # type: ignore[attr-defined]
         saver = run.settings.saver or saver
@@ -43,17 +47,23 @@ def locate(graph: Program, config: Mapping[str, Any]) -> Place:
             namespace = run.namespace
     else:
         for name in without_ids(namespace).split("|") if namespace else ():
-            if (inner := graph._subgraph(name)) is None:
-                known = [node for node in graph.plan.nodes if graph._subgraph(node)]
-                raise ValueError(
-                    f"Subgraph {without_ids(namespace)} not found. The nodes with one are: {listed(known)}."
-                )
-            graph = inner
+            found = found and found._subgraph(name)
     require_saver(saver)
     checkpoint = configurable.get("checkpoint_id")
     return Place(
-        graph, saver, thread_id_in(configurable), _own(graph, namespace), checkpoint and str(checkpoint)
+        found, saver, thread_id_in(configurable), _own(found, namespace), checkpoint and str(checkpoint)
     )
+
+
+def graph_to_edit(root: Program, place: Place) -> Program:
+    """Stored state can be read without its graph, but an edit needs the reducers and the edges."""
+    if place.graph is None:
+        known = [node for node in root.plan.nodes if root._subgraph(node)]
+        raise ValueError(
+            f"Subgraph {without_ids(place.namespace)} not found, so it cannot be edited. "
+            f"The nodes with one are: {listed(known)}."
+        )
+    return place.graph
 
 
 def thread_id_in(configurable: Mapping[str, Any]) -> str:
@@ -75,9 +85,9 @@ def require_saver(saver: Any) -> Any:
     return saver
 
 
-def _own(graph: Program, namespace: str) -> str:
+def _own(graph: Program | None, namespace: str) -> str:
     """A subgraph that keeps its state across calls has one namespace for them all."""
-    return lasting(namespace) if graph.checkpointer is True else namespace
+    return lasting(namespace) if graph and graph.checkpointer is True else namespace
 
 
 def state(place: Place, config: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
@@ -115,22 +125,23 @@ def history(
 
 def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -> StateSnapshot:
     """The latest state also shows what the finished tasks of an unfinished step wrote."""
-    plan = place.graph.plan
+    plan = place.graph.plan if place.graph else _plan_of(saved)
     if is_latest:
         with suppress(GraphVersionError):  # an older program may still look
             saved = upgrade(plan, saved)
     step = saved.step
-    at = position_of(plan, saved)
+    # Without the reducers, what came after the checkpoint cannot be applied to it.
+    at = position_of(plan, saved) if place.graph else Position(dict(step.values), step.next, NONE, (), NONE)
     order = {name: index for index, name in enumerate(plan.nodes)} if len(at.next) > 1 else {}
     scheduled = sorted(due(plan, at.next), key=lambda task: -1 if task.send else order.get(task.node, 0))
     done = finished(plan, at, saved.tasks) if is_latest and saved.tasks else []
-    values, ended = shown(plan, at, done), {record.slot for record in done}
+    values, ended = shown(plan, at, done if place.graph else ()), {record.slot for record in done}
     graphs: dict[str, list[TaskRecord]] = {}
     for record in saved.tasks.values():
         if record.kind == "graph" and record.call:
             graphs.setdefault(record.call.root, []).append(record)
     tasks = tuple(
-        _task(place, saved, task, graphs.get(task.slot, []), is_latest, subgraphs) for task in scheduled
+        _task(place, plan, saved, task, graphs.get(task.slot, []), is_latest, subgraphs) for task in scheduled
     )
     waiting = tuple(task.node for task in scheduled if task.slot not in ended)
     return StateSnapshot(
@@ -146,23 +157,37 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
     )
 
 
+def _plan_of(saved: Saved) -> Plan:
+    """As much as a checkpoint tells of the graph that wrote it: its keys."""
+    written = [key for record in saved.tasks.values() if not record.call for key, _ in record.writes or ()]
+    keys = dict.fromkeys([*saved.step.values, *written])
+    view = View(keys, [*keys] == [ROOT])
+    return Plan({}, Keys(keys), view, view, lambda _: ([], ()))
+
+
 def _task(
-    place: Place, saved: Saved, task: Due, graphs: list[TaskRecord], is_latest: bool, subgraphs: bool
+    place: Place,
+    plan: Plan,
+    saved: Saved,
+    task: Due,
+    graphs: list[TaskRecord],
+    is_latest: bool,
+    subgraphs: bool,
 ) -> PregelTask:
     graph, slot, name, task_id = place.graph, task.slot, task.node, saved.step.task_id(task.slot)
     record = saved.tasks.get(slot) or TaskRecord(slot, name)
-    inner: Any = payloads.subgraph_config(
+    inner: Any = graph and payloads.subgraph_config(
         graph, place.thread_id, place.namespace, saved.step.known_as(slot, name), task_id
     )
     if inner:
         inner["configurable"]["checkpoint_ns"] += latest_label(task_id, record, graphs)
-    if inner and subgraphs and (subgraph := graph._subgraph(name)):
+    if graph and inner and subgraphs and (subgraph := graph._subgraph(name)):
         namespace = _own(subgraph, inner["configurable"]["checkpoint_ns"])
         inner["configurable"]["checkpoint_ns"] = namespace
         inner = state(Place(subgraph, place.saver, place.thread_id, namespace, None), inner, True)
     result = None
     if record.done and record.node == name:
-        view = graph.plan.state
+        view = plan.state
         writes = [write for write in record.writes or () if write[0] in view.keys]
         result = payloads.by_key(writes).get(*view.keys) if view.bare else payloads.by_key(writes)
     pauses = record.pauses if saved.closed or (record.done and not is_latest) else record.waiting

@@ -18,7 +18,7 @@ from rotonda.engine import questions
 from rotonda.engine.calls import Calls
 from rotonda.engine.transition import Due
 from rotonda.errors import GraphBubbleUp, NodeError
-from rotonda.runtime import ExecutionInfo, Runtime
+from rotonda.runtime import ExecutionInfo, Runtime, ServerInfo
 from rotonda.types import Command, Interrupt, Send, TimeoutPolicy
 
 if TYPE_CHECKING:
@@ -245,6 +245,7 @@ class Task:
             heartbeat=self.heartbeat,
             previous=self.values.get("__previous__"),
             control=settings.control,
+            server_info=_server_info(run.configurable),
             execution_info=ExecutionInfo(
                 checkpoint_id=self.checkpoint_id,
                 checkpoint_ns=self.namespace,
@@ -429,3 +430,14 @@ class Task:
             self.started, self.seconds, self.attempts = record.started, record.seconds, record.attempts
             if self.notes and self.notes.get("escalated"):
                 self.leave_edges()
+
+
+def _server_info(configurable: Mapping[str, Any]) -> ServerInfo | None:
+    """What a server has put in the config. Plain data is no user, since a client could have sent that."""
+    assistant, graph = configurable.get("assistant_id"), configurable.get("graph_id")
+    user = configurable.get("langgraph_auth_user")
+    if not hasattr(user, "identity"):
+        user = None
+    if assistant is None and graph is None and user is None:
+        return None
+    return ServerInfo(str(assistant or ""), str(graph or ""), user)

@@ -82,6 +82,11 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         for schema in (state_schema, self.input_schema, self.output_schema):
             self._add_schema(schema)
 
+    @property
+    def managed(self) -> dict[str, Any]:
+        """The keys that the engine fills in, such as one annotated with `RemainingSteps`."""
+        return {key: marker for schema in self.schemas.values() for key, marker in schema.managed.items()}
+
     @overload
     def add_node(self, node: Code[StateT], **options: Unpack[NodeOptions]) -> Self: ...
     @overload
@@ -141,7 +146,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         schema = self._add_schema(declared or self.state_schema)
         ends = callee.command_destinations() if destinations is None else destinations
         spec = self.nodes[name] = NodeSpec(
-            callee,
+            callee.source if callee.is_runnable else callee,
             schema,
             metadata,
             retry_policy,

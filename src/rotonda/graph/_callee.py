@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import brief
+from rotonda._base.waiting import off_loop
 from rotonda._langchain import as_runnable, call, call_async
 from rotonda.engine.drivers import Action
 from rotonda.graph._schema import has_keys
@@ -67,6 +68,19 @@ class Callee:
         self._wants = injected_parameters(source)
         function = self._injecting if self._wants else source
         self.action = Action(self._refuse_sync, function) if is_async(source) else Action(function)
+
+    @property
+    def func(self) -> Any:
+        """The function, unless it is `async def`."""
+        return None if self.action.async_ else self.source
+
+    @property
+    def afunc(self) -> Any:
+        """The function, to be awaited."""
+        return self.source if self.action.async_ else self._in_a_thread
+
+    async def _in_a_thread(self, *args: Any, **kwargs: Any) -> Any:
+        return await off_loop(partial(self.source, *args, **kwargs))
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         if self.is_runnable:

@@ -21,7 +21,7 @@ from rotonda.engine.state import Keys, View
 from rotonda.graph._callee import Callee
 from rotonda.graph._checks import broken_references, remedy
 from rotonda.graph._joiners import joiner_of
-from rotonda.graph._specs import NodeSpec
+from rotonda.graph._specs import NodeSpec, callee_of
 from rotonda.graph._topology import order_deferred
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph.message import add_messages
@@ -64,13 +64,12 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     specs = _with_defaults(builder)
     parse = reader.result
     for name, spec in specs.items():
-        action = spec.runnable.action
-        node = plan.nodes[name] = NodePlan(
-            name, action, views[spec.input_schema], parse, spec.runnable.source
-        )
+        callee = callee_of(spec.runnable, name)
+        action = callee.action
+        node = plan.nodes[name] = NodePlan(name, action, views[spec.input_schema], parse, callee.source)
         node.defer, node.is_handler, node.metadata = spec.defer, spec.is_error_handler, spec.metadata
         node.cache, node.timeout, node.trace = spec.cache_policy, spec.timeout, spec.trace_policy
-        node.place, node.function, node.queue = spec.place, spec.runnable.function, spec.queue
+        node.place, node.function, node.queue = spec.place, callee.function, spec.queue
         if spec.max_visits:
             node.max_visits, node.on_max_visits, plan.has_caps = spec.max_visits, spec.on_max_visits, True
         if spec.retry_policy:
@@ -82,9 +81,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
         if spec.timeout and action.async_ is None:
             raise sync_timeout_error(name)
         plan.waits |= spec.defer
-        if isinstance(
-            inner := getattr(node.source, "plan", None) if spec.runnable.is_runnable else None, Plan
-        ):
+        if isinstance(inner := getattr(node.source, "plan", None) if callee.is_runnable else None, Plan):
             plan.depth = max(plan.depth, inner.depth + 1)
     for name, spec in specs.items():
         if spec.error_handler_node:

@@ -23,7 +23,7 @@ from rotonda.graph._calls import Modes, Options, Version
 from rotonda.graph._checks import Finding, check
 from rotonda.graph._runnable import RunnableGraph
 from rotonda.graph._specs import NodeSpec
-from rotonda.graph._subgraphs import find_subgraph
+from rotonda.graph._subgraphs import find_subgraph, is_subgraph
 from rotonda.types import Checkpointer, GraphOutput, StateSnapshot, StateUpdate, ThreadProblem
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
@@ -216,6 +216,17 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         keys = list(self.plan.output.keys)
         return keys[0] if self.plan.output.bare else keys
 
+    @property
+    def stream_channels(self) -> str | list[str]:
+        """The keys that streams and snapshots show; a string if they show one key's bare value."""
+        return self.stream_channels_list[0] if self.plan.state.bare else self.stream_channels_list
+
+    stream_channels_asis = stream_channels
+
+    @property
+    def stream_channels_list(self) -> list[str]:
+        return list(self.plan.state.keys)
+
     # Reading and editing a thread
 
     def get_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
@@ -286,11 +297,13 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         self, config: Config, supersteps: Sequence[Sequence[StateUpdate]], driver: Driver
     ) -> Job[dict[str, Any]]:
         from rotonda.engine.editing import edit
+        from rotonda.engine.snapshots import graph_to_edit
 
         place = self._locate(config)
-        settings = Settings(place.graph)
+        graph = graph_to_edit(self, place)
+        settings = Settings(graph)
         settings.saver, settings.store, settings.bridge = place.saver, self.store, bridge(False)
-        run = Run(place.graph, _config.merge(self.config, config), None, driver, settings)
+        run = Run(graph, _config.merge(self.config, config), None, driver, settings)
         return edit(run, place, supersteps)
 
     # All of its threads
@@ -398,8 +411,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         return self._subgraphs[node]
 
     def _is_other_graph(self, value: Any) -> bool:
-        is_graph = issubclass(type(value), CompiledGraph)
-        return is_graph and value.plan is not self.plan and value.checkpointer is not False
+        return is_subgraph(value) and value.plan is not self.plan
 
     def check(self) -> list[Finding]:
         """The mistakes that show without running the graph. A subgraph's nodes are named `outer|inner`."""

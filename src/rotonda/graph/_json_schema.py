@@ -56,7 +56,11 @@ def of_graph(graph: Any, side: Side) -> dict[str, Any]:
     schema = json_schema(kind, by_alias=side == "Input")
     if not (is_typeddict(kind) or is_model_class(kind)):
         schema["title"] = graph.name + side
-    return schema
+    for key in [*schema.get("required", ())] if is_dataclass(kind) else ():
+        if {"type": "null"} in schema["properties"][key].get("anyOf", ()):
+            schema["properties"][key]["default"] = None
+            schema["required"].remove(key)
+    return {name: part for name, part in schema.items() if name != "required" or part}
 
 
 def json_schema(kind: Any, by_alias: bool = False) -> dict[str, Any]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from rotonda._base.optional import require
+from rotonda._base.optional import loaded, require
 from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING
 from rotonda.types import Overwrite
 
-__all__ = ["as_messages", "give_ids", "is_removal", "langchain_messages", "with_ids"]
+__all__ = ["as_messages", "give_ids", "is_removal", "langchain_messages", "with_ids", "with_whole_messages"]
+
+_ROLES = frozenset({"user", "human", "assistant", "ai", "system", "developer", "tool", "function"})
 
 
 class _LangChainMessages:
@@ -70,6 +73,33 @@ def with_ids(write: Any) -> Any:
         return _named(write)
     named = [*map(_named, write)]
     return write if all(new is old for new, old in zip(named, write, strict=True)) else named
+
+
+def with_whole_messages(write: Any) -> Any:
+    """A write to a `DeltaChannel`, whose reducers count on ids. What is no message stays as it is.
+
+    In a list, a dict with a message's role and content becomes that message, if there is a LangChain to make one.
+    """
+    if (replacement := overwritten(write)) is not MISSING:
+        return Overwrite(with_whole_messages(replacement))
+    if not isinstance(write, list):
+        return _named(write) if _is_message(write) else write
+    if not any(map(_is_message, write)):
+        return write
+    return [_whole(_named(item)) if _is_message(item) else item for item in write]
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return loaded("langchain_core.messages.base", "BaseMessage") in type(value).__mro__
+    role = value.get("role") or value.get("type")
+    return "content" in value and isinstance(role, str) and role in _ROLES
+
+
+def _whole(message: Any) -> Any:
+    if isinstance(message, dict) and find_spec("langchain_core"):
+        [message] = langchain_messages.convert_to_messages([message])
+    return message
 
 
 def _named(message: Any) -> Any:

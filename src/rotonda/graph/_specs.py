@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rotonda._base.places import Place
 from rotonda.graph._callee import Callee
+from rotonda.graph._subgraphs import find_subgraph, is_subgraph
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
 
 @dataclass(slots=True)
 class NodeSpec:
-    runnable: Callee
+    runnable: Any  # the Runnable or graph that was added, or a function as a `Callee`
     input_schema: Any
     metadata: dict[str, Any] | None = None
     retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None
@@ -38,8 +39,23 @@ class NodeSpec:
 
     @property
     def bound(self) -> Any:
-        """The function, Runnable or graph that was added."""
-        return self.runnable.source
+        return self.runnable
+
+    @property
+    def subgraphs(self) -> list[Any]:
+        """The graph that the node is or calls, if any."""
+        found = find_subgraph(callee_of(self.runnable, "").source, is_subgraph)
+        return [] if found is None else [found]
+
+    def copy(self, update: Mapping[str, Any] | None = None) -> NodeSpec:
+        """The same node, with the attributes in `update` replaced."""
+        return replace(
+            self, **{"runnable" if name == "bound" else name: new for name, new in (update or {}).items()}
+        )
+
+
+def callee_of(runnable: Any, name: str) -> Callee:
+    return runnable if type(runnable) is Callee else Callee(runnable, name)
 
 
 @dataclass(slots=True)

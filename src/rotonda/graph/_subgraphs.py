@@ -10,9 +10,16 @@ from functools import partial
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
+from rotonda.graph._runnable import RunnableGraph
+
 _MOST_OBJECTS = 500
 _RUNNABLE_PARTS = ("func", "afunc", "bound", "runnable", "first", "middle", "last", "steps__")
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+
+
+def is_subgraph(value: Any) -> bool:
+    """Whether it is a compiled graph that stores its steps with those of a graph around it."""
+    return issubclass(type(value), RunnableGraph) and value.checkpointer is not False
 
 
 def find_subgraph(source: Any, is_graph: Callable[[Any], bool]) -> Any:

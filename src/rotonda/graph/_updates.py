@@ -10,10 +10,11 @@ from rotonda._base.diagnostics import brief, listed
 from rotonda._base.optional import is_model_class
 from rotonda._records import Target, Write
 from rotonda._secrets import mask
+from rotonda.channels import DeltaChannel
 from rotonda.constants import ROOT, START
 from rotonda.engine.transition import checked
 from rotonda.errors import InvalidUpdateError
-from rotonda.graph._messages import with_ids
+from rotonda.graph._messages import with_ids, with_whole_messages
 from rotonda.graph._schema import has_keys
 from rotonda.types import Command, Send
 
@@ -32,12 +33,15 @@ class UpdateReader:
     ) -> None:
         self._keys = keys.writable
         self._key_set = frozenset(keys.writable)
-        self._conversations = keys.conversations
+        deltas = [key for key, channel in keys.channels.items() if isinstance(channel, DeltaChannel)]
+        self._namers = dict.fromkeys(deltas, with_whole_messages) | dict.fromkeys(
+            keys.conversations, with_ids
+        )
         self._input_keys = input_keys
         self._input_key_set = frozenset(input_keys)
         self._defaults = defaults
         self._is_bare = ROOT in self._keys
-        self._is_plain = not (self._is_bare or self._conversations)
+        self._is_plain = not (self._is_bare or self._namers)
 
     def result(self, result: Any, node: NodePlan) -> Parsed:
         if type(result) is dict and self._is_plain and self._key_set.issuperset(result):
@@ -86,10 +90,8 @@ class UpdateReader:
             goto += checked(
                 self.plan, targets, "The caller's Command" if node == START else f"The Command of {node!r}"
             )
-        if self._conversations:
-            writes = [
-                (key, with_ids(value) if key in self._conversations else value) for key, value in writes
-            ]
+        if namers := self._namers:
+            writes = [(key, namers[key](value) if key in namers else value) for key, value in writes]
         return writes, goto
 
     def _writes(

@@ -108,7 +108,8 @@ class Prompt(JobRunnable):
 
     def _job(self, input: Any, config: RunnableConfig, **_: Any) -> Job[Any]:
         if self._function:
-            return (yield self._function.action, input, copy_context())
+            made = yield self._function.action, input, copy_context()
+            return (yield invoke(made, input, config)) if isinstance(made, Runnable) else made
         messages = read(input, "messages")
         return [self._opening, *messages] if self._opening else messages
 

@@ -98,13 +98,21 @@ class ToolNode(JobRunnable):
         made = [tool if isinstance(tool, BaseTool) else as_tool(tool) for tool in tools]
         self.name = name
         self.tags = tags
-        self.tools_by_name: dict[str, BaseTool] = {tool.name: tool for tool in made}
+        self._tools_by_name = {tool.name: tool for tool in made}
         self._injections = {tool.name: Injection(tool) for tool in made}
         self._handle_tool_errors = handle_tool_errors
         self._handled, self._reply_to = handling(handle_tool_errors)
         self._messages_key = messages_key
         self._wrap_tool_call = wrap_tool_call
         self._awrap_tool_call = awrap_tool_call
+
+    @property
+    def tools_by_name(self) -> dict[str, BaseTool]:
+        return self._tools_by_name
+
+    @tools_by_name.setter
+    def tools_by_name(self, tools: dict[str, BaseTool]) -> None:
+        self._tools_by_name = tools
 
     def _job(self, input: Any, config: RunnableConfig, *, runtime: Any = None, **_: Any) -> Job[Any]:
         task = _task_of(config)
@@ -142,6 +150,8 @@ class ToolNode(JobRunnable):
     def _call(
         self, state: Any, key: str | None, stand_in: Any, call: ToolCall, config: RunnableConfig
     ) -> Job[Any]:
+        if call["id"]:  # which traces, and the checkpoints of a graph inside the tool, then show
+            config = {**config, "metadata": {**config.get("metadata", {}), "lc_tool_call_id": call["id"]}}
         tool = self.tools_by_name.get(call["name"])
         is_wrapped = self._wrap_tool_call or self._awrap_tool_call
         if tool and not is_wrapped and not self._injection(tool).hidden:
@@ -181,6 +191,18 @@ class ToolNode(JobRunnable):
             call["args"], request.state, request.runtime, self._messages_key
         )
         return (yield from self._run(tool, call, arguments, key, config))
+
+    def _inject_tool_args(
+        self, tool_call: ToolCall, tool_runtime: ToolRuntime[Any, Any], tool: BaseTool | None = None
+    ) -> ToolCall:
+        """The call with its injected arguments. Packages and tests written for LangGraph ask for it by this name."""
+        tool = self.tools_by_name.get(tool_call["name"], tool)
+        if tool is None or not (injection := self._injection(tool)).hidden:
+            return tool_call
+        arguments = injection.arguments(
+            tool_call["args"], tool_runtime.state, tool_runtime, self._messages_key
+        )
+        return {**tool_call, "args": arguments}
 
     def _run(
         self,

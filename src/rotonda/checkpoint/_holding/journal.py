@@ -28,6 +28,7 @@ class Journal:
         self._writer = StepWriter(lease.frames, namespace, inherited)
         self.stored = self._added = inherited  # the latest large values that have reached the database
         self._newest: str | None = None  # the namespace's last checkpoint, if that is known
+        self._number = -2  # of the checkpoint that was last loaded or added
         self._checkpoints: list[CheckpointRow] = []
         self._pieces: list[PieceRow] = []
         self._tasks: dict[str, dict[str, TaskRow]] = {}  # by checkpoint and slot
@@ -65,6 +66,7 @@ class Journal:
         self._writer.prime(trackers, places, links)
         self.stored = self._writer.bases()
         self._newest = saved.step.id if saved.is_newest else None
+        self._number = saved.step.number
         self._dropped.discard(saved.step.id)
         if reader.has_pending(saved.step.id):
             lease.pending.add((self._namespace, saved.step.id))
@@ -84,10 +86,10 @@ class Journal:
             self._added = self._writer.bases()
             parent = step.parent_id
             if parent and step.source == "loop" and (self._lease.pending or parent != self._newest):
-                self._close(parent, step.id)
+                self._close(parent, step.id, is_next=step.number <= self._number + 1)
             if self._tasks and parent == self._newest:
                 self._forget_skipped(parent or "", step.id)
-            self._newest = step.id
+            self._newest, self._number = step.id, step.number
         return changed
 
     def _forget_skipped(self, parent: str, child: str) -> None:
@@ -96,7 +98,8 @@ class Journal:
             del self._tasks[skipped]
             self._lease.pending.discard((self._namespace, skipped))
 
-    def _close(self, parent: str, child: str) -> None:
+    def _close(self, parent: str, child: str, is_next: bool) -> None:
+        """The next checkpoint holds its parent's tasks. After steps that were not stored, the notes on them stay."""
         at = self._namespace, parent
         if parent != self._newest:
             self._tasks.setdefault(parent + LINK, {})[child] = TaskRow(
@@ -104,8 +107,9 @@ class Journal:
             )
         if at in self._lease.pending:
             self._lease.pending.remove(at)
-            self._tasks.pop(parent, None)
-            self._cleared.append(at)
+            if is_next:
+                self._tasks.pop(parent, None)
+                self._cleared.append(at)
 
     def note(self, checkpoint_id: str, records: Sequence[TaskRecord], *, synced: bool = True) -> None:
         """Encode records of tasks that were started from this checkpoint. Each replaces that of its slot."""

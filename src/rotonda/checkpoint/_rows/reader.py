@@ -260,7 +260,8 @@ class Reader:
 
     def _ran_after(self, parent: Stored, child: Stored) -> dict[str, TaskRecord]:
         if child.number > parent.number + 1:
-            return {}  # the steps between were not stored, so the child's tasks are another step's
+            # The steps between were not stored, so the child's tasks are another step's.
+            return self._pending(parent.row.id)
         values: dict[str, Any] = {}
 
         def value_of(key: str) -> Any:
