@@ -5,6 +5,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.tracers.context import collect_runs
+from pydantic import TypeAdapter, ValidationError
 from support.graphs import THREAD, chain, logs, one_node
 from typing_extensions import TypedDict
 
@@ -12,6 +13,7 @@ from rotonda._codec import Unloaded
 from rotonda._secrets import MASK, mask
 from rotonda.channels import UntrackedValue
 from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.observe import replay, trail
 from rotonda.types import (
     Command,
     Secret,
@@ -104,3 +106,40 @@ def test_a_subgraph_hides_the_secrets_of_the_graph_around_it():
         graph.invoke({"iban": "ES-7777"})
     shown = repr([*map(everything, traces.traced_runs)])
     assert (MASK in shown, "ES-7777" in shown) == (True, False)
+
+
+def as_number(state):
+    return {"amount": TypeAdapter(int).validate_python(state["iban"])}
+
+
+def wrapped(state):
+    try:
+        return as_number(state)
+    except ValidationError as error:
+        raise ValueError("no valid integer") from error
+
+
+@pytest.mark.parametrize("node", [as_number, wrapped])
+def test_an_error_that_quotes_a_secret_is_masked_for_all_but_the_caller(saver, capsys, node):
+    class Inner(TypedDict, total=False):
+        iban: str
+        amount: int
+
+    graph, payment = (
+        chain(Payment, pay=chain(Inner, check=node).compile()).compile(saver),
+        {"iban": "ES-7777"},
+    )
+    with collect_runs() as traces, pytest.raises(ValueError, match="valid integer") as raised:
+        graph.invoke(payment, THREAD, print_mode="tasks")
+    assert "ES-7777" in str(raised.value.__cause__ or raised.value)
+    traced = repr([run.error for run in traces.traced_runs])
+    for shown in (repr(trail(graph, "t-1")), capsys.readouterr().out, traced):
+        assert ("valid integer" in shown, "ES-7777" in shown) == (True, False)
+    assert ("ES-7777" in repr(trail(graph, "t-1", reveal=True))) == (node is as_number)
+
+
+def test_a_replay_masks_the_error_of_a_new_router(saver):
+    chain(Payment, pay=lambda _: None).compile(saver).invoke({"iban": "ES-7777"}, THREAD)
+    changed = chain(Payment, pay=lambda _: None).add_conditional_edges("pay", as_number).compile(saver)
+    message = replay(changed, "t-1").divergence.message
+    assert ("valid integer" in message, "ES-7777" in message) == (True, False)

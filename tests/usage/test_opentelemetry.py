@@ -12,6 +12,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from pydantic import TypeAdapter, ValidationError
 from support.loopback import serving
 from support.spending import THREAD, fan, loop, once, pay
 
@@ -199,6 +200,16 @@ def test_values_that_are_asked_for_are_masked_and_follow_the_trace_policy(collec
     assert json.loads(node["rotonda.input"]) == {"keys": 2}
     assert json.loads(node["rotonda.output"])["user"] == "E-7"
     assert not any(b"hunter" in body for body in collector.bodies)
+
+
+def test_an_error_that_quotes_its_input_does_not_show_a_secret(collector):
+    instrument(collector.provider, values=True)
+    with pytest.raises(ValidationError, match="hunter2"):
+        login(lambda state: TypeAdapter(int).validate_python(state)).invoke(LOGIN)
+    for span in collector.spans():
+        assert "valid integer" in attributes(span.events[0])["exception.message"]
+    assert not any(b"hunter" in body for body in collector.bodies)
+    assert collector.bodies
 
 
 def test_uninstrument_ends_the_tracing(collector):

@@ -89,7 +89,8 @@ class _Span:
     def fail(self, error: BaseException) -> Job[None]:
         # After a cancellation, a node's thread may still be inside the context.
         context = self._context if isinstance(error, Exception) else None
-        yield _tell(self.manager.handlers, "on_chain_error", context, error, **self._place)
+        shown = mask(error, self._secret)
+        yield _tell(self.manager.handlers, "on_chain_error", context, shown, **self._place)
 
     def end(self, output: Any, processor: Processor = None) -> Job[None]:
         for handlers, shown in self._audiences(output, processor):

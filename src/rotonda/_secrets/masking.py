@@ -1,6 +1,7 @@
 """Hiding the values of secret keys from traces, logs and viewers."""
 
 import re
+import traceback
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -16,7 +17,8 @@ _QUOTED_INPUT = re.compile(r"input_value=.*?(?=, input_type=|\Z)", re.DOTALL)
 def mask(value: Any, keys: Collection[str]) -> Any:
     """`value`, with whatever it holds under one of `keys` hidden, at any depth.
 
-    What holds no secret is returned itself. A dataclass or model that holds one becomes a dict.
+    What holds no secret is returned itself. A dataclass or model that holds one becomes a dict, and an error
+    that quotes pydantic's inputs, itself or in its causes, a `RuntimeError` that does not.
     """
     return _masked(value, keys, set()) if keys else value
 
@@ -44,6 +46,9 @@ def _is_secret_pair(item: Any, keys: Collection[str]) -> bool:
 def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
     if isinstance(value, (str, bytes, int, float, type)) or value is None:
         return value
+    if isinstance(value, Exception) and _QUOTED_INPUT.search("".join(traceback.format_exception(value))):
+        stand_in = RuntimeError(f"{type(value).__name__}: {without_inputs(str(value))}")
+        return stand_in.with_traceback(value.__traceback__)
     parts = _parts(value)
     if parts is None:
         return value

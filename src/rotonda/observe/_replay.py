@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from rotonda._base.diagnostics import listed
 from rotonda._records import CALLS, Saved, Target
+from rotonda._secrets import without_inputs
 from rotonda.checkpoint._face import Stored, ledger_of
 from rotonda.engine.drivers import Job, sync
 from rotonda.engine.replaying import NOT_RECORDED, redo, stand_before
@@ -118,7 +119,7 @@ class _Player:
         except Exception as error:
             is_older = rank(step.marks.get("version")) < rank(graph.version)
             if not (is_older and graph.plan.versions.migrations):
-                return replace(found, message=f"{type(error).__name__}: {error}")
+                return replace(found, message=_described(error, secret))
             # A migration is written for where threads wait, and may not fit an earlier state.
             self.skipped += 1
             return None
@@ -126,7 +127,7 @@ class _Player:
             former = () if after.namespace else self._former_routes(graph, end.marks.get("shape"))
             at = _drive(redo(run, former), run)
         except Exception as error:
-            return replace(found, message=f"{type(error).__name__}: {error}")
+            return replace(found, message=_described(error, secret))
         found = replace(found, replayed_next=_names(at.next))
         values = graph.plan.keys.stored(at.values)
         written = {
@@ -202,3 +203,8 @@ def _other_route(recorded: Sequence[Target], replayed: Sequence[Target]) -> str:
         if not (isinstance(old, Send) and same(old.arg, new.arg, generated_ids=False)):
             return f"The Send to {new.node!r} now carries something else."
     return ""
+
+
+def _described(error: Exception, secret: frozenset[str]) -> str:
+    text = f"{type(error).__name__}: {error}"
+    return without_inputs(text) if secret else text

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from rotonda._records import Source, TaskRecord
-from rotonda._secrets import mask
+from rotonda._secrets import mask, without_inputs
 from rotonda.checkpoint._face import Stored
 from rotonda.constants import START
 from rotonda.observe._history import At, History, id_of
@@ -192,7 +192,7 @@ class _Tracer:
             answered = {pause.id: pause for pause in pauses if pause.answered}
             tracer = replace(self, answered={**self.answered, **answered}) if answered else self
             inner = tuple(tracer.follow(call.rows, call.lineage(), None) for call in calls)
-            visits.append(_visit(record, id_of(start, record), inner, pauses))
+            visits.append(_visit(record, id_of(start, record), inner, pauses, bool(secret)))
         return tuple(visits)
 
     def _with_answer(self, pause: Pause) -> Pause:
@@ -201,9 +201,13 @@ class _Tracer:
 
 
 def _visit(
-    record: TaskRecord, task_id: str, subgraphs: tuple[Trail, ...], pauses: tuple[Pause, ...]
+    record: TaskRecord,
+    task_id: str,
+    subgraphs: tuple[Trail, ...],
+    pauses: tuple[Pause, ...],
+    has_secrets: bool,
 ) -> Visit:
-    notes = record.notes or {}
+    notes, error = record.notes or {}, repr(record.error) if record.error else None
     return Visit(
         task_id,
         record.node,
@@ -215,7 +219,7 @@ def _visit(
         tuple(dict.fromkeys(key for key, _ in record.writes or ())),
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
         bool(notes.get("escalated")),
-        repr(record.error) if record.error else None,
+        without_inputs(error) if error and has_secrets else error,
         tuple((file, line, name) for file, line, name in notes.get("frames", ())) if record.error else (),
         pauses,
         notes.get("usage", {}),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rotonda import __version__
 from rotonda._base.optional import require
 from rotonda._records import Amounts
-from rotonda._secrets import mask
+from rotonda._secrets import mask, without_inputs
 from rotonda.constants import START
 from rotonda.engine.drivers import Job
 from rotonda.engine.meter import COUNTING, NO_USAGE, added
@@ -82,7 +82,7 @@ class _Spans(Observer):
                 self._show(span, run, "output", run.settings.output.plain(run.shown))
             return outcome
         except BaseException as error:
-            self._note_stop(span, error)
+            self._note_stop(span, run, error)
             raise
         finally:
             if self._usage["calls"]:
@@ -129,7 +129,7 @@ class _Spans(Observer):
             self._show(span, run, "output", task.result, policy.process_outputs if policy else None)
             return outcome
         except BaseException as error:
-            self._note_stop(span, error)
+            self._note_stop(span, run, error)
             if name := _name_of(span):
                 task.note({"spans": {"attempt": name, "run": _name_of(self._span)}})
             raise
@@ -171,12 +171,14 @@ class _Spans(Observer):
             text = json.dumps(f"not shown: {type(error).__name__}")
         span.set_attribute(f"rotonda.{name}", text[:_LONGEST_VALUE] + "..." * (len(text) > _LONGEST_VALUE))
 
-    def _note_stop(self, span: trace.Span, error: BaseException) -> None:
+    def _note_stop(self, span: trace.Span, run: Run, error: BaseException) -> None:
         outcome = _outcome_of(error)
         span.set_attribute("rotonda.outcome", outcome)
         if outcome == "failed":
             kind = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
             message = str(error) if self._values else None  # it may quote the state
+            if message and (run.secret_keys or run.graph.secret_keys):
+                message = without_inputs(message)
             frames = "".join(traceback.format_tb(error.__traceback__))
             span.set_attribute("error.type", kind)
             span.set_status(trace.StatusCode.ERROR, message or kind)
