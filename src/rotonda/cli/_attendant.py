@@ -85,6 +85,9 @@ class Attendant:
         self._see_through()
 
     def fork(self, checkpoint_id: str, values: dict[str, Any], as_node: str | None) -> NoReturn:
+        if checkpoint_id == self._thread().head:  # else its finished work and its questions would be kept
+            copy = self.graph.aupdate_state(self._config(checkpoint_id), None, "__copy__")
+            checkpoint_id = self._watcher.run(copy, "Forking")["configurable"]["checkpoint_id"]
         if values or as_node:
             edit = self.graph.aupdate_state(self._config(checkpoint_id), values or None, as_node)
             checkpoint_id = self._watcher.run(edit, "Updating")["configurable"]["checkpoint_id"]
