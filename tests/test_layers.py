@@ -80,7 +80,7 @@ def test_packages_use_only_each_others_faces():
     behind = [
         f"{file.relative_to(SOURCE)} imports {'.'.join([package, *path])}"
         for file, _, package, path in crossings()
-        if package != "engine" and not is_through_the_face(package, path)
+        if not is_through_the_face(package, path)
     ]
     assert behind == []
 

@@ -57,6 +57,9 @@ class Generator:
             before=self.one_in(8) and [self.pick(names)],
             after=self.one_in(10) and [self.pick(names)],
         )
+        # LangGraph starts a deferred node beside Sends, and beside a deferred node that leads to it.
+        for node in [node for node in nodes.values() if "defer" in node][0 if "'>" in repr(graph) else 1 :]:
+            del node["defer"]
         for name, node in nodes.items():
             if depth < 2 and self.one_in(8 if depth else 6):
                 self.nest(node, depth, sent or f"'>{name}'" in repr(graph))
@@ -71,7 +74,7 @@ class Generator:
             router=self.one_in(5) and self.router(names, later),
             goto=self.one_in(7) and self.router(names, later),
             parent=depth and self.one_in(10) and self.pick([[END], [NAMES[0]]]),
-            defer=self.one_in(9),
+            defer=self.one_in(4),
             asks=self.one_in(4) and self.pick([1, 1, 2]),
             custom=self.one_in(6),
             fails=fails,

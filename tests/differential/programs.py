@@ -11,12 +11,25 @@ SHORT = 4  # routers loop while the log is shorter than this
 
 
 def newest(log, more):
-    return (log + more)[-16:]  # a subgraph that is a node doubles the log
+    return (log + more)[-16:]
 
 
-class State(TypedDict):
+class Given(TypedDict):
     log: Annotated[list, newest]
     last: str
+
+
+class Handed(TypedDict):
+    found: Annotated[list, newest]
+    last: str
+
+
+class Last(TypedDict):
+    last: str
+
+
+class State(Given, Handed):
+    pass
 
 
 class InnerState(State):
@@ -47,8 +60,10 @@ class Program:
             for at, name in enumerate(names)
         ]
 
-    def _compile(self, spec, path, checkpointer):
-        builder = self.lib.StateGraph(InnerState if path else State)
+    def _compile(self, spec, path, checkpointer, is_a_node=False):
+        """LangGraph doubles a list that goes both into a subgraph and out, or into its lasting state again."""
+        schemas = {"input_schema": Last if checkpointer else Given, "output_schema": Handed}
+        builder = self.lib.StateGraph(InnerState if path else State, **(schemas if is_a_node else {}))
         for name, node in spec["nodes"].items():
             self._add_node(builder, name, f"{path}{name}", node)
         for name, node in [("__start__", spec), *spec["nodes"].items()]:
@@ -70,8 +85,10 @@ class Program:
             )
         if "handler" in node:
             options["error_handler"] = self._handler(path, node["handler"])
-        inner = "subgraph" in node and self._compile(node["subgraph"], f"{path}/", node.get("checkpointer"))
-        is_the_node = inner and not node.get("calls")
+        is_the_node = "subgraph" in node and not node.get("calls")
+        inner = "subgraph" in node and self._compile(
+            node["subgraph"], f"{path}/", node.get("checkpointer"), is_the_node
+        )
         builder.add_node(name, inner if is_the_node else self._action(path, node, inner), **options)
 
     def _action(self, path, node, inner):
@@ -119,7 +136,7 @@ class Program:
         entry = path + (f"({','.join(notes)})" if notes else "")
         update = {
             "": None,
-            "log": {"log": [entry], "own": [path]},
+            "log": {"log": [entry], "own": [path], **({"found": [entry]} if "/" in path else {})},
             "last": {"last": entry},
             "both": {"log": [entry], "last": path},
             "twice": [("log", [entry]), ("log", ["again"])],

@@ -4,6 +4,8 @@ The rules are asked in order, and only while the libraries disagree about a call
 the parts that it explains out of the comparison. All other parts must still be equal.
 """
 
+from collections import Counter
+
 from differential.plain import plain, plain_events
 from differential.programs import Failure
 from differential.turns import ALL, STORED, without
@@ -43,6 +45,23 @@ def _is_bare_answer(call):
 
 def _has_run(task):
     return task.result is not None or task.interrupts or task.error
+
+
+def _has_begun(task):
+    return _has_run(task) or getattr(task.state, "metadata", None)
+
+
+def _may_branch(node):
+    """Whether a step of its subgraph can have several tasks."""
+    graph = node["subgraph"]
+    return any(
+        len(each.get("edges", ())) + sum(len(each[how][0]) for how in ("router", "goto") if how in each) > 1
+        for each in [graph, *graph["nodes"].values()]
+    )
+
+
+def _amends(turn):
+    return turn.do in ("update", "fork") and "as_node" not in turn.call
 
 
 # Shapes and order
@@ -90,6 +109,12 @@ def _unanswered(shot, answered):
 def _without_pauses_in_checkpoints(mode, data):
     is_checkpoint = mode == "checkpoints" or (mode == "debug" and data["type"] == "checkpoint")
     return mode, without(data, ["interrupts"]) if is_checkpoint else data
+
+
+@rule
+def a_changed_question_names_the_one_it_replaces(turn):
+    is_edited = any(call["do"] in EDITS or "update" in call for call in turn.ours.calls)
+    return is_edited and turn.rewrite(lambda seen: without(seen, ["replaces"]))
 
 
 @rule
@@ -196,6 +221,14 @@ def an_answer_is_used_once(turn):
 
 
 @rule
+def an_answer_runs_only_the_task_that_asked(turn):
+    if turn.do != "by_id" or len(turn.start.interrupts) < 2:
+        return False
+    is_less = Counter(turn.ours.program.ran) < Counter(turn.theirs.program.ran)
+    return is_less and turn.ignore("ran", "events")
+
+
+@rule
 def an_answer_goes_to_the_task_that_asked(turn):
     return "resume" in turn.call and "goto" in turn.call and turn.part_ways(*ALL)
 
@@ -220,6 +253,21 @@ def questions_race(turn):
 
 
 # A caller's Command
+
+
+@rule
+def a_commands_update_is_an_edit(turn):
+    """It applies after the writes of finished tasks, and reaches a subgraph that is under way."""
+    if not any("update" in call for call in turn.ours.calls) or turn.do not in (
+        "command",
+        "none",
+        "answer",
+        "by_id",
+        "all_by_id",
+    ):
+        return False
+    is_inside = any(map(_has_begun, turn.due_with("'calls': 0")))
+    return (is_inside or any(task.result for task in turn.tasks)) and turn.part_ways(*ALL)
 
 
 @rule
@@ -248,9 +296,73 @@ def a_commands_update_survives_an_edit(turn):
 
 
 @rule
-def finished_siblings_survive_an_edit(turn):
-    finished = any(task.result is not None for task in turn.tasks)
-    return finished and turn.do in ("update", "bulk") and turn.part_ways(*STORED)
+def an_edit_keeps_the_work_of_its_step(turn):
+    """Results, questions, errors and subgraphs. Unless a task finished or is stood in for, only they differ."""
+    if turn.do not in EDITS or not turn.is_at_head or not any(map(_has_begun, turn.tasks)):
+        return False
+    may_stay = not _amends(turn) and (len(turn.tasks) > 1 or turn.due_with("defer") or turn.do == "bulk")
+    if may_stay or any(task.result is not None for task in turn.tasks):
+        return turn.part_ways(*STORED)
+    turn.without("state", "interrupts", "error", "state")
+    return turn.part_ways("history")
+
+
+@rule
+def an_edit_comes_after_a_waiting_input(turn):
+    return turn.do in EDITS and turn.is_at_head and "__start__" in turn.start.next and turn.part_ways(*STORED)
+
+
+@rule
+def an_edit_routes_from_all_the_last_tasks(turn):
+    """LangGraph refuses if there are several, and overlooks those that were sent or stood in for."""
+    if not _amends(turn) or not turn.start.metadata:
+        return False
+    is_refused = "Ambiguous update" in str(turn.theirs.result) and not isinstance(turn.ours.result, Exception)
+    was_sent = any(task.path[0] == "__pregel_push" for task in turn.last_tasks)
+    is_unknown = "on_exit" in turn.case and turn.has("'>")
+    was_edited = turn.start.metadata["source"] in ("update", "fork")
+    return (is_refused or was_sent or is_unknown or was_edited) and turn.part_ways("result", *STORED)
+
+
+@rule
+def an_edit_keeps_what_a_command_chose(turn):
+    if not _amends(turn) or turn.same("state") or "state" not in turn.expected:
+        return False
+    has_commands = any(turn.has(feature) for feature in ("goto", "handler", "parent"))
+    return (
+        has_commands and set(turn.theirs.state.next) <= set(turn.ours.state.next) and turn.part_ways(*STORED)
+    )
+
+
+@rule
+def an_edit_without_a_node_stands_in_for_no_task(turn):
+    """If the last node is also due, LangGraph's history shows the edit as that task's result."""
+    return _amends(turn) and turn.tasks and not turn.same("history") and turn.without("history", "result")
+
+
+@rule
+def naming_the_latest_checkpoint_is_no_new_work(turn):
+    is_replay = turn.do == "replay" and turn.is_at_head and "new_input" not in turn.call
+    return is_replay and any(map(_has_begun, turn.tasks)) and turn.part_ways(*ALL)
+
+
+@rule
+def other_input_keeps_finished_writes(turn):
+    is_input = turn.do == "input" or ("new_input" in turn.call and turn.is_at_head)
+    return is_input and any(task.result for task in turn.tasks) and turn.part_ways(*ALL)
+
+
+@rule
+def new_input_forgets_a_half_met_join(turn):
+    is_input = turn.do == "input" or "new_input" in turn.call
+    targets = [target for _, target in turn.case["graph"].get("joins", ())]
+    ran = [
+        [path[0] for path, _ in side.program.ran] + [*side.state.next]
+        for _, side in turn.sides()
+        if side.state
+    ]
+    is_completed = turn.start and any(ran[0].count(target) != ran[1].count(target) for target in targets)
+    return is_input and is_completed and turn.part_ways(*ALL)
 
 
 @rule
@@ -261,13 +373,6 @@ def a_dropped_task_is_not_the_last_to_run(turn):
     forked = any(call["do"] == "fork" for call in turn.earlier)  # at an input that had dropped one
     forked = forked and [call["do"] for call in turn.earlier].count("input") > 1
     return (ended or forked or "__start__" in turn.start.next) and turn.part_ways("result", *STORED)
-
-
-@rule
-def one_last_node_is_not_ambiguous(turn):
-    """LangGraph counts a node twice that was reached by a join and by an edge."""
-    is_refused = "Ambiguous update" in str(turn.theirs.result) and not isinstance(turn.ours.result, Exception)
-    return is_refused and turn.has("joins") and turn.part_ways("result", *STORED)
 
 
 @rule
@@ -293,6 +398,22 @@ def replaying_an_edit_that_has_run(turn):
 
 
 # Subgraphs
+
+
+@rule
+def a_command_for_the_parent_takes_its_siblings_along(turn):
+    leaving = [
+        path for _, side in turn.sides() for path in side.program.stoppers if "parent" in turn.node(path)
+    ]
+    leaving = leaving or [task.name + "/" for task in turn.due_with("'parent'") if _has_begun(task)]
+    return any(_may_branch(turn.node(path.rpartition("/")[0])) for path in leaving) and turn.part_ways(*ALL)
+
+
+@rule
+def a_task_that_left_its_subgraph_has_a_result(turn):
+    tasks = [task for task in turn.ours.state.tasks if task.result is not None] if turn.ours.state else ()
+    has_left = any(task.state and "'parent'" in repr(turn.node(task.name)) for task in tasks)
+    return has_left and turn.without("state", "state")
 
 
 @rule
@@ -336,6 +457,13 @@ def a_retried_task_continues_its_last_attempt(turn):
     """LangGraph continues the first attempt's subgraph, and gives a second call that of the second attempt."""
     retried = [task for task in turn.due_with("'retry'") if "subgraph" in turn.node(task.name)]
     return retried and turn.do not in ("input", "replay", *EDITS) and turn.part_ways(*ALL)
+
+
+@rule
+def a_retried_task_shows_its_last_attempt(turn):
+    tasks = turn.ours.state.tasks if turn.ours.state else ()
+    is_retried = any(task.state and "retry" in turn.node(task.name) for task in tasks)
+    return is_retried and turn.without("state", "state")
 
 
 @rule

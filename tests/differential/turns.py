@@ -12,6 +12,9 @@ class Turn:
         self.earlier = ours.calls[:]
         self.start = ours.start_of(call)  # the snapshot that the call starts from; None in the first call
         self.tasks = self.start.tasks if self.start else ()
+        self.is_at_head = bool(self.start) and self.start.config == ours.state.config
+        before = [shot for shot in ours.history if self.start and shot.config == self.start.parent_config]
+        self.last_tasks = before[0].tasks if before else ()  # those of the step that led to the start
         self.step_was_answered = bool(self.start) and self.start.config in ours.answered_at
         self.expected, self.actual = theirs.observe(call, tag), ours.observe(call, tag)
         self.sides = lambda: [(self.expected, theirs), (self.actual, ours)]

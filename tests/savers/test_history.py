@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.journals import Run, history, save, states, step_after, task
 
-from rotonda._records import TaskRecord
+from rotonda._records import Saved, TaskRecord
 from rotonda.checkpoint._ledger import ledger_of
 from rotonda.constants import START
 from rotonda.errors import SerializationError
@@ -45,7 +45,7 @@ def test_every_part_of_a_step_reads_back(saver):
     run = Run(saver, namespace="sub:1")
     run.journal.add(step)
     run.end()
-    assert history(saver, namespace="sub:1") == [("t", "sub:1", step, {}, False)]
+    assert history(saver, namespace="sub:1") == [Saved("t", "sub:1", step, {}, False)]
     assert history(saver) == []
 
 
