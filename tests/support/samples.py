@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
 
-from support import cache_sample, served_sample
+from support import cache_sample, midway, served_sample
 from support.orders import finish, order_graph, start
 from support.servers import find_program, postgres_server, redis_server
 
@@ -21,6 +21,7 @@ from rotonda.checkpoint import open_saver
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 
 SAMPLES = Path(__file__).parents[1] / "durability" / "samples"
+MIDWAY = SAMPLES.with_name("midway")
 KEY = "the key of the samples"
 
 
@@ -138,3 +139,4 @@ def write_set(folder):
 
 if __name__ == "__main__":
     write_set(SAMPLES / sys.argv[1])
+    midway.write(MIDWAY / sys.argv[1])

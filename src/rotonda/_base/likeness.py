@@ -9,8 +9,10 @@ import re
 import time
 from collections import deque
 from collections.abc import Container, Mapping
+from dataclasses import is_dataclass
 from datetime import date, timedelta
 from enum import Enum
+from functools import cached_property
 from hashlib import blake2b
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -94,7 +96,7 @@ def text_of(value: Any) -> str:
 
 def _write(value: Any, parts: list[str], inside: set[int], depth: int) -> None:
     kind: Any = type(value)
-    if kind is str:
+    if isinstance(value, str) and not isinstance(value, Enum):  # a message's text is stored as a plain one
         parts += "\1", value, "\1"
     elif value is None or kind is int or kind is float or kind is bool:
         parts.append(repr(value))
@@ -132,12 +134,14 @@ def _write_object(value: Any, parts: list[str], inside: set[int], depth: int) ->
     parts.append(kind.__name__)
     if isinstance(value, (bytes, bytearray)):
         parts.append(blake2b(value).hexdigest())
-    elif isinstance(value, (Enum, str, date)):
+    elif isinstance(value, (Enum, date)):
         parts.append(str(value))
     elif is_service(kind) or "stream_writer" in getattr(kind, "__dataclass_fields__", ()):  # or a runtime
         parts.append(str(getattr(value, "__qualname__", "")))
     elif is_record(kind):
-        fields = {name: item for name, item in attributes(value).items() if name != "__pydantic_fields_set__"}
+        # A dataclass's field may have its value only as the class's default, until it is stored and loaded.
+        held = {**fields_of(value), **attributes(value)} if is_dataclass(kind) else attributes(value)
+        fields = {name: item for name, item in held.items() if _is_stored(kind, name)}
         if (
             hasattr(kind, "lc_id") and "content" in fields
         ):  # a message, whose id is drawn when it is first used
@@ -153,6 +157,10 @@ def _write_object(value: Any, parts: list[str], inside: set[int], depth: int) ->
         fields = attributes(value)
         public = {name: item for name, item in fields.items() if not name.startswith("_")}
         _write_entries(public or fields, parts, inside, depth + 1)
+
+
+def _is_stored(kind: type, name: str) -> bool:
+    return name != "__pydantic_fields_set__" and not isinstance(getattr(kind, name, None), cached_property)
 
 
 def changed_part(old: Any, new: Any) -> str:

@@ -1,0 +1,38 @@
+"""A thread that any release left halfway through a step goes on without repeating what was done."""
+
+import pytest
+from support.graphs import Caller
+from support.midway import CONFIG, Program
+from support.samples import MIDWAY
+
+from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.types import Command
+
+FINISHED_TASKS = {"tasks": ["a", "a", "inner"], "error_handler": ["handling"]}
+
+
+def finish(program, call, before):
+    graph = program.graph
+    [pause] = graph.get_state(CONFIG).interrupts
+    program.ran.clear()
+    if "edit" in before:
+        graph.update_state(CONFIG, {"log": ["remark"]})
+    if "continue" in before:
+        assert call.invoke(graph, None, CONFIG)["__interrupt__"] == [pause]
+    result = call.invoke(graph, Command(resume={pause.id: "two"}), CONFIG)
+    return result | {"messages": [message.content for message in result.get("messages", ())]}
+
+
+@pytest.mark.parametrize("export", sorted(MIDWAY.glob("*/*")), ids=lambda at: f"{at.parent.name}-{at.stem}")
+@pytest.mark.parametrize("before", ["", "edit", "continue", "edit and continue"])
+@pytest.mark.parametrize("call", [Caller(False), Caller(True)], ids=["sync", "async"])
+def test_a_stored_thread_ends_as_a_new_one_does(export, before, call):
+    new, stored = Program(export.stem, InMemorySaver()), Program(export.stem, saver := InMemorySaver())
+    new.start()
+    saver.import_thread(export.read_text())
+    assert finish(stored, call, before) == finish(new, call, before)
+    assert new.ran == ["one two"]
+    # Format 1 does not have a @task's arguments, so nothing says that an edit left them alone.
+    is_unknown = "edit" in before and export.parent.name == "format-1"
+    assert stored.ran == [*(FINISHED_TASKS.get(export.stem, ()) if is_unknown else ()), "one two"]
+    assert len(set(stored.keys)) == 1
