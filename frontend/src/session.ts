@@ -3,7 +3,11 @@ import { useContext } from "preact/hooks";
 import { t } from "./language";
 import type { Info } from "./types";
 
-export const Session = createContext<Info>({ graphs: [], read_only: true, caller: { identity: "", role: "viewer" } });
+export const Session = createContext<Pick<Info, "graphs" | "read_only" | "caller">>({
+  graphs: [],
+  read_only: true,
+  caller: { identity: "", role: "viewer" },
+});
 
 /** What to offer. The server has the last word on each request. */
 export function useSession() {

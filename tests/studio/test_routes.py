@@ -1,5 +1,6 @@
 import re
 
+import jsonschema
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
@@ -142,3 +143,19 @@ def test_only_those_who_read_every_thread_see_where_a_task_failed(server, thread
     for who, sees in (("bot", False), ("guest", True), ("dev", True)):
         trail = server.http.get(f"/threads/{thread}/trail", headers=keyed(who)).text
         assert "the library is shut" in trail and ("studio_graphs.py" in trail) == sees
+
+
+def test_the_replies_that_pages_read_are_as_the_openapi_document_says(server, thread):
+    server.run(thread, "frugal", "/wait", input={"topic": "."})
+    document = server.http.get("/openapi.json").json()
+    known = {"thread_id": thread, "assistant_id": "frugal"}
+    known["run_id"] = server.http.get(f"/threads/{thread}/runs").json()[0]["run_id"]
+    known["interrupt_id"] = server.http.get("/approvals", params=known).json()[0]["id"]
+    checked = set()
+    for path, methods in document["paths"].items():
+        reply = methods.get("get", {}).get("responses", {}).get("200", {})
+        if schema := reply.get("content", {}).get("application/json", {}).get("schema"):
+            found = server.http.get(path.format(**known), params={"key": "notes", "thread_id": thread})
+            jsonschema.validate(found.json(), {**schema, "components": document["components"]})
+            checked.add(path.rpartition("/")[2])
+    assert checked >= {"info", "approvals", "trail", "shape", "diff", "blame", "overview", "runs", "schemas"}

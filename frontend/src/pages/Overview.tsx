@@ -3,16 +3,8 @@ import { GraphView } from "../graph/GraphView";
 import { isTerminal } from "../graph/layout";
 import { useApi } from "../hooks";
 import { Link, param, path, setQuery, useTitle } from "../router";
-import type { Shape, Status, Traffic } from "../types";
+import type { Status, Overview as Summary } from "../types";
 import { Empty, Pending, STATUSES } from "../ui/states";
-
-interface Summary {
-  graph_id: string | null;
-  shape: Shape | null;
-  threads: Partial<Record<Status, number>>;
-  shortened: number;
-  nodes: [string, Traffic][];
-}
 
 function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
   const rows = nodes.filter(([id]) => !isTerminal(id)).sort(([, a], [, b]) => b.seconds - a.seconds);

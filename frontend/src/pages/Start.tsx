@@ -6,14 +6,9 @@ import { useAction, useApi } from "../hooks";
 import { go, param, path, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
 import { LIVE, useBreakpoints } from "../thread/running";
-import type { Drawing, Schema, Thread } from "../types";
+import type { Drawing, Schemas, Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Empty, Pending, Problem } from "../ui/states";
-
-interface Schemas {
-  input_schema: Schema | null;
-  context_schema: Schema | null;
-}
 
 function StartForm({ graph, schemas }: { graph: string; schemas: Schemas }) {
   const action = useAction();

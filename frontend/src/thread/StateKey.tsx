@@ -1,19 +1,11 @@
 import { moment } from "../format";
 import { useApi } from "../hooks";
 import { param, path, setQuery } from "../router";
-import type { Change, Json } from "../types";
+import type { Blame, Change, Json } from "../types";
 import { Problem } from "../ui/states";
 import { Value } from "../ui/Value";
 import { Changes } from "./Changes";
 import { Conversation, isConversation } from "./Conversation";
-
-interface Blame {
-  checkpoint_id: string;
-  step: number;
-  created_at: number;
-  node: string;
-  how: string;
-}
 
 interface Props {
   threadId: string;

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from fastapi import Path, Response
+from typing_extensions import TypedDict
 
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import answers
@@ -28,6 +29,18 @@ class AnswerBody(Body):
     answer: Any
 
 
+class Approval(TypedDict):
+    id: str
+    value: Any
+    response_schema: Json | None
+    deadline: str | None
+    thread_id: str
+    graph_id: str | None
+    owner: str | None
+    metadata: Json
+    waiting_since: str
+
+
 def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
     learn_secret_keys(services, thread.thread_id, thread.graph)
     stored = services.ledger.thread(thread.thread_id)
@@ -48,7 +61,7 @@ def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
             }
 
 
-@router.get("/approvals")
+@router.get("/approvals", response_model=list[Approval])
 async def list_approvals(
     call: ApprovalReader,
     graph_id: str | None = None,

@@ -14,6 +14,7 @@ from rotonda import _sql
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import Assistant, assistant_versions, assistants, crons
 from rotonda.server._data.table import Where
+from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import masks, views
@@ -216,7 +217,7 @@ def _unmasked(value: Any) -> Response:
     return Response(jsonify.encode(value), media_type="application/json")
 
 
-@router.get("/assistants/{assistant_id}/graph")
+@router.get("/assistants/{assistant_id}/graph", response_model=replies.Drawing)
 async def get_graph(
     call: Reader,
     assistant_id: Id,
@@ -228,7 +229,7 @@ async def get_graph(
         return _unmasked(await call.services.call(lambda: graph.get_graph(xray=depth).to_json()))
 
 
-@router.get("/assistants/{assistant_id}/schemas")
+@router.get("/assistants/{assistant_id}/schemas", response_model=replies.Schemas)
 async def get_schemas(call: Reader, assistant_id: Id) -> Response:
     async with _graph(call, assistant_id) as graph:
         return _unmasked(await call.services.call(_schemas, graph, graph.name))

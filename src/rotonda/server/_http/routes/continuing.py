@@ -6,6 +6,7 @@ from fastapi import Response
 from pydantic import Field
 
 from rotonda.server._data.threads import ThreadView
+from rotonda.server._http import replies
 from rotonda.server._http.routes import runs, state
 from rotonda.server._http.routes.common import Call, Writer, new_router
 from rotonda.server._problems import Refusal, not_found
@@ -27,7 +28,7 @@ class Continuation(Body):
     stream_subgraphs: bool | None = None
 
 
-@router.post("/threads/{thread_id}/continue")
+@router.post("/threads/{thread_id}/continue", response_model=replies.Run)
 async def continue_thread(call: Writer, thread_id: str, body: Continuation) -> Response:
     """Run on with the assistant, config and context of the thread's latest run.
 

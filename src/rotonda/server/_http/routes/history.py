@@ -13,6 +13,7 @@ from rotonda import observe
 from rotonda._secrets import MASK
 from rotonda.errors import DecryptionError, NotInHistoryError
 from rotonda.observe._face import stored_shape
+from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Reader, new_router
 from rotonda.server._problems import Refusal
 from rotonda.server._runs.bodies import Id, Json, Limit
@@ -32,7 +33,7 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
         ) from None
 
 
-@router.get("/threads/{thread_id}/trail")
+@router.get("/threads/{thread_id}/trail", response_model=observe.Trail)
 async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
     """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page.
 
@@ -54,13 +55,13 @@ def _without_frames(trail: observe.Trail) -> observe.Trail:
     return replace(trail, steps=tuple(steps))
 
 
-@router.get("/threads/{thread_id}/shape")
+@router.get("/threads/{thread_id}/shape", response_model=replies.Shape | None)
 async def get_shape(call: Reader, thread_id: str, at: Id | None = None) -> Response:
     """The name, version, nodes and edges of the graph that wrote a checkpoint, by default the latest."""
     return await _answer(call, thread_id, lambda saver: stored_shape(saver, thread_id, at))
 
 
-@router.get("/threads/{thread_id}/diff")
+@router.get("/threads/{thread_id}/diff", response_model=replies.Diff)
 async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id | None = None) -> Response:
     """The state at `new`, by default the latest, and how it differs from `old`, by default its parent.
 
@@ -84,7 +85,7 @@ async def get_diff(call: Reader, thread_id: str, new: Id | None = None, old: Id 
     return await _answer(call, thread_id, read)
 
 
-@router.get("/threads/{thread_id}/blame")
+@router.get("/threads/{thread_id}/blame", response_model=replies.Blame | None)
 async def get_blame(call: Reader, thread_id: str, key: str, at: Id | None = None) -> Response:
     """The last step up to `at` that set a key, or null."""
 

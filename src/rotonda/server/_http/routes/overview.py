@@ -5,12 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fastapi import Response
+from typing_extensions import TypedDict
 
 from rotonda import observe
 from rotonda.constants import END
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
 from rotonda.observe._face import stored_shape
 from rotonda.server._data.table import Where
+from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Reader, new_router
 from rotonda.server._runs.bodies import Json, Limit
 
@@ -43,6 +45,14 @@ class Traffic:
         self.tokens += visit.usage.get("input_tokens", 0) + visit.usage.get("output_tokens", 0)
         self.cost += visit.usage.get("cost", 0)
         self.unpriced_calls += visit.usage.get("unpriced_calls", 0)
+
+
+class Overview(TypedDict):
+    graph_id: str | None
+    shape: replies.Shape | None
+    threads: dict[str, int]
+    shortened: int
+    nodes: list[tuple[str, Traffic]]
 
 
 def _count(trail: observe.Trail, nodes: defaultdict[str, Traffic], prefix: str = "") -> None:
@@ -82,7 +92,7 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
     }
 
 
-@router.get("/overview")
+@router.get("/overview", response_model=Overview)
 async def get_overview(call: Reader, graph_id: str | None = None, limit: Limit = 100) -> Response:
     """Visits, routes, time, failures and cost per node, over the latest branch of the newest threads.
 
@@ -92,7 +102,7 @@ async def get_overview(call: Reader, graph_id: str | None = None, limit: Limit =
     return call.reply(await call.services.call(_overview, call, graph_id, limit))
 
 
-@router.get("/graphs")
+@router.get("/graphs", response_model=list[str])
 async def list_graphs(call: Reader) -> Response:
     """The names of the graphs that are served, or that the caller's threads have run."""
     services = call.services

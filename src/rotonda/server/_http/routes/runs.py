@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.table import Where
+from rotonda.server._http import replies
 from rotonda.server._http.routes import following
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._problems import Refusal, not_found
@@ -69,7 +70,7 @@ def created(call: Call, run: Run) -> Response:
     return call.reply(views.run(run, call.services.vault), following.headers(run))
 
 
-@router.post("/threads/{thread_id}/runs")
+@router.post("/threads/{thread_id}/runs", response_model=replies.Run)
 async def create_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
     """Start a run in the background. With an `Idempotency-Key` header, a retry starts no second one."""
     return created(call, await start(call, thread_id, body.given()))
@@ -135,7 +136,7 @@ async def cancel_runs(call: Writer, body: RunsCancel, action: CancelAction = "in
     return done()
 
 
-@router.get("/threads/{thread_id}/runs")
+@router.get("/threads/{thread_id}/runs", response_model=list[replies.Run])
 async def list_runs(
     call: Reader,
     thread_id: str,
@@ -150,7 +151,7 @@ async def list_runs(
     return call.page([views.run(run, call.services.vault) for run in found], page)
 
 
-@router.get("/threads/{thread_id}/runs/{run_id}")
+@router.get("/threads/{thread_id}/runs/{run_id}", response_model=replies.Run)
 async def get_run(call: Reader, thread_id: str, run_id: Id) -> Response:
     return call.reply(views.run(await call.run(thread_id, run_id), call.services.vault))
 

@@ -6,6 +6,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from rotonda import __version__
 from rotonda.server._data.schema import ACTIVE, runs
 from rotonda.server._data.table import Where
+from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Reader, new_router
 from rotonda.server._problems import Refusal, stopping
 
@@ -27,7 +28,7 @@ async def readiness(request: Request) -> dict[str, bool]:
     return {"ok": True}
 
 
-@router.get("/info")
+@router.get("/info", response_model=replies.Info)
 async def info(call: Reader) -> Response:
     """The server's version and graphs, and the caller's identity and role."""
     services = call.services

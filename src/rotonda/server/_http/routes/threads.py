@@ -12,6 +12,7 @@ from rotonda.server._data import jsonify, threads
 from rotonda.server._data.schema import thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
+from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
 from rotonda.server._http.routes.state import Superstep, edit
 from rotonda.server._problems import Refusal
@@ -114,7 +115,7 @@ async def _add(call: Call, thread_id: str, body: ThreadPatch) -> ThreadView | No
     )
 
 
-@router.post("/threads")
+@router.post("/threads", response_model=replies.Thread)
 async def create_thread(call: Writer, body: ThreadCreate) -> Response:
     thread_id = body.thread_id or str(uuid.uuid4())
     if (thread := await _add(call, thread_id, body)) is None:
@@ -141,7 +142,7 @@ async def _with_values(call: Call, body: ThreadFilter, order: str = "") -> Async
             yield view
 
 
-@router.post("/threads/search")
+@router.post("/threads/search", response_model=list[replies.Thread])
 async def search_threads(call: Reader, body: ThreadSearch) -> Response:
     """A `select` without `values` and `interrupts` reads no checkpoints, and is much faster."""
     services, views = call.services, []
@@ -175,7 +176,7 @@ def _at_path(value: Any, path: str) -> Any:
     return value
 
 
-@router.post("/threads/count")
+@router.post("/threads/count", response_model=int)
 async def count_threads(call: Reader, body: ThreadFilter) -> Response:
     if body.values:
         return call.reply(sum([1 async for _ in _with_values(call, body)]))
@@ -196,7 +197,7 @@ async def prune_threads(call: Writer, body: ThreadPrune) -> Response:
     return call.reply({"pruned_count": len(found)})
 
 
-@router.get("/threads/{thread_id}")
+@router.get("/threads/{thread_id}", response_model=replies.Thread)
 async def get_thread(call: Reader, thread_id: str) -> Response:
     return await _reply(call, thread_id)
 

@@ -1,0 +1,61 @@
+const en = {
+  order: "Order",
+  oldest: "Oldest first",
+  urgent: "Most urgent first",
+  allClear: "Nothing is waiting for you",
+  allClearHelp: "New requests appear here by themselves.",
+  choose: "Choose a request",
+  chooseHelp: "Its details and your choices appear here.",
+  request: "Request",
+  asked: (when: string) => `Asked ${when}`,
+  due: (when: string) => `Due ${when}`,
+  back: "All requests",
+  next: "Next request",
+  previousPage: "Previous",
+  nextPage: "Next",
+  followUp: "This request has another question",
+  sent: "Your answer was recorded",
+  answered: "Already answered",
+  answeredBy: (who: string) => `Already answered by ${who}`,
+  notUsed: "Your answer was not used.",
+  gone: "This request is no longer waiting",
+  goneHelp: "Its deadline may have passed, or it was withdrawn.",
+  runFailed: (why: string) => `The workflow could not go on with this answer: ${why}`,
+  isReadOnly: "This server only reads the database, so it takes no answers.",
+  isViewer: "Your key can read this request, but not answer it.",
+  notServed: (graph: string) =>
+    `This server does not run the graph “${graph}”, so it cannot take the answer. ` +
+    `Whoever runs it can add the graph under that name: rotonda serve ${graph}=MODULE:GRAPH`,
+};
+
+const es: typeof en = {
+  order: "Orden",
+  oldest: "Más antiguas primero",
+  urgent: "Más urgentes primero",
+  allClear: "No tienes nada pendiente",
+  allClearHelp: "Las solicitudes nuevas aparecerán aquí.",
+  choose: "Elige una solicitud",
+  chooseHelp: "Aquí verás sus detalles y tus opciones.",
+  request: "Solicitud",
+  asked: (when) => `Recibida ${when}`,
+  due: (when) => `Vence ${when}`,
+  back: "Todas las solicitudes",
+  next: "Siguiente solicitud",
+  previousPage: "Anterior",
+  nextPage: "Siguiente",
+  followUp: "Esta solicitud tiene otra pregunta",
+  sent: "Tu respuesta se ha registrado",
+  answered: "Ya tiene respuesta",
+  answeredBy: (who) => `Ya respondió ${who}`,
+  notUsed: "Tu respuesta no se ha usado.",
+  gone: "Esta solicitud ya no está pendiente",
+  goneHelp: "Puede que haya vencido o que se haya retirado.",
+  runFailed: (why) => `El proceso no ha podido continuar con esta respuesta: ${why}`,
+  isReadOnly: "Este servidor solo lee la base de datos, así que no acepta respuestas.",
+  isViewer: "Tu clave permite leer esta solicitud, pero no responderla.",
+  notServed: (graph) =>
+    `Este servidor no ejecuta el grafo «${graph}», así que no puede aceptar la respuesta. ` +
+    `Quien lo administra puede añadirlo con ese nombre: rotonda serve ${graph}=MÓDULO:GRAFO`,
+};
+
+export const inbox = { en, es };
