@@ -21,6 +21,7 @@ class Refusal(Exception):
         super().__init__(message)
         self.status = status
         self.body = {"detail": message, **facts}
+        self.headers = {**_HEADERS.get(status, {})}
 
 
 def not_found(kind: str, name: object) -> Refusal:
@@ -42,7 +43,7 @@ def unauthenticated() -> Refusal:
 
 def reply_to(error: Exception) -> JSONResponse:
     refusal = _as_refusal(error)
-    return JSONResponse(refusal.body, refusal.status, _HEADERS.get(refusal.status))
+    return JSONResponse(refusal.body, refusal.status, refusal.headers)
 
 
 def _as_refusal(error: Exception) -> Refusal:

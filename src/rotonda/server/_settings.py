@@ -15,6 +15,7 @@ class Settings:
 
     # Who may call
     authenticate: Callable[[Any], Any] | None = None  # request -> Caller or None; may be async
+    auth: Any = None  # a `langgraph_sdk.Auth`
     admin_key: str | None = field(default=None, repr=False)
     allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()

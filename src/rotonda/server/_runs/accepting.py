@@ -8,7 +8,7 @@ import json
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rotonda import _sql
@@ -40,6 +40,16 @@ _CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraph
 
 
 @dataclass
+class Grant:
+    """What an `Auth`'s handlers made of a request. A retry is the same request, whatever they make of that."""
+
+    run_id: str | None = None
+    assistants: Reach | None = None
+    changes: dict[str, Any] = field(default_factory=dict)  # to the request's fields
+    thread_metadata: dict[str, Any] = field(default_factory=dict)  # if the run makes its thread
+
+
+@dataclass
 class Order:
     """A request for a run. `body` has the fields of `RunCreate`."""
 
@@ -49,6 +59,7 @@ class Order:
     idempotency_key: str | None = None
     continues: bool = False  # it goes on with the assistant and settings of the thread's latest run
     wake_at: float | None = None  # it is only for a thread that still waits for this moment
+    grant: Grant = field(default_factory=Grant)
 
     @property
     def key(self) -> str | None:
@@ -114,9 +125,15 @@ def _waiting_first(found: Sequence[Run]) -> list[Run]:
 
 def find_thread(sql: _sql.Run, services: Services, reach: Reach, thread_id: str) -> ThreadView:
     thread = services.threads.get(sql, thread_id)
-    if thread is None or not reach.covers(thread.owner):
+    if thread is None or not _reaches(sql, services, reach, thread):
         raise not_found("thread", thread_id)
     return thread
+
+
+def _reaches(sql: _sql.Run, services: Services, reach: Reach, thread: ThreadView) -> bool:
+    return reach.covers(thread.owner) or bool(
+        services.threads.count(sql, reach.where(thread_id=thread.thread_id))
+    )
 
 
 def _earlier(sql: _sql.Run, order: Order) -> Run | None:
@@ -131,8 +148,8 @@ def _earlier(sql: _sql.Run, order: Order) -> Run | None:
 
 async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
     """The new run, and the runs that it displaces."""
-    body = dict(order.body)
-    run_id, thread_id = str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
+    body = {**order.body, **order.grant.changes}
+    run_id, thread_id = order.grant.run_id or str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
     # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
     if (url := body.get("webhook")) and not services.relays_webhooks:
         webhooks.check_url(services.settings, url)
@@ -197,7 +214,7 @@ def _settings_for(
 ) -> tuple[Assistant, dict[str, Any]]:
     if thread and order.continues:
         return _continuation(sql, services, thread, body)
-    return assistant_for_run(sql, services, order.reach, body["assistant_id"]), body
+    return assistant_for_run(sql, services, order.grant.assistants or order.reach, body["assistant_id"]), body
 
 
 def _thread_for(sql: _sql.Run, services: Services, order: Order) -> ThreadView | None:
@@ -205,7 +222,8 @@ def _thread_for(sql: _sql.Run, services: Services, order: Order) -> ThreadView |
     if order.thread_id is None:
         return None
     thread = services.threads.get(sql, order.thread_id)
-    if not (order.reach.covers(thread.owner) if thread else order.body.get("if_not_exists") == "create"):
+    may_create = order.body.get("if_not_exists") == "create"
+    if not (_reaches(sql, services, order.reach, thread) if thread else may_create):
         raise not_found("thread", order.thread_id)
     return thread
 
@@ -222,7 +240,8 @@ def _insert(
         _check_room(sql, run, services.settings.max_queued_runs)
     labels = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
     displaced: list[Run] = []
-    entry = threads.new_entry(run.thread_id, run.owner, run.metadata | labels, services.settings.thread_ttl)
+    metadata = run.metadata | order.grant.thread_metadata | labels
+    entry = threads.new_entry(run.thread_id, run.owner, metadata, services.settings.thread_ttl)
     if thread or not thread_entries.insert(sql, entry):
         threads.touch(sql, thread or find_thread(sql, services, order.reach, run.thread_id), labels)
         if order.wake_at is not None:
@@ -271,7 +290,7 @@ def _continuation(
         request = services.vault.open(name, latest.request)
         assistant.assistant_id = latest.assistant_id
         carried = {name: request[name] for name in _CARRIED_OVER if name in request}
-        body = {**carried, "metadata": latest.metadata, **body}
+        body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
     return assistant, body
 
 

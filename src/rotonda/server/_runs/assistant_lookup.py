@@ -9,6 +9,7 @@ from functools import cache
 from rotonda import _sql
 from rotonda.server._auth.access import Reach
 from rotonda.server._data.schema import Assistant, assistant_versions, assistants
+from rotonda.server._data.table import Where
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs.services import Services
 
@@ -54,8 +55,10 @@ def vault_name(assistant: Assistant) -> str:
 def find_assistant(sql: _sql.Run, services: Services, reach: Reach, name: str) -> Assistant:
     """`name` is an assistant's id, or a graph's for its default assistant."""
     is_graph, name = name in services.graphs, services.graphs.id_of(name)
-    found = assistants.get(sql, default_assistant_id(name) if is_graph else name)
-    if found and (found.owner is None or reach.covers(found.owner)):
+    assistant_id = default_assistant_id(name) if is_graph else name
+    is_default = assistant_id in map(default_assistant_id, services.graphs.ids)  # which no filter hides
+    this = Where(assistant_id=assistant_id) if is_default else reach.assistants(assistant_id=assistant_id)
+    for found in assistants.select(sql, this):
         return found
     if is_graph:
         return default_assistant(name)

@@ -17,6 +17,7 @@ from rotonda.engine.drivers.aio import in_lanes
 from rotonda.engine.drivers.group_commit import write_in_group
 from rotonda.engine.drivers.pool import Lanes
 from rotonda.errors import StorageError
+from rotonda.server._auth.policy import Policy
 from rotonda.server._data.schema import TABLES
 from rotonda.server._data.storage import database_of, open_at, store_beside
 from rotonda.server._data.threads import all_threads, library_threads
@@ -58,6 +59,7 @@ class Services:
         self.ledger = ledger_of(self.saver)
         self.db = database_of(self.saver)
         self.read_only = self.db.read_only
+        self.policy = Policy(settings, self.db.dialect)
         self._closers = [] if self.saver is db else [self.saver.close]
         if store is None and not self.read_only:
             store = store_beside(

@@ -11,7 +11,7 @@ from rotonda.server._data.schema import answers
 from rotonda.server._data.table import Where, page_of
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http.routes import following, runs
-from rotonda.server._http.routes.common import ApprovalReader, Approver, new_router
+from rotonda.server._http.routes.common import Call, needs, new_router
 from rotonda.server._problems import not_found
 from rotonda.server._runs import views
 from rotonda.server._runs.bodies import Body, Json, Limit, Offset, Page
@@ -20,6 +20,9 @@ from rotonda.server._runs.states import learn_secret_keys
 
 router = new_router("approvals")
 
+Searcher = Annotated[Call, needs("approvals", "search")]
+Reader = Annotated[Call, needs("approvals", "read")]
+Approver = Annotated[Call, needs("approvals", "answer")]
 PauseId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 
 _ORDERS = {"oldest": "state_updated_at", "deadline": "wake_at IS NULL, wake_at, state_updated_at"}
@@ -63,7 +66,7 @@ def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
 
 @router.get("/approvals", response_model=list[Approval])
 async def list_approvals(
-    call: ApprovalReader,
+    call: Searcher,
     graph_id: str | None = None,
     thread_id: str | None = None,
     order: Literal["oldest", "deadline"] = "oldest",
@@ -72,7 +75,7 @@ async def list_approvals(
 ) -> Response:
     """One entry for each pause that has no answer yet."""
     services = call.services
-    where = Where(owner=call.reach.owner, run_status="interrupted", thread_id=thread_id)
+    where = call.reach.where(run_status="interrupted", thread_id=thread_id)
     if graph_id is not None:
         where.among("graph", services.graphs.names_of(graph_id))
     paused = services.threads.scan(services.query, where, None, _ORDERS[order])
@@ -83,7 +86,7 @@ async def list_approvals(
 
 
 @router.get("/approvals/{thread_id}/{interrupt_id}")
-async def get_approval(call: ApprovalReader, thread_id: str, interrupt_id: PauseId) -> Response:
+async def get_approval(call: Reader, thread_id: str, interrupt_id: PauseId) -> Response:
     """The pause while it waits, and afterwards who answered it."""
     services, thread = call.services, await call.thread(thread_id)
     for pause in await services.call(lambda: [*_waiting(services, thread)]):
@@ -104,7 +107,7 @@ async def answer_approval(
     With `wait`, the reply comes when the run has ended, and has its status and error.
     """
     command = {"command": {"resume": {interrupt_id: body.answer}}}
-    run = await runs.start(call, thread_id, command, continues=True)
+    run = await runs.start(call, thread_id, command, continues=True, is_approval=True)
     if wait:
         await call.services.dispatcher.wait(run)
         run = await call.run(thread_id, run.run_id)

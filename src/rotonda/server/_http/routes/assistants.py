@@ -15,7 +15,7 @@ from rotonda.server._data import jsonify
 from rotonda.server._data.schema import Assistant, assistant_versions, assistants, crons
 from rotonda.server._data.table import Where
 from rotonda.server._http import replies
-from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
+from rotonda.server._http.routes.common import Call, done, needs, new_router
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import masks, views
 from rotonda.server._runs.assistant_lookup import add_assistant, find_assistant, vault_name
@@ -25,6 +25,12 @@ from rotonda.server._runs.removal import remove_thread
 from rotonda.server._runs.services import log
 
 router = new_router("assistants")
+
+Creator = Annotated[Call, needs("assistants", "create")]
+Reader = Annotated[Call, needs("assistants", "read")]
+Searcher = Annotated[Call, needs("assistants", "search")]
+Writer = Annotated[Call, needs("assistants", "update")]
+Deleter = Annotated[Call, needs("assistants", "delete")]
 
 
 class AssistantPatch(Body):
@@ -48,10 +54,10 @@ class AssistantFilter(Body):
     name: str | None = None
 
     def where(self, call: Call) -> Where:
-        where = Where(graph_id=self.graph_id)
+        where = call.reach.assistants(graph_id=self.graph_id)
         if self.name:
             where.add("replace(lower(name), lower(?), '') <> lower(name)", self.name)
-        return where.add("(owner IS NULL OR owner = ?)", call.reach.owner) if call.reach.owner else where
+        return where
 
 
 class AssistantSearch(AssistantFilter, Page):
@@ -72,7 +78,9 @@ async def _find(call: Call, name: str) -> Assistant:
 
 async def _own(call: Call, name: str) -> Assistant:
     assistant = await _find(call, name)
-    if not call.reach.covers(assistant.owner):
+    if not call.reach.covers(assistant.owner) and not await call.services.read(
+        assistants.count, call.reach.where(assistant_id=assistant.assistant_id)
+    ):
         raise Refusal(403, f"Assistant {name!r} is shared, so only an admin may change it.")
     return assistant
 
@@ -82,13 +90,14 @@ def _reply(call: Call, assistant: Assistant) -> Response:
 
 
 @router.post("/assistants")
-async def create_assistant(call: Writer, body: AssistantCreate) -> Response:
+async def create_assistant(call: Creator, body: AssistantCreate) -> Response:
     """An admin's assistants are for everyone. Anyone else's are their own."""
     services, now = call.services, time.time()
     services.graphs.check(body.graph_id)
     assistant_id, name = str(body.assistant_id or uuid.uuid4()), body.name or "Untitled"
+    owner = None if call.caller.role == "admin" else call.caller.identity
     made = Assistant(
-        assistant_id, 1, body.graph_id, name, body.description, call.reach.owner, body.metadata, "", now, now
+        assistant_id, 1, body.graph_id, name, body.description, owner, body.metadata, "", now, now
     )
     draft = str(uuid.uuid4())  # until it is known that the id is free
     made.request = services.vault.close(draft, {"config": body.config.given(), "context": body.context})
@@ -98,18 +107,19 @@ async def create_assistant(call: Writer, body: AssistantCreate) -> Response:
     services.vault.forget(draft)
     if body.if_exists == "raise":
         raise Refusal(409, f"Assistant {assistant_id!r} exists already.")
+    call = await call.to("assistants", "read", {"assistant_id": uuid.UUID(assistant_id)})
     return _reply(call, await _find(call, assistant_id))
 
 
 @router.post("/assistants/search")
-async def search_assistants(call: Reader, body: AssistantSearch) -> Response:
+async def search_assistants(call: Searcher, body: AssistantSearch) -> Response:
     page = body.order, body.limit + 1, body.offset
     found = await call.services.read(assistants.search, body.where(call), body.metadata, *page)
     return call.page([views.assistant(each, call.services.vault) for each in found], body)
 
 
 @router.post("/assistants/count")
-async def count_assistants(call: Reader, body: AssistantFilter) -> Response:
+async def count_assistants(call: Searcher, body: AssistantFilter) -> Response:
     return call.reply(await call.services.read(assistants.count, body.where(call), body.metadata))
 
 
@@ -145,12 +155,15 @@ async def update_assistant(call: Writer, assistant_id: Id, body: AssistantPatch)
 
 
 @router.delete("/assistants/{assistant_id}", status_code=204)
-async def delete_assistant(call: Writer, assistant_id: Id, delete_threads: bool = False) -> Response:
+async def delete_assistant(call: Deleter, assistant_id: Id, delete_threads: bool = False) -> Response:
     """Its crons go with it."""
     services, assistant = call.services, await _own(call, assistant_id)
     this = Where(assistant_id=assistant.assistant_id)
     if delete_threads:
-        used, own = {"assistant_id": assistant.assistant_id}, Where(owner=call.reach.owner)
+        used, own = (
+            {"assistant_id": assistant.assistant_id},
+            (await call.to("threads", "delete")).reach.where(),
+        )
         for thread in await services.read(lambda sql: [*services.threads.scan(sql, own, used)]):
             await remove_thread(services, thread.thread_id)
     for version in await services.read(assistant_versions.select, this):

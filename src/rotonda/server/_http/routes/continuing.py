@@ -1,5 +1,6 @@
 """The route that retries, goes on from a breakpoint, or forks."""
 
+from dataclasses import replace
 from typing import Any
 
 from fastapi import Response
@@ -7,8 +8,8 @@ from pydantic import Field
 
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http import replies
-from rotonda.server._http.routes import runs, state
-from rotonda.server._http.routes.common import Call, Writer, new_router
+from rotonda.server._http.routes import granting, runs, state
+from rotonda.server._http.routes.common import Call, Runner, new_router
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import states
 from rotonda.server._runs.bodies import Body, Id, Json, StreamMode
@@ -29,12 +30,13 @@ class Continuation(Body):
 
 
 @router.post("/threads/{thread_id}/continue", response_model=replies.Run)
-async def continue_thread(call: Writer, thread_id: str, body: Continuation) -> Response:
+async def continue_thread(call: Runner, thread_id: str, body: Continuation) -> Response:
     """Run on with the assistant, config and context of the thread's latest run.
 
     At an older `checkpoint_id` this forks. `values` replace those keys first, past their reducers and in the
     form that `/diff` shows, as if `as_node` had set them. `answers` are by the ids of pauses.
     """
+    call = await call.to_thread("update" if body.values else "read", thread_id)
     thread = await call.thread(thread_id)
     if body.values and body.answers:
         raise Refusal(422, "Give values or answers, not both: an edit drops the questions that wait.")
@@ -44,6 +46,8 @@ async def continue_thread(call: Writer, thread_id: str, body: Continuation) -> R
         if snapshot.created_at is None:
             raise not_found("checkpoint", body.checkpoint_id)
         if body.values:
+            reach, _ = await granting.ask(call, thread_id, {})  # or a refused run would leave its edit behind
+            await replace(call, reach=reach).thread(thread_id)
             address = await _edit(call, thread, address, snapshot.values, body)
     request = body.model_dump(
         include={"interrupt_before", "stream_mode", "stream_subgraphs"}, exclude_none=True

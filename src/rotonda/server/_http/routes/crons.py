@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -11,14 +12,21 @@ from pydantic import Field
 
 from rotonda.server._data.schema import Cron, crons
 from rotonda.server._data.table import Where
-from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
+from rotonda.server._http.routes import granting
+from rotonda.server._http.routes.common import Call, done, needs, new_router
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import masks, schedules, views, webhooks
+from rotonda.server._runs.accepting import Grant
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant_id
 from rotonda.server._runs.bodies import Body, Id, Json, Page, RunSettings
 
 router = new_router("crons")
 
+Creator = Annotated[Call, needs("crons", "create")]
+Reader = Annotated[Call, needs("crons", "read")]
+Searcher = Annotated[Call, needs("crons", "search")]
+Writer = Annotated[Call, needs("crons", "update")]
+Deleter = Annotated[Call, needs("crons", "delete")]
 Schedule = Annotated[str, Field(max_length=256)]
 
 _LAST_DATE = 250_000_000_000  # in the year 9892, so that every time zone can show it
@@ -46,9 +54,7 @@ class CronFilter(Body):
     def where(self, call: Call) -> Where:
         name, graphs = self.assistant_id, call.services.graphs
         assistant_id = default_assistant_id(graphs.id_of(name)) if name and name in graphs else name
-        return Where(
-            owner=call.reach.owner, assistant_id=assistant_id, thread_id=self.thread_id, enabled=self.enabled
-        )
+        return call.reach.where(assistant_id=assistant_id, thread_id=self.thread_id, enabled=self.enabled)
 
 
 class CronSearch(CronFilter, Page):
@@ -57,8 +63,10 @@ class CronSearch(CronFilter, Page):
     ] = "created_at"
 
 
-def _apply(call: Call, cron: Cron, body: CronPatch, request: Json) -> None:
-    given = masks.restored_settings(call.services, body.given(), {**request, "metadata": cron.metadata})
+def _apply(call: Call, cron: Cron, body: CronPatch, request: Json, grant: Grant) -> None:
+    given = {**body.given(), **grant.changes}
+    given["metadata"] = {**given.get("metadata", {}), **grant.thread_metadata}
+    given = masks.restored_settings(call.services, given, {**request, "metadata": cron.metadata})
     if body.webhook:
         webhooks.check_url(call.services.settings, body.webhook)
     for name in ("schedule", "timezone", "enabled"):
@@ -79,7 +87,10 @@ def _apply(call: Call, cron: Cron, body: CronPatch, request: Json) -> None:
 
 async def _create(call: Call, thread_id: str | None, body: CronCreate) -> Response:
     services, now = call.services, time.time()
-    assistant = await services.read(assistant_for_run, services, call.reach, body.assistant_id)
+    reach, grant = await granting.ask(call, thread_id, body.given())
+    if thread_id is not None:
+        await replace(call, reach=reach).thread(thread_id)
+    assistant = await services.read(assistant_for_run, services, grant.assistants or reach, body.assistant_id)
     cron = Cron(
         str(uuid.uuid4()),
         assistant.assistant_id,
@@ -95,38 +106,37 @@ async def _create(call: Call, thread_id: str | None, body: CronCreate) -> Respon
         now,
         now,
     )
-    _apply(call, cron, body, {})
+    _apply(call, cron, body, {}, grant)
     await services.write(lambda sql: crons.insert(sql, cron))
     return call.reply(views.cron(cron, services.vault))
 
 
 async def _find(call: Call, cron_id: str) -> Cron:
-    cron = await call.services.read(crons.get, cron_id)
-    if cron is None or not call.reach.covers(cron.owner):
-        raise not_found("cron", cron_id)
-    return cron
+    for cron in await call.services.read(crons.select, call.reach.where(cron_id=cron_id)):
+        return cron
+    raise not_found("cron", cron_id)
 
 
 @router.post("/runs/crons")
-async def create_cron(call: Writer, body: CronCreate) -> Response:
+async def create_cron(call: Creator, body: CronCreate) -> Response:
     """Each run gets a thread of its own."""
     return await _create(call, None, body)
 
 
 @router.post("/threads/{thread_id}/runs/crons")
-async def create_thread_cron(call: Writer, thread_id: str, body: CronCreate) -> Response:
-    return await _create(call, (await call.thread(thread_id)).thread_id, body)
+async def create_thread_cron(call: Creator, thread_id: str, body: CronCreate) -> Response:
+    return await _create(call, thread_id, body)
 
 
 @router.post("/runs/crons/search")
-async def search_crons(call: Reader, body: CronSearch) -> Response:
+async def search_crons(call: Searcher, body: CronSearch) -> Response:
     page = body.order, body.limit + 1, body.offset
     found = await call.services.read(crons.search, body.where(call), body.metadata, *page)
     return call.page([views.cron(each, call.services.vault) for each in found], body)
 
 
 @router.post("/runs/crons/count")
-async def count_crons(call: Reader, body: CronFilter) -> Response:
+async def count_crons(call: Searcher, body: CronFilter) -> Response:
     return call.reply(await call.services.read(crons.count, body.where(call), body.metadata))
 
 
@@ -139,13 +149,18 @@ async def get_cron(call: Reader, cron_id: Id) -> Response:
 async def update_cron(call: Writer, cron_id: Id, body: CronPatch) -> Response:
     cron = await _find(call, cron_id)
     request = call.services.vault.open(cron_id, cron.request)
-    _apply(call, cron, body, request)
+    reach, grant = await granting.ask(
+        call, cron.thread_id, {**request, "metadata": cron.metadata, **body.given()}
+    )
+    if cron.thread_id is not None:
+        await replace(call, reach=reach).thread(cron.thread_id)
+    _apply(call, cron, body, request, grant)
     await call.services.write(lambda sql: crons.update(sql, Where(cron_id=cron_id), **asdict(cron)))
     return call.reply(views.cron(cron, call.services.vault))
 
 
 @router.delete("/runs/crons/{cron_id}", status_code=204)
-async def delete_cron(call: Writer, cron_id: Id) -> Response:
+async def delete_cron(call: Deleter, cron_id: Id) -> Response:
     await _find(call, cron_id)
     await call.services.write(lambda sql: crons.delete(sql, Where(cron_id=cron_id)))
     call.services.vault.forget(cron_id)

@@ -42,7 +42,7 @@ async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id
 
     def read(saver: Any) -> observe.Trail:
         trail = observe.trail(saver, thread_id, limit=limit, before=before, forks=True)
-        return trail if call.reach.owner is None else _without_frames(trail)
+        return trail if call.caller.role in ("viewer", "admin") else _without_frames(trail)
 
     return await _answer(call, thread_id, read)
 

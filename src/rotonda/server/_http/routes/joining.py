@@ -9,10 +9,8 @@ from urllib.parse import quote
 
 from fastapi import Header, Query, Response
 
-from rotonda.server._auth.access import reach_of
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Run, runs
-from rotonda.server._data.table import Where
 from rotonda.server._http.routes import following
 from rotonda.server._http.routes.common import Call, Reader, new_router
 from rotonda.server._problems import Refusal, stopping
@@ -50,7 +48,7 @@ async def join_run_stream(
 ) -> Response:
     """A run's events from now on, or after `Last-Event-ID`; `-1` is its start."""
     if cancel_on_disconnect:
-        call.reach = reach_of(call.caller, "write")
+        await (await call.to_thread("update", thread_id)).run(thread_id, run_id)
     run = await call.run(thread_id, run_id)
     return following.stream(call, run, last_event_id, cancel_on_disconnect, _names(stream_mode))
 
@@ -80,7 +78,7 @@ async def _thread_events(
     followed: set[str] = set()
     while not services.stopping:
         await call.thread(thread_id)
-        due = Where(thread_id=thread_id, owner=call.reach.owner).add("start_at <= ?", time.time())
+        due = call.reach.runs(thread_id=thread_id).add("start_at <= ?", time.time())
         found = await services.read(runs.select, due.add(f"({ACTIVE} OR updated_at >= ?)", since), "start_at")
         if run := next((each for each in found if each.run_id not in followed), None):
             followed.add(run.run_id)

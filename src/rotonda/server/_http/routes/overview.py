@@ -11,9 +11,8 @@ from rotonda import observe
 from rotonda.constants import END
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
 from rotonda.observe._face import stored_shape
-from rotonda.server._data.table import Where
 from rotonda.server._http import replies
-from rotonda.server._http.routes.common import Call, Reader, new_router
+from rotonda.server._http.routes.common import Call, Searcher, new_router
 from rotonda.server._runs.bodies import Json, Limit
 
 router = new_router("history")
@@ -66,10 +65,10 @@ def _count(trail: observe.Trail, nodes: defaultdict[str, Traffic], prefix: str =
 def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
     services, shape = call.services, None
     if graph_id is None:
-        any_graph = Where(owner=call.reach.owner).add("graph IS NOT NULL")
+        any_graph = call.reach.where().add("graph IS NOT NULL")
         for newest in services.threads.select(services.query, any_graph, "updated_at DESC", 1):
             graph_id = newest.graph and services.graphs.id_of(newest.graph)
-    where = Where(owner=call.reach.owner)
+    where = call.reach.where()
     if graph_id is not None:
         where.among("graph", services.graphs.names_of(graph_id))
     nodes: defaultdict[str, Traffic] = defaultdict(Traffic)
@@ -93,7 +92,7 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
 
 
 @router.get("/overview", response_model=Overview)
-async def get_overview(call: Reader, graph_id: str | None = None, limit: Limit = 100) -> Response:
+async def get_overview(call: Searcher, graph_id: str | None = None, limit: Limit = 100) -> Response:
     """Visits, routes, time, failures and cost per node, over the latest branch of the newest threads.
 
     The graph is by default the one that ran last.
@@ -103,8 +102,8 @@ async def get_overview(call: Reader, graph_id: str | None = None, limit: Limit =
 
 
 @router.get("/graphs", response_model=list[str])
-async def list_graphs(call: Reader) -> Response:
+async def list_graphs(call: Searcher) -> Response:
     """The names of the graphs that are served, or that the caller's threads have run."""
     services = call.services
-    stored = await services.read(services.threads.distinct, "graph", Where(owner=call.reach.owner))
+    stored = await services.read(services.threads.distinct, "graph", call.reach.where())
     return call.reply(sorted({*services.graphs.ids, *map(services.graphs.id_of, stored)}))

@@ -9,8 +9,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.table import Where
 from rotonda.server._http import replies
-from rotonda.server._http.routes import following
-from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
+from rotonda.server._http.routes import following, granting
+from rotonda.server._http.routes.common import Call, Deleter, Reader, Runner, Writer, done, new_router
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import accepting, views
 from rotonda.server._runs.bodies import (
@@ -47,22 +47,29 @@ async def _check_new_id(call: Call, thread_id: str) -> None:
     try:
         _ID.validate_python(thread_id)
     except ValidationError:
-        thread = await call.services.read(call.services.threads.get, thread_id)
-        if not (thread and call.reach.covers(thread.owner)):
+        if not await call.services.read(call.services.threads.count, call.reach.where(thread_id=thread_id)):
             raise Refusal(
                 422, "A new thread's id has 1 to 256 characters, with no slash or control character."
             ) from None
 
 
 async def start(
-    call: Call, thread_id: str | None, body: Json, *, continues: bool = False, part: str = ""
+    call: Call,
+    thread_id: str | None,
+    body: Json,
+    *,
+    continues: bool = False,
+    part: str = "",
+    is_approval: bool = False,
 ) -> Run:
+    """Afterwards `call` has the reach that the run was given."""
     key = call.request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= 255:
         raise Refusal(422, "An Idempotency-Key has 1 to 255 characters.")
+    call.reach, grant = await granting.ask(call, thread_id, body, is_approval)
     if thread_id is not None and body.get("if_not_exists") == "create":
         await _check_new_id(call, thread_id)
-    order = accepting.Order(call.reach, thread_id, body, key and key + part, continues)
+    order = accepting.Order(call.reach, thread_id, body, key and key + part, continues, grant=grant)
     return await accepting.accept(call.services, order)
 
 
@@ -71,44 +78,44 @@ def created(call: Call, run: Run) -> Response:
 
 
 @router.post("/threads/{thread_id}/runs", response_model=replies.Run)
-async def create_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
+async def create_run(call: Runner, thread_id: str, body: RunCreate) -> Response:
     """Start a run in the background. With an `Idempotency-Key` header, a retry starts no second one."""
     return created(call, await start(call, thread_id, body.given()))
 
 
 @router.post("/threads/{thread_id}/runs/wait")
-async def wait_for_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
+async def wait_for_run(call: Runner, thread_id: str, body: RunCreate) -> Response:
     """Run, and answer with the final state."""
     run = await start(call, thread_id, body.given())
     return await following.result(call, run, body.on_disconnect == "cancel")
 
 
 @router.post("/threads/{thread_id}/runs/stream")
-async def stream_run(call: Writer, thread_id: str, body: RunCreate) -> Response:
+async def stream_run(call: Runner, thread_id: str, body: RunCreate) -> Response:
     """Run, and answer with server-sent events."""
     run = await start(call, thread_id, body.given())
     return following.stream(call, run, FROM_THE_START, body.on_disconnect == "cancel")
 
 
 @router.post("/runs")
-async def create_run_without_thread(call: Writer, body: RunCreate) -> Response:
+async def create_run_without_thread(call: Runner, body: RunCreate) -> Response:
     return created(call, await start(call, None, body.given()))
 
 
 @router.post("/runs/wait")
-async def wait_for_run_without_thread(call: Writer, body: RunCreate) -> Response:
+async def wait_for_run_without_thread(call: Runner, body: RunCreate) -> Response:
     return await following.result(call, await start(call, None, body.given()), body.on_disconnect == "cancel")
 
 
 @router.post("/runs/stream")
-async def stream_run_without_thread(call: Writer, body: RunCreate) -> Response:
+async def stream_run_without_thread(call: Runner, body: RunCreate) -> Response:
     run = await start(call, None, body.given())
     return following.stream(call, run, FROM_THE_START, body.on_disconnect == "cancel")
 
 
 @router.post("/runs/batch")
 async def create_runs(
-    call: Writer, bodies: Annotated[list[BatchRun], FromBody(max_length=MAX_PAGE)]
+    call: Runner, bodies: Annotated[list[BatchRun], FromBody(max_length=MAX_PAGE)]
 ) -> Response:
     """Start runs in order. If one is refused, those before it stay accepted, and the refusal lists them."""
     started: list[Run] = []
@@ -126,7 +133,7 @@ async def cancel_runs(call: Writer, body: RunsCancel, action: CancelAction = "in
     if body.run_ids is None and not (body.status or body.thread_id):
         raise Refusal(422, "Say which runs to cancel, with status, thread_id or run_ids.")
     status = None if body.status == "all" else body.status
-    which = Where(owner=call.reach.owner, thread_id=body.thread_id, status=status)
+    which = call.reach.runs(thread_id=body.thread_id, status=status)
     await accepting.cancel(
         call.services,
         which if body.run_ids is None else which.among("run_id", body.run_ids),
@@ -146,7 +153,7 @@ async def list_runs(
     select: Annotated[list[str] | None, Query()] = None,
 ) -> Response:
     thread, page = await call.thread(thread_id), Page(limit=limit, offset=offset, select=select)
-    where = Where(thread_id=thread.thread_id, status=status, owner=call.reach.owner)
+    where = call.reach.runs(thread_id=thread.thread_id, status=status)
     found = await call.services.read(runs.select, where, page.order, limit + 1, offset)
     return call.page([views.run(run, call.services.vault) for run in found], page)
 
@@ -169,7 +176,7 @@ async def cancel_run(
 
 
 @router.delete("/threads/{thread_id}/runs/{run_id}", status_code=204)
-async def delete_run(call: Writer, thread_id: str, run_id: Id) -> Response:
+async def delete_run(call: Deleter, thread_id: str, run_id: Id) -> Response:
     """Forget a run that has ended. Its checkpoints stay."""
     if (await call.run(thread_id, run_id)).is_active:
         raise Refusal(409, f"Run {run_id!r} has not ended. Cancel it first.")

@@ -1,5 +1,7 @@
 """Health, readiness, metrics, and who the caller is."""
 
+from typing import Annotated
+
 from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -7,10 +9,12 @@ from rotonda import __version__
 from rotonda.server._data.schema import ACTIVE, runs
 from rotonda.server._data.table import Where
 from rotonda.server._http import replies
-from rotonda.server._http.routes.common import Reader, new_router
+from rotonda.server._http.routes.common import Call, Searcher, needs, new_router
 from rotonda.server._problems import Refusal, stopping
 
 router = new_router("system")
+
+Anyone = Annotated[Call, needs("server", "read")]
 
 
 @router.get("/ok")
@@ -29,17 +33,18 @@ async def readiness(request: Request) -> dict[str, bool]:
 
 
 @router.get("/info", response_model=replies.Info)
-async def info(call: Reader) -> Response:
+async def info(call: Anyone) -> Response:
     """The server's version and graphs, and the caller's identity and role."""
     services = call.services
     about = {"version": __version__, "graphs": services.graphs.ids, "read_only": services.read_only}
-    return call.reply({**about, "caller": call.caller, "flags": {"assistants": True, "crons": True}})
+    caller = {"identity": call.caller.identity, "role": call.caller.role}
+    return call.reply({**about, "caller": caller, "flags": {"assistants": True, "crons": True}})
 
 
 @router.get("/metrics")
-async def metrics(call: Reader) -> Response:
+async def metrics(call: Searcher) -> Response:
     """In Prometheus's text format, for a viewer or an admin."""
-    if call.reach.owner is not None:
+    if not call.reach.is_whole or call.caller.role not in ("viewer", "admin"):
         raise Refusal(403, f"The role {call.caller.role!r} may not read metrics.")
     services = call.services
     for status in ("pending", "running"):

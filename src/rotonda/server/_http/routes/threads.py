@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
@@ -13,7 +14,17 @@ from rotonda.server._data.schema import thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http import replies
-from rotonda.server._http.routes.common import Call, Reader, Writer, done, new_router
+from rotonda.server._http.routes.common import (
+    Call,
+    Deleter,
+    Reader,
+    Searcher,
+    Writer,
+    done,
+    needs,
+    new_router,
+)
+from rotonda.server._http.routes.declaring import metadata_in
 from rotonda.server._http.routes.state import Superstep, edit
 from rotonda.server._problems import Refusal
 from rotonda.server._runs import masks, rerouting, states
@@ -23,6 +34,7 @@ from rotonda.server._runs.services import Services
 
 router = new_router("threads")
 
+Creator = Annotated[Call, needs("threads", "create")]
 Strategy = Literal["delete", "keep_latest"]
 Ids = Annotated[list[str], Field(max_length=MAX_PAGE)]
 
@@ -54,7 +66,7 @@ class ThreadFilter(Body):
     updated_before: AwareDatetime | None = None
 
     def where(self, call: Call) -> Where:
-        where = Where(owner=call.reach.owner, status=self.status)
+        where = call.reach.where(status=self.status)
         if self.graph_id is not None:
             where.among("graph", call.services.graphs.names_of(self.graph_id))
         for sign, moment in ((">=", self.updated_after), ("<", self.updated_before)):
@@ -99,6 +111,11 @@ async def _reply(call: Call, thread_id: str) -> Response:
     return call.reply(await view_of(call.services, await call.thread(thread_id)))
 
 
+async def _reply_as_stored(call: Call, thread_id: str) -> Response:
+    """For a thread that this request has written, after which it may no longer pass the filter."""
+    return await _reply(replace(call, reach=replace(call.reach, filter=None)), thread_id)
+
+
 async def _add(call: Call, thread_id: str, body: ThreadPatch) -> ThreadView | None:
     """None if the id is taken."""
     services = call.services
@@ -116,20 +133,20 @@ async def _add(call: Call, thread_id: str, body: ThreadPatch) -> ThreadView | No
 
 
 @router.post("/threads", response_model=replies.Thread)
-async def create_thread(call: Writer, body: ThreadCreate) -> Response:
+async def create_thread(call: Creator, body: ThreadCreate) -> Response:
     thread_id = body.thread_id or str(uuid.uuid4())
     if (thread := await _add(call, thread_id, body)) is None:
         if body.if_exists == "raise":
             raise Refusal(409, f"Thread {thread_id!r} exists already.")
-    elif not body.supersteps:
+        return await _reply(await call.to_thread("read", thread_id), thread_id)
+    if not body.supersteps:
         return call.reply(await view_of(call.services, thread))
-    else:
-        try:
-            await edit(call, thread, {}, body.supersteps)
-        except Refusal:
-            await erase_thread(call.services, thread_id)
-            raise
-    return await _reply(call, thread_id)
+    try:
+        await edit(call, thread, {}, body.supersteps)
+    except Refusal:
+        await erase_thread(call.services, thread_id)
+        raise
+    return await _reply_as_stored(call, thread_id)
 
 
 async def _with_values(call: Call, body: ThreadFilter, order: str = "") -> AsyncIterator[Json]:
@@ -143,7 +160,7 @@ async def _with_values(call: Call, body: ThreadFilter, order: str = "") -> Async
 
 
 @router.post("/threads/search", response_model=list[replies.Thread])
-async def search_threads(call: Reader, body: ThreadSearch) -> Response:
+async def search_threads(call: Searcher, body: ThreadSearch) -> Response:
     """A `select` without `values` and `interrupts` reads no checkpoints, and is much faster."""
     services, views = call.services, []
     if body.values:
@@ -177,15 +194,15 @@ def _at_path(value: Any, path: str) -> Any:
 
 
 @router.post("/threads/count", response_model=int)
-async def count_threads(call: Reader, body: ThreadFilter) -> Response:
+async def count_threads(call: Searcher, body: ThreadFilter) -> Response:
     if body.values:
         return call.reply(sum([1 async for _ in _with_values(call, body)]))
     return call.reply(await call.services.read(call.services.threads.count, body.where(call), body.metadata))
 
 
 @router.post("/threads/prune")
-async def prune_threads(call: Writer, body: ThreadPrune) -> Response:
-    where = Where(owner=call.reach.owner).among("thread_id", body.thread_ids)
+async def prune_threads(call: Deleter, body: ThreadPrune) -> Response:
+    where = call.reach.where().among("thread_id", body.thread_ids)
     found = await call.services.read(call.services.threads.select, where)
     for thread in found:
         if body.strategy == "delete":
@@ -210,26 +227,30 @@ async def update_thread(
     ttl = {"ttl_minutes": body.ttl.ttl, "ttl_strategy": body.ttl.strategy} if body.ttl else {}
     metadata = masks.restored(call.services, body.metadata, thread.metadata)
     await call.services.write(lambda sql: threads.touch(sql, thread, metadata, **ttl))
-    return done() if "return=minimal" in prefer else await _reply(call, thread_id)
+    return done() if "return=minimal" in prefer else await _reply_as_stored(call, thread_id)
 
 
 @router.post("/threads/{thread_id}/copy")
-async def copy_thread(call: Writer, thread_id: str) -> Response:
-    thread, twin = await call.thread(thread_id), str(uuid.uuid4())
+async def copy_thread(call: Reader, thread_id: str) -> Response:
+    twin = str(uuid.uuid4())
+    call.services.policy.at_most(call.caller, "threads", "create")
+    thread = await call.thread(thread_id)
+    value = {"thread_id": uuid.UUID(twin), "metadata": {**thread.metadata}, "if_exists": "raise"}
+    call = await call.to("threads", "create", value)
     if call.reach.restricted:
         async with states.reader_of(call.services, thread) as graph:
             await call.services.call(
                 lambda: rerouting.Point(call.services, graph, thread_id, None).vet_copy()
             )
-    await _add(call, twin, ThreadPatch(metadata=thread.metadata))
+    await _add(call, twin, ThreadPatch(metadata=metadata_in(value)))
     if thread.run_status:
         await call.services.call(call.services.saver.copy_thread, thread_id, twin)
         await call.services.dispatcher.thread_changed(twin)
-    return await _reply(call, twin)
+    return await _reply_as_stored(call, twin)
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
-async def delete_thread(call: Writer, thread_id: str) -> Response:
+async def delete_thread(call: Deleter, thread_id: str) -> Response:
     """Cancel the thread's runs, and remove it with them, its checkpoints and its crons."""
     await call.thread(thread_id)
     await remove_thread(call.services, thread_id)
