@@ -6,6 +6,7 @@ __all__ = [
     "context",
     "copies",
     "diagnostics",
+    "imports",
     "likeness",
     "optional",
     "places",

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import time
 from collections import deque
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from datetime import date, timedelta
 from enum import Enum
@@ -41,20 +41,32 @@ class Likeness(NamedTuple):
 
 def likeness(value: Any, settled: Container[str] = (), fixed: str = "") -> Likeness:
     """Times and UUIDs that are `settled` are no fresh values, nor is any in the text `fixed`."""
-
     text = text_of(value)
-    masked = _MAY_BE_FRESH.sub(
+    return _likeness(fixed + text, fixed + _without_fresh(text, settled))
+
+
+def likeness_of_texts(texts: Sequence[str], composed: Iterable[int], settled: Container[str]) -> Likeness:
+    """For a long conversation: only the texts at the places `composed` are searched for fresh values."""
+    masked = [*texts]
+    for place in composed:
+        masked[place] = _without_fresh(texts[place], settled)
+    text = "\1".join(texts)
+    return _likeness(text, text if masked == [*texts] else "\1".join(masked))
+
+
+def _without_fresh(text: str, settled: Container[str]) -> str:
+    return _MAY_BE_FRESH.sub(
         lambda found: "\0" if _is_of_the_moment(found) and found[0] not in settled else found[0], text
     )
-    start = blake2b(fixed.encode(errors="surrogatepass"), digest_size=8)
-    exact = _digest(start, text)
-    return Likeness(exact, exact if masked == text else _digest(start, masked))
 
 
-def _digest(start: Any, text: str) -> str:
-    hasher: blake2b = start.copy()
-    hasher.update(text.encode(errors="surrogatepass"))
-    return hasher.hexdigest()
+def _likeness(text: str, masked: str) -> Likeness:
+    exact = _digest(text)
+    return Likeness(exact, exact if masked == text else _digest(masked))
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def _is_of_the_moment(found: re.Match[str]) -> bool:

@@ -19,7 +19,7 @@ class UsageTap(BaseCallbackHandler):
     ignore_llm = False  # the inherited property would be called for each token
 
     def __init__(self, task: Task) -> None:
-        self._task = task
+        self.task = task
         self._asked: dict[UUID, Any] = {}  # each running call's metadata
         self._answering: set[UUID] = set()
 
@@ -55,7 +55,7 @@ class UsageTap(BaseCallbackHandler):
         metadata = metadata or {}
         call.model = call.model or output.get("model_name") or metadata.get("ls_model_name")
         call.provider = call.provider or metadata.get("ls_provider")
-        task = self._task.whole
+        task = self.task.whole
         if message and message.id:
             task.calls.counted.add(message.id)
         record(task, call, finished)

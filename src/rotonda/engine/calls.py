@@ -6,6 +6,7 @@ UUIDs in them are no difference, and a task or subgraph call with no match takes
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import threading
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from rotonda.engine.task import Task
 
 RETURN = "__return__"  # the key of a call's result among its writes
+_WAS = "__was__"  # before a reply that the state has too: the fields that the node changed, as they came
 
 _LABELLING = threading.Lock()
 _PATIENCE = 0.5  # seconds that a recorded result waits for those that first came before it
@@ -56,15 +58,38 @@ class CallBook:
 
     def committed(self, writes: Sequence[Write]) -> Iterator[TaskRecord]:
         """What a checkpoint keeps. A reply that the task wrote to the state names that key, and is stored once."""
-        keys = {
-            id(item): key for key, value in writes for item in (value if type(value) is list else [value])
-        }
+        items = [(key, item) for key, value in writes for item in (value if type(value) is list else [value])]
+        by_identity = {id(item): (key, item) for key, item in items}
+        by_name = {name: (key, item) for key, item in items if (name := _name_of(item))}
         for record in sorted(self, key=lambda record: record.started):
-            key = keys.get(id(record.writes[-1][1])) if record.writes and record.kind != "task" else None
-            if key and record.writes:
-                yield replace(record, writes=[(key, record.writes[-1][1])])
+            result = (
+                (reply_in(record) if record.kind == "model" else record.writes[-1][1])
+                if record.writes
+                else None
+            )
+            if record.kind == "model" and (write := by_name.get(_name_of(result))):
+                now, came = vars(write[1]), vars(result)
+                was = {name: value for name, value in came.items() if not equal(value, now.get(name))}
+                yield replace(record, writes=[(_WAS, was), write] if was else [write])
+            elif record.kind == "tool" and record.writes and (write := by_identity.get(id(result))):
+                yield replace(record, writes=[write])
             elif (record.done or record.error is not None) and record.slot not in self.unstored:
                 yield record
+
+
+def _name_of(message: Any) -> Any:
+    """A record holds its own copy of a reply, which has the same class and id as the node's."""
+    name = getattr(message, "__dict__", {}).get("id")
+    return (type(message), name) if type(name) is str else None
+
+
+def reply_in(record: TaskRecord) -> Any:
+    """A model's reply as it came."""
+    *changes, (_, reply) = record.writes or ()
+    if changes:
+        reply = copy.copy(reply)
+        reply.__dict__.update(changes[0][1])
+    return reply
 
 
 class Calls:
@@ -84,6 +109,7 @@ class Calls:
         self.asked: set[str] = set()  # the ids of its questions
         self.returned: list[Returned] = []
         self.counted: set[str] = set()  # the ids of the replies whose usage has been counted
+        self.counted_tokens: list[tuple[float, float]] = []  # in and out, of those that have no such id
         self._task = task
         self._lock = threading.RLock()
         self._counts: dict[str, int] = {}
@@ -207,14 +233,13 @@ class Calls:
     # Recognising a call
 
     def begin(
-        self, kind: Kind, callee: str, arguments: Any, *, fixed: str = "", scope: str = ""
+        self, kind: Kind, callee: str, arguments: Any, *, like: Likeness | None = None, scope: str = ""
     ) -> TaskRecord:
-        """The record of this call from an earlier attempt, or a new one. `fixed` is more of its arguments, as text."""
+        """The record of this call from an earlier attempt, or a new one. `like` stands for its arguments."""
         if self.is_closed:
             raise Abandoned
-        like = (
-            likeness([kind, callee, arguments], self.settled, fixed) if self.remembers else Likeness("", "")
-        )
+        if like is None:
+            like = likeness([kind, callee, arguments], self.settled) if self.remembers else Likeness("", "")
         with self._lock:
             position, rank = self.count(kind), self.count(like.loose)
             basis: Any = ()

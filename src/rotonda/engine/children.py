@@ -1,8 +1,7 @@
-"""Running the calls inside a task: `@task`s, tool calls and model calls. One that has finished does not run again."""
+"""Running the calls inside a task: `@task`s and tool calls. One that has finished does not run again."""
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.context import CURRENT_TASK
-from rotonda._records import TaskRecord
 from rotonda.engine.calls import RETURN, Calls
 from rotonda.engine.drivers import Abandoned, Job
 from rotonda.engine.drivers.futures import DRIVE, Futures, side_by_side
@@ -133,36 +131,3 @@ def _raise_unless_done(task: Task, units: Sequence[Task]) -> None:
         task.calls.delivered(signal)
     if pauses or failures:
         raise task.calls.signal or failures[0]
-
-
-class ModelCall:
-    """One request to a model. If `is_recorded`, the `reply` of an earlier attempt stands for it."""
-
-    def __init__(self, task: Task, model: str, request: Any, fixed: str = "") -> None:
-        """`fixed` is more of the request, as text in which nothing is a fresh value."""
-        self._calls = calls = task.calls
-        self._record: TaskRecord = calls.begin("model", model, request, fixed=fixed)
-        self.is_recorded = self._record.done
-        self.reply = calls.take(self._record) if self.is_recorded else None
-        if not self.is_recorded:
-            self.ask_afresh(task)
-
-    def ask_afresh(self, task: Task) -> None:
-        """Also for a recorded reply that the caller cannot use."""
-        self.is_recorded, self._calls.newest_reply = False, math.inf
-        for around in (task, *task.around()):
-            around.calls.has_fresh_reply = True
-
-    def keep(self, reply: Any) -> Job[None]:
-        """Record the model's reply. One that cannot be stored is asked for again, if it is needed again."""
-        began = self._record.started
-        record = replace(
-            self._record, writes=[(RETURN, reply)], done=True, seconds=time.time() - began, attempts=1
-        )
-        with suppress(SerializationError):
-            yield from self._calls.keep(record, synced=False)
-        self._calls.take(record)
-
-
-def records_replies(task: Task) -> bool:
-    return not task.calls.is_closed and task.calls.remembers

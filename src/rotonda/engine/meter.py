@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.context import CURRENT_TASK
@@ -13,12 +14,14 @@ from rotonda.constants import START
 
 if TYPE_CHECKING:
     from rotonda._records.keeping import Lease
+    from rotonda.engine.replies import ModelCall
     from rotonda.engine.task import Task
 
 
 NO_USAGE: Amounts = {"calls": 0, "input_tokens": 0, "output_tokens": 0, "cost": 0.0, "unpriced_calls": 0}
 NO_SPEND: Amounts = {**NO_USAGE, "steps": 0, "seconds": 0.0}
 
+ASKING: ContextVar[ModelCall | None] = ContextVar("rotonda_model_call", default=None)
 COUNTING = threading.RLock()  # so that parallel tasks cannot both take a budget's last step
 
 
@@ -88,6 +91,8 @@ def enclosing(task: Any) -> Iterator[Task]:
 
 def charge(task: Task, usage: Amounts, unpriced_model: str | None) -> None:
     with COUNTING:
+        if call := ASKING.get():
+            call.usage = added(call.usage or NO_USAGE, usage)
         for payer in enclosing(task):
             payer.note({"usage": added((payer.notes or {}).get("usage", NO_USAGE), usage)})
         for meter in task.run.meter.chain if task.run.meter else ():

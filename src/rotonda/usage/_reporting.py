@@ -93,8 +93,9 @@ def report_usage(
 ) -> Usage:
     """Count one call of a model or a paid service, for the running node, and return what was counted.
 
-    Give a client's response, or the numbers; a keyword overrides the response. LangChain's models report
-    themselves. Outside a run nothing is recorded, so that a node can still be called as a plain function.
+    Give a client's response, or the numbers; a keyword overrides the response. LangChain's models and
+    `recorded` clients report themselves. Outside a run nothing is counted, so that a node can still be
+    called as a plain function.
     """
     given: dict[str, Any] = {
         "model": model,
@@ -113,9 +114,18 @@ def report_usage(
     check_amount("output_tokens", call.output_tokens, whole=True)
     check_amount("cost", call.cost)
     task = running_task()
-    if task and getattr(response, "id", None) in task.whole.calls.counted:
+    if task and _is_counted(task, response, call):
         return Usage()
     return record(task, call, finished=sys.exc_info()[1] is None)  # else it is a stream that broke off
+
+
+def _is_counted(task: Task, response: Any, call: Call) -> bool:
+    """Whether the node reports a reply that counted itself, in this attempt or in the one that recorded it."""
+    calls, tokens = task.whole.calls, (call.input_tokens or 0, call.output_tokens or 0)
+    with COUNTING:
+        if is_known := tokens in calls.counted_tokens and (call.has_tokens or call.cost is None):
+            calls.counted_tokens.remove(tokens)
+    return is_known or getattr(response, "id", None) in calls.counted
 
 
 def running_task() -> Task | None:

@@ -127,13 +127,14 @@ def _drive_in_thread(job: Job[Any], future: Future[Any]) -> None:
             future.set_exception(error)
 
 
-async def _drive(job: Job[Any]) -> Any:
+async def drive_on_loop(job: Job[Any]) -> Any:
     from rotonda.engine.drivers.aio import drive
 
     return await drive(job)
 
 
-DRIVE = Action(sync.drive, _drive)  # gives a job's result, with all that it does in the request's context
+# Gives a job's result, with all that it does in the request's context.
+DRIVE = Action(sync.drive, drive_on_loop)
 
 
 def side_by_side(jobs: Sequence[Job[None]], width: int | None) -> Request:
@@ -164,7 +165,7 @@ async def _on_loop(width: int | None, jobs: Sequence[Job[None]]) -> None:
 
     async def work(job: Job[None]) -> None:
         async with turns:
-            await _drive(job)
+            await drive_on_loop(job)
 
     turns = asyncio.Semaphore(width or len(jobs))
     # With return_exceptions, a cancelled gather waits until each of the jobs has stopped.
