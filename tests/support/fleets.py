@@ -31,7 +31,7 @@ class Temporal(Server):
         self.command = [find_program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         self.command += ["--port", str(self.port), "--db-filename", "temporal.db"]
         self.command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]
-        self.command += ["--namespace", "other"]
+        self.command += ["--namespace", "other", "--dynamic-config-value", "matching.enableFairness=true"]
         for side in ("Read", "Write"):  # on one machine, more partitions only forward to each other
             self.command += ["--dynamic-config-value", f"matching.numTaskqueue{side}Partitions=1"]
 

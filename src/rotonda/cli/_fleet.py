@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from rotonda.cli._output import Refusal
-from rotonda.cli._serve import config_option, graphs_argument, schema_option, task_queue_option
+from rotonda.cli._serve import config_option, graphs_argument, limit_option, schema_option, task_queue_option
 from rotonda.cli._sources import explained
 
 
@@ -29,6 +29,7 @@ from rotonda.cli._sources import explained
 @click.option(
     "--slots", default=100, show_default=True, type=click.IntRange(1), help="Runs or nodes at a time."
 )
+@limit_option
 @click.option(
     "--drain-seconds", default=25.0, show_default=True, help="How long a stop waits for running nodes."
 )
@@ -42,6 +43,7 @@ def worker(
     task_queue: str,
     queue: str | None,
     slots: int,
+    run_limits: tuple[str, ...],
     drain_seconds: float,
     metrics: str | None,
 ) -> None:
@@ -66,7 +68,11 @@ def worker(
     with explained(ProjectError):
         project = load_project(targets, config)
     with explained(ValueError, TypeError):
-        own: dict[str, Any] = {"max_concurrent_runs": slots, "drain_seconds": drain_seconds}
+        own: dict[str, Any] = {
+            "max_concurrent_runs": slots,
+            "run_limits": run_limits,
+            "drain_seconds": drain_seconds,
+        }
         services = Services(project.graphs, db, Settings(**project.settings, **own), schema=schema)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("rotonda.server").setLevel(logging.INFO)

@@ -36,6 +36,13 @@ config_option = click.option(
 task_queue_option = click.option(
     "--task-queue", default="rotonda", show_default=True, help="The fleet's Temporal task queue."
 )
+limit_option = click.option(
+    "--limit",
+    "run_limits",
+    multiple=True,
+    metavar="RULE",
+    help="Runs at a time or starts in a period, as in graph:batch=4 or 'caller:*=60/min'.",
+)
 
 
 @click.command()
@@ -60,6 +67,7 @@ task_queue_option = click.option(
     "--runners-may-reroute", is_flag=True, help="Let runners use goto and as_node, and edit after approvals."
 )
 @click.option("--max-concurrent-runs", type=click.IntRange(1), help="Further runs wait.  [default: 1000]")
+@limit_option
 @click.option("--max-queued-runs", type=click.IntRange(1), help="Further runs get 429.  [default: 10000]")
 @click.option("--max-body-bytes", type=click.IntRange(1), help="Larger requests get 413.  [default: 10 MiB]")
 @click.option("--drain-seconds", type=float, help="How long a stop waits for running nodes.  [default: 25]")
@@ -123,9 +131,9 @@ def _fleet_dispatcher(address: str, task_queue: str, db: str, settings: dict[str
     from rotonda.fleet._face import TemporalDispatcher, require_postgres
 
     require_postgres(db)
-    if settings["max_concurrent_runs"] or settings["drain_seconds"]:
+    if settings["max_concurrent_runs"] or settings["drain_seconds"] or settings["run_limits"]:
         raise ValueError(
-            "With --temporal this process runs nothing. Give workers --slots and --drain-seconds."
+            "With --temporal this process runs nothing. Give workers --slots, --limit and --drain-seconds."
         )
     return TemporalDispatcher(address, task_queue)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from rotonda.fleet import _events
+from rotonda.fleet._admission import priority_of
 from rotonda.fleet._tables import prepare_database
 from rotonda.fleet._temporal import Temporal, or_later
 from rotonda.fleet._watch import Watch
@@ -41,7 +43,9 @@ class TemporalDispatcher:
 
     async def submit(self, run: Run) -> None:
         self._services.vault.forget(run.run_id)  # what is held in memory cannot reach a worker
-        await self._tell(self.temporal.start, RUN, run.run_id)
+        await self._tell(
+            partial(self.temporal.start, priority=priority_of(self._services, run)), RUN, run.run_id
+        )
 
     async def cancel(self, run: Run) -> None:
         if run.status == "pending":  # and no worker begins it now

@@ -126,6 +126,7 @@ def _start_postgres(fleet: LocalFleet, initdb: Path) -> None:
 def _start_temporal(fleet: LocalFleet, program: Path) -> None:
     port, ui_port = _free_port(), _free_port()
     command = [program, "server", "start-dev", "--ip", _HOST, "--port", port, "--ui-port", ui_port]
+    command += ["--dynamic-config-value", "matching.enableFairness=true"]
     fleet.launch("Temporal", command, quiet=True)
     fleet.wait_until(lambda: _listens(port))
     fleet.temporal, fleet.temporal_ui = f"{_HOST}:{port}", f"http://{_HOST}:{ui_port}"

@@ -12,6 +12,7 @@ from rotonda import _sql
 from rotonda.engine.observer import FOR_EVERY_RUN
 from rotonda.errors import GraphDrained, LeaseLostError
 from rotonda.fleet import _callers
+from rotonda.fleet._admission import UNLESS_NUDGED, admit, held_back_by, priority_of
 from rotonda.fleet._claims import Claim
 from rotonda.fleet._events import Relay
 from rotonda.fleet._placing import Placement
@@ -21,11 +22,21 @@ from rotonda.fleet._versions import TooOld, VersionGuard, ever_more_slowly
 from rotonda.fleet._watch import Watch
 from rotonda.fleet._workflows import AT_ONCE, RUN, TIMER
 from rotonda.runtime import RunControl
-from rotonda.server._runs import ACTIVE, GraphLoop, Run, Services, Where, executing, gap, log, runs, suspects
+from rotonda.server._runs import (
+    ACTIVE,
+    GraphLoop,
+    Limits,
+    Run,
+    Services,
+    Where,
+    executing,
+    gap,
+    log,
+    runs,
+    suspects,
+)
 
 T = TypeVar("T")
-
-UNLESS_NUDGED = 30.0  # seconds; whatever is being waited for sends a nudge when it ends
 
 _CANCEL_POLL_SECONDS = 0.1
 
@@ -106,7 +117,7 @@ class Runner:
 
     async def _take_turn(self, run: Run, claim: Claim, control: RunControl) -> float | None:
         # Synced, or a crash of the database could undo it under a node that has begun.
-        begun = await self._services.write(lambda sql: _begin(sql, run))
+        begun = await self._services.write(lambda sql: _begin(sql, self._services.limits, run))
         if not isinstance(begun, Run):
             return begun
         return None if await self._carry_out(begun, claim, control) else AT_ONCE
@@ -152,6 +163,9 @@ class Runner:
         if run.attempt and (lease := self._services.ledger.try_lease(run.thread_id, owner=run.run_id)):
             lease.release()
 
+    async def _nudge(self, run: Run) -> None:
+        await self._temporal.nudge(RUN, run.run_id, priority=priority_of(self._services, run))
+
     async def _make_way(self, run: Run, had_timer: bool) -> None:
         services = self._services
         await executing.tidy(services, run)
@@ -159,17 +173,21 @@ class Runner:
             services.query, _WHO_WAITS, [_sql.to_text(run.thread_id)] * 3
         )
         if a_run and (waiting := await services.read(next_in_line, run.thread_id)):
-            await self._temporal.nudge(RUN, waiting.run_id)
+            await self._nudge(waiting)
+        if services.limits:
+            await asyncio.gather(*map(self._nudge, await services.read(held_back_by, services.limits, run)))
         if a_timer or had_timer:
             await self._temporal.nudge(TIMER, run.thread_id)
         if a_caller:
             await _callers.nudge(services, self._temporal, run.thread_id)
 
 
-def _begin(sql: _sql.Run, run: Run) -> Run | float:
+def _begin(sql: _sql.Run, limits: Limits, run: Run) -> Run | float:
     """The run, now running, or the seconds until it should be looked at again."""
     sql("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [f"rotonda {_sql.to_text(run.thread_id)}"])
     first = next_in_line(sql, run.thread_id)
     if first and first.run_id != run.run_id:
         return UNLESS_NUDGED
+    if first and first.status == "pending" and (delay := admit(sql, limits, first)):
+        return delay
     return executing.mark_running(sql, run.run_id) or AT_ONCE

@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 from rotonda._records import Status
 from rotonda._sql import Row, from_text
-from rotonda.fleet import _claims, _crons, _events, _pulse
+from rotonda.fleet import _admission, _claims, _crons, _events, _pulse
 from rotonda.fleet._temporal import PATIENCE_SECONDS, Temporal
 from rotonda.fleet._workflows import CRON, NODES, RUN, TIMER
-from rotonda.server._runs import ACTIVE, Services, log
+from rotonda.server._runs import ACTIVE, Services, log, runs
 
 _EVERY_SECONDS = 2.0
 _OVERDUE_SECONDS = 4.0
@@ -61,15 +61,17 @@ async def _sweep(services: Services, temporal: Temporal) -> None:
     async def pass_on(kind: str, subject: str, queue: str | None, name: str) -> None:
         if kind == TIMER:  # an open one may be asleep until a time that no longer holds
             await temporal.nudge(kind, from_text(subject))
-        else:
+        elif kind != RUN:
             await temporal.start(kind, subject, queue)
+        elif run := await services.read(runs.get, subject):
+            await temporal.start(kind, subject, priority=_admission.priority_of(services, run))
         await take_turn(name, _AGAIN_SECONDS)
 
     if not await take_turn("sweep", _EVERY_SECONDS * 0.9):
         return
     await services.call(lambda: services.db.write(_pulse.COUNT_A_MISS, synced=False))
     if await take_turn("expire", 30.0):
-        drops = _FORGET, _DROP_CALLS, _claims.DROP_ENDED
+        drops = _FORGET, _DROP_CALLS, _claims.DROP_ENDED, _admission.FORGET_STARTS
         await services.write(lambda sql: [sql(drop, ()) for drop in drops], synced=False)
         await services.call(_events.expire, services)
     await _for_a_while(pass_on, await services.call(services.query, _UNHEARD, [services.graphs.names]))

@@ -5,12 +5,14 @@ from __future__ import annotations
 from rotonda._sql import Tables
 from rotonda.server._runs import Services
 
-_CLAIMS = [
+_SINCE_1 = [
     "CREATE TABLE @fleet_workers (worker TEXT NOT NULL PRIMARY KEY, missed BIGINT NOT NULL)",
     """CREATE TABLE @fleet_claims (
         name TEXT NOT NULL PRIMARY KEY, run_id TEXT NOT NULL, worker TEXT,
         was_lost BIGINT NOT NULL, is_alone BIGINT NOT NULL, trial_ends DOUBLE PRECISION NOT NULL,
         total BIGINT NOT NULL, head TEXT, in_a_row BIGINT NOT NULL, alone BIGINT NOT NULL)""",
+    "CREATE TABLE @fleet_starts (name TEXT NOT NULL, until DOUBLE PRECISION NOT NULL)",
+    "CREATE INDEX rotonda_fleet_starts_by_name ON @fleet_starts (name, until)",
 ]
 TABLES = Tables(
     "fleet",
@@ -29,9 +31,9 @@ TABLES = Tables(
         "CREATE TABLE @fleet_schedules (cron_id TEXT NOT NULL PRIMARY KEY, updated_at DOUBLE PRECISION NOT NULL)",
         """CREATE TABLE @fleet_callers (
             thread_id TEXT NOT NULL, key TEXT NOT NULL, run_id TEXT NOT NULL, PRIMARY KEY (thread_id, key))""",
-        *_CLAIMS,
+        *_SINCE_1,
     ],
-    upgrades=[_CLAIMS],
+    upgrades=[_SINCE_1],
 )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import Priority, WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -43,20 +43,24 @@ class Temporal:
             subject = hashlib.sha256(ascii(subject).encode()).hexdigest()
         return workflow_id(self.task_queue, kind, subject)
 
-    async def start(self, kind: str, subject: str, node_queue: str | None = None) -> None:
+    async def start(
+        self, kind: str, subject: str, node_queue: str | None = None, *, priority: Priority = Priority.default
+    ) -> None:
         """Open a workflow. One that is open already gets no more work from this."""
-        await self._open(kind, subject, node_queue, None)
+        await self._open(kind, subject, node_queue, None, priority)
 
-    async def nudge(self, kind: str, subject: str) -> None:
+    async def nudge(self, kind: str, subject: str, *, priority: Priority = Priority.default) -> None:
         """Have a worker look at a run or a timer now, whether or not its workflow is open."""
-        await self._open(kind, subject, None, NUDGE)
+        await self._open(kind, subject, None, NUDGE, priority)
 
     async def nudge_if_open(self, kind: str, subject: str) -> None:
         with unless_missing():
             nudging = self.client.get_workflow_handle(self.id_for(kind, subject)).signal(NUDGE)
             await asyncio.wait_for(nudging, PATIENCE_SECONDS)
 
-    async def _open(self, kind: str, subject: str, node_queue: str | None, signal: str | None) -> None:
+    async def _open(
+        self, kind: str, subject: str, node_queue: str | None, signal: str | None, priority: Priority
+    ) -> None:
         starting = self.client.start_workflow(
             kind,
             subject,
@@ -65,6 +69,7 @@ class Temporal:
             task_timeout=TASK_TIMEOUT,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             start_signal=signal,
+            priority=priority,  # which its activities inherit
         )
         await asyncio.wait_for(starting, PATIENCE_SECONDS)
 

@@ -12,11 +12,12 @@ from temporalio.worker import PollerBehaviorAutoscaling, Worker
 
 from rotonda.fleet import _callers, _crons
 from rotonda.fleet._activities import HEARTBEAT, Activities, Activity
+from rotonda.fleet._admission import UNLESS_NUDGED, priority_of
 from rotonda.fleet._claims import Claims
 from rotonda.fleet._dispatcher import TemporalDispatcher
 from rotonda.fleet._nodes import NodeRunner
 from rotonda.fleet._pulse import run_pulse
-from rotonda.fleet._runner import UNLESS_NUDGED, Runner, next_in_line
+from rotonda.fleet._runner import Runner, next_in_line
 from rotonda.fleet._shift import Shift
 from rotonda.fleet._sweep import keep_sweeping
 from rotonda.fleet._temporal import Temporal
@@ -128,7 +129,8 @@ async def _mark_cancelled(services: Services, run_id: str) -> None:
 async def _wake(services: Services, temporal: Temporal, thread_id: str) -> float | None:
     await _callers.nudge(services, temporal, thread_id)  # an edit or a deletion may have ended it
     if (first := await services.read(next_in_line, thread_id)) and first.status == "pending":
-        await temporal.nudge(RUN, first.run_id)  # the one before it may have been rolled back
+        # The one before it may have been rolled back.
+        await temporal.nudge(RUN, first.run_id, priority=priority_of(services, first))
     thread = await services.call(services.ledger.backend.thread, thread_id)
     if thread is None or thread.wake_at is None:
         return None

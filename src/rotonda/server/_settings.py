@@ -35,6 +35,7 @@ class Settings:
     max_json_depth: int = 64
     max_queued_runs: int = 10_000
     max_concurrent_runs: int = 1_000
+    run_limits: Sequence[str] = ()  # such as "graph:batch=4" and "caller:*=60/min"
     max_run_attempts: int = 20
     stream_buffer_bytes: int = 4 * 2**20
 
@@ -45,7 +46,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys")):
+            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys", "_limits")):
                 raise TypeError(f"{name} takes a list, not one string.")
             if type(value) is not bool and isinstance(value, int | float) and not value > 0:
                 raise ValueError(f"{name} must be more than 0, not {value!r}.")

@@ -4,9 +4,10 @@ from rotonda.server._auth.access import Reach
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Cron, Run, assistants, crons, runs
 from rotonda.server._data.table import Table, Where
+from rotonda.server._limits import Limit, Limits
 from rotonda.server._problems import Refusal
 from rotonda.server._project import from_environment
-from rotonda.server._runs import accepting, executing, schedules, states, suspects, views
+from rotonda.server._runs import accepting, executing, priorities, schedules, states, suspects, views
 from rotonda.server._runs.assistant_lookup import add_default_assistants, default_assistant_id
 from rotonda.server._runs.bodies import RunCreate
 from rotonda.server._runs.dispatch import FROM_THE_START, Event
@@ -24,6 +25,8 @@ __all__ = [
     "EventLog",
     "Graph",
     "GraphLoop",
+    "Limit",
+    "Limits",
     "Reach",
     "Refusal",
     "Run",
@@ -41,6 +44,7 @@ __all__ = [
     "gap",
     "jsonify",
     "log",
+    "priorities",
     "result_of",
     "runs",
     "schedules",

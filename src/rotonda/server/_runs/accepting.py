@@ -20,7 +20,7 @@ from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._data.vault import without_credentials
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import answering, masks, rerouting, views, webhooks
+from rotonda.server._runs import answering, masks, priorities, rerouting, views, webhooks
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant, vault_name
 from rotonda.server._runs.services import Services
 from rotonda.types import Interrupt
@@ -149,6 +149,7 @@ def _earlier(sql: _sql.Run, order: Order) -> Run | None:
 async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
     """The new run, and the runs that it displaces."""
     body = {**order.body, **order.grant.changes}
+    priorities.check(body.get("metadata"), order.reach.restricted)
     run_id, thread_id = order.grant.run_id or str(uuid.uuid4()), order.thread_id or str(uuid.uuid4())
     # A webhook that is carried over is checked only when it is sent, so that it keeps no thread from going on.
     if (url := body.get("webhook")) and not services.relays_webhooks:

@@ -15,9 +15,10 @@ from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
 from rotonda.server._data.schema import ACTIVE, CutOffs, Run, runs
 from rotonda.server._data.table import Where
-from rotonda.server._runs import executing, schedules, suspects
+from rotonda.server._runs import executing, priorities, schedules, suspects
 from rotonda.server._runs.dispatch import Event
 from rotonda.server._runs.event_log import EventLog, gap
+from rotonda.server._runs.fair_queue import FairQueue
 from rotonda.server._runs.graph_loop import GraphLoop
 from rotonda.server._runs.services import Services, log
 from rotonda.server._runs.tenancy import Tenancy
@@ -63,7 +64,7 @@ class LocalDispatcher:
         self._ended: OrderedDict[str, tuple[float, EventLog]] = OrderedDict()
         self._ended_bytes = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._slots = asyncio.Semaphore(services.settings.max_concurrent_runs)
+        self._slots = FairQueue(services.settings.max_concurrent_runs, services.limits)
         self._graph_loop = GraphLoop()
         self._trials = suspects.Trials(services, cut_offs.values())
         self._drained: list[Run] = []
@@ -164,7 +165,8 @@ class LocalDispatcher:
             await asyncio.sleep(delay)
         await held.enter_async_context(self._turns.setdefault(run.thread_id, asyncio.Lock()))
         await self._trials.turn_of(run)
-        await held.enter_async_context(self._slots)
+        rank = partial(priorities.rank_of, run, self._services.vault)
+        await held.enter_async_context(self._slots.slot(run.graph_id, run.started_by, rank))
 
     async def _carry_out(self, job: _Job) -> None:
         services, job.begun = self._services, not job.cancelled

@@ -22,6 +22,7 @@ from rotonda.server._data.schema import TABLES
 from rotonda.server._data.storage import database_of, open_at, store_beside
 from rotonda.server._data.threads import all_threads, library_threads
 from rotonda.server._data.vault import Vault
+from rotonda.server._limits import Limits
 from rotonda.server._runs.graphs import Graphs
 from rotonda.server._runs.metrics import Metrics
 from rotonda.server._settings import Settings
@@ -52,6 +53,7 @@ class Services:
         schema: str | None = None,
     ) -> None:
         self.settings = settings
+        self.limits = Limits(settings.run_limits, graphs)
         self.vault = Vault(settings.encryption_keys, getattr(db, "serde", None))
         self.saver = (
             db if isinstance(db, BaseCheckpointSaver) else open_at(db, schema, serde=self.vault.serde)
