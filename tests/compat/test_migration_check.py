@@ -71,7 +71,7 @@ def test_custom_savers_and_pickle(check):
     assert status == 1
     assert places(output) == [
         "db.py:1: look: pickle",
-        "db.py:3: custom saver: Mongo",
+        "db.py:3: look: Mongo",
         "db.py:5: look: Quiet",
         "db.py:9: pickle: pickle_fallback",
     ]

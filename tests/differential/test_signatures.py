@@ -16,17 +16,10 @@ from rotonda.remote import _options as remote_options
 # `docs/differences.md` lists these.
 NOT_OFFERED = {
     *("attach_branch", "attach_edge", "attach_node", "cache_policy", "retry_policy"),
-    *("stream_eager", "from_ns"),
-    *("config_specs", "get_next_version", "with_allowlist", "cursor", "lock", "pipe", "supports_pipeline"),
+    *("stream_eager", "from_ns", "with_allowlist", "cursor", "lock", "pipe", "supports_pipeline"),
     *("get_transcript", "get_delta_channel_history", "aget_transcript", "aget_delta_channel_history"),
 }
-REFUSED = (
-    "put",
-    "aput",
-    "put_writes",
-    "aput_writes",
-    "stream_events",
-)  # on savers and graphs; they only raise
+REFUSED = ("stream_events",)  # it only raises
 ONLY_RAISE_REMOTELY = ("bulk_update_state", "abulk_update_state", "astream_events")  # in LangGraph
 OTHER_DEFAULTS = {"RedisCache": "prefix"}
 OTHER_PARAMETERS = {

@@ -9,7 +9,7 @@ from support.journals import Run, history, save, states, task
 
 from rotonda._records import TaskRecord
 from rotonda.checkpoint import open_saver
-from rotonda.checkpoint._ledger import ledger_of
+from rotonda.checkpoint._ledger import keeper_of, ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
@@ -125,10 +125,6 @@ def test_a_read_only_saver_reads_and_refuses_to_write(reopen):
     assert states(viewer) == [{"n": 1}]
 
 
-class Counting(InMemorySaver):
-    def put(self, *args): ...
-
-
 class FromScratch(BaseCheckpointSaver[int]):
     async def aput_writes(self, *args): ...
 
@@ -136,8 +132,7 @@ class FromScratch(BaseCheckpointSaver[int]):
 @pytest.mark.parametrize(
     ("given", "remedy"),
     [
-        (Counting(), "overrides put"),
-        (FromScratch(), "never calls put"),
+        (FromScratch(), "lacks put, get_tuple"),
         (InMemorySaver, r"Write InMemorySaver\(...\)"),
         (SqliteSaver.from_conn_string(":memory:"), "not entered"),
         ("runs.db", "not a str"),
@@ -145,12 +140,7 @@ class FromScratch(BaseCheckpointSaver[int]):
 )
 def test_what_is_no_usable_saver_is_refused_with_the_remedy(given, remedy):
     with pytest.raises(TypeError, match=remedy):
-        ledger_of(given)
-
-
-def test_put_names_the_remedy():
-    with pytest.raises(NotImplementedError, match="update_state"):
-        InMemorySaver().put(config(), {}, {}, {})
+        keeper_of(given, {})
 
 
 @pytest.mark.parametrize("option", [{"lease_seconds": 0}, {"lease_wait": -1}, {"lease_second": 5}])

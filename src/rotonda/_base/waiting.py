@@ -1,10 +1,13 @@
 """Crossing between blocking and async code. Sync programs never import asyncio through this file."""
 
 from collections.abc import Callable, Coroutine
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# In a thread that reads a saver for an async caller: that caller's event loop
+WAITING_LOOP: ContextVar[Any] = ContextVar("rotonda_waiting_loop", default=None)
 
 
 async def off_loop(function: Callable[..., T], *args: Any) -> T:

@@ -18,6 +18,7 @@ class Marks(TypedDict, total=False):
     known_as: Mapping[str, str]
     pause_ids: Mapping[str, str]
     by_position: bool  # its writer knew calls by their position alone
+    unfit: str  # why no run can go on from it
     amends: str  # an edit that kept the step: the checkpoint whose tasks scheduled it
     origin: str
     copy_of: str

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from rotonda._records import Saved, Status
+from rotonda._records import Saved, Status, keeping
 from rotonda.checkpoint._holding.commits import Writing, write, write_together
 from rotonda.checkpoint._holding.heartbeat import holdings
 from rotonda.checkpoint._holding.journal import Journal
@@ -25,31 +25,56 @@ from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import CorruptCheckpointError, StorageError
 
-__all__ = ["Journal", "Lease", "Ledger", "ledger_of"]
+__all__ = ["Journal", "Lease", "Ledger", "keeper_of", "ledger_of"]
 
-PUT_METHODS = ("put", "put_writes", "aput", "aput_writes")
-PUT_REMEDY = (
-    "Rotonda commits a whole step at once, and never calls put or put_writes. Use a saver from "
-    "rotonda.checkpoint (memory, sqlite, postgres or redis); to change a thread, call graph.update_state; "
-    "to watch what is saved, stream with stream_mode='checkpoints'."
-)
+PROTOCOL = ("put", "put_writes", "get_tuple", "list", "aput", "aput_writes", "aget_tuple", "alist")
+
+
+class NeedsOwnSaverError(TypeError, NotImplementedError):
+    """What was asked of a saver is no part of LangGraph's protocol, or a part that this saver lacks."""
+
+
+def keeper_of(saver: Any, config: Mapping[str, Any]) -> keeping.Ledger:
+    """What a run with this config reads and writes through."""
+    own = getattr(saver, "_ledger", None)
+    if isinstance(own, Ledger):
+        if not saver._replaces(PROTOCOL):
+            return own
+    elif not _follows_protocol(saver):
+        return ledger_of(saver)
+    elif lacking := [name for name in ("put", "put_writes", "get_tuple") if not _has(saver, name)]:
+        raise TypeError(
+            f"{type(saver).__name__} lacks {', '.join(lacking)}. A saver needs put, put_writes and get_tuple, or "
+            "their async forms. If it extends one of Rotonda's, its __init__ must call that one's."
+        )
+    from rotonda.checkpoint._foreign import ledger as foreign
+
+    return foreign.Ledger(saver, config, own if isinstance(own, Ledger) else None)
+
+
+def _follows_protocol(saver: Any) -> bool:
+    return not isinstance(saver, type) and (hasattr(saver, "get_tuple") or hasattr(saver, "aget_tuple"))
+
+
+def _has(saver: Any, method: str) -> bool:
+    forms = method, "a" + method
+    if hasattr(type(saver), "_replaces"):
+        return bool(saver._replaces(forms))
+    return any(hasattr(saver, name) for name in forms)
 
 
 def ledger_of(saver: Any) -> Ledger:
+    """For what works on Rotonda's rows."""
     ledger = getattr(saver, "_ledger", None)
     kind = type(saver).__name__
     if isinstance(ledger, Ledger):
-        if replaced := saver._replaced_methods():
-            raise TypeError(
-                f"{kind} overrides {' and '.join(replaced)}, which would have no effect. {PUT_REMEDY}"
-            )
         return ledger
     if isinstance(saver, type):
         raise TypeError(f"The checkpointer must be a saver, not a class. Write {saver.__name__}(...).")
-    if any(hasattr(saver, name) for name in PUT_METHODS) and hasattr(saver, "get_tuple"):
-        raise TypeError(
-            f"{type(saver).__module__}.{kind} is a saver in LangGraph's style, or one whose __init__ does not "
-            f"call its base's. {PUT_REMEDY}"
+    if _follows_protocol(saver):
+        raise NeedsOwnSaverError(
+            f"{kind} was written for LangGraph. Graphs run on it, but it does not implement this: listing, upkeep, "
+            "rotonda.observe and the server need a saver from rotonda.checkpoint (memory, sqlite, postgres or redis)."
         )
     if hasattr(saver, "gen") and (hasattr(saver, "__enter__") or hasattr(saver, "__aenter__")):
         keyword = "with" if hasattr(saver, "__enter__") else "async with"

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import wraps
 from itertools import islice
-from typing import Any, Concatenate, Generic, NoReturn, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 from typing_extensions import Self, TypedDict, TypeVar, Unpack
 
 from rotonda._base.waiting import off_loop
-from rotonda.checkpoint._ledger import PUT_METHODS, PUT_REMEDY, Ledger, ledger_of
+from rotonda.checkpoint import _putting
+from rotonda.checkpoint._foreign.protocol import AbstractSaver, Version
+from rotonda.checkpoint._foreign.shapes import Config
+from rotonda.checkpoint._ledger import PROTOCOL, Ledger, ledger_of
 from rotonda.checkpoint._listing import Age, Filters, Listing
 from rotonda.checkpoint._rows.threads import Thread
 from rotonda.checkpoint._tuples import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
-    Config,
     get_tuple,
     list_tuples,
 )
@@ -37,8 +38,6 @@ __all__ = [
     "UpkeepReport",
 ]
 
-# Lets `BaseCheckpointSaver[str]` be written. Rotonda has no versions.
-Version = TypeVar("Version", default=str)
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
@@ -70,8 +69,10 @@ class Finished:
         return iter(())
 
 
-class BaseCheckpointSaver(Generic[Version]):
+class BaseCheckpointSaver(AbstractSaver[Version]):
     """Keeps threads and their checkpoints. Every saver serves sync and async callers, from any thread.
+
+    A subclass may implement `put`, `put_writes`, `get_tuple` and `list`, as one written for LangGraph does.
 
     Args:
         serde: how values are decoded and encrypted.
@@ -84,26 +85,28 @@ class BaseCheckpointSaver(Generic[Version]):
             `{"default_ttl": minutes, ...}`.
     """
 
-    _ledger: Ledger
+    _ledger: Ledger | None = None  # a saver that was written for LangGraph has none
 
     def __init__(
         self, *, serde: Any = None, backend: Backend | None = None, **options: Unpack[LeaseOptions]
     ) -> None:
         if unknown := options.keys() - LeaseOptions.__annotations__.keys():
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}")
-        self.serde = serde
+        super().__init__(serde=serde)
         if backend is not None:
             self._ledger = Ledger(backend, serde, **options)
 
     def setup(self) -> Any:
         """Connect, create the tables and check their format. First use does this by itself."""
-        self._ledger.backend.setup()
+        if self._ledger:
+            self._ledger.backend.setup()
         return Finished()
 
     def close(self) -> None:
         """Close the connections that this saver opened. Using it again opens new ones."""
-        self._ledger.expiry.finish()
-        self._ledger.backend.close()
+        if self._ledger:
+            self._ledger.expiry.finish()
+            self._ledger.backend.close()
 
     def get(self, config: Config) -> Checkpoint | None:
         found = self.get_tuple(config)
@@ -123,6 +126,18 @@ class BaseCheckpointSaver(Generic[Version]):
     ) -> Iterator[CheckpointTuple]:
         """A thread's checkpoints, newest first, whose metadata has `filter`'s values. With None, every thread's."""
         yield from list_tuples(ledger_of(self), config, filter, before, limit)
+
+    def put(
+        self, config: Config, checkpoint: Mapping[str, Any], metadata: Mapping[str, Any], new_versions: Any
+    ) -> dict[str, Any]:
+        """Store a checkpoint after the one that `config` names, and return its config. It waits for a run to end."""
+        return _putting.put(ledger_of(self), config, checkpoint, metadata)
+
+    def put_writes(
+        self, config: Config, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        """Add to a checkpoint's `pending_writes`. No run applies them: to change a state, use `update_state`."""
+        _putting.put_writes(ledger_of(self), config, writes, task_id, task_path)
 
     def thread(self, thread_id: str) -> Thread | None:
         """Where a thread stands, without its state."""
@@ -226,7 +241,8 @@ class BaseCheckpointSaver(Generic[Version]):
         return Upkeep(ledger_of(self)).reencrypt(thread_ids, getattr(self.serde, "cipher", None))
 
     async def asetup(self) -> None:
-        await self._off_loop(self._ledger.backend.setup)
+        if self._ledger:
+            await self._off_loop(self._ledger.backend.setup)
 
     async def aclose(self) -> None:
         await self._off_loop(self.close)
@@ -264,6 +280,16 @@ class BaseCheckpointSaver(Generic[Version]):
             for each in some:
                 yield each
 
+    async def aput(
+        self, config: Config, checkpoint: Mapping[str, Any], metadata: Mapping[str, Any], new_versions: Any
+    ) -> dict[str, Any]:
+        return await off_loop(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: Config, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await off_loop(self.put_writes, config, writes, task_id, *[task_path] * bool(task_path))
+
     athread = _awaitable(thread)
     acount_threads = _awaitable(count_threads)
     adelete_thread = _awaitable(delete_thread)
@@ -277,12 +303,6 @@ class BaseCheckpointSaver(Generic[Version]):
     aerase = _awaitable(erase)
     areencrypt = _awaitable(reencrypt)
 
-    def put(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not offered: a checkpoint is written only by a run or by `update_state`."""
-        raise NotImplementedError(PUT_REMEDY)
-
-    put_writes = aput = aput_writes = put
-
     def __enter__(self) -> Self:
         return self
 
@@ -295,14 +315,12 @@ class BaseCheckpointSaver(Generic[Version]):
     async def __aexit__(self, *failure: object) -> None:
         await self.aclose()
 
-    def _replaced_methods(self) -> builtins.list[str]:
-        kind, own = type(self), vars(self)
-        return [
-            name for name in PUT_METHODS if name in own or getattr(kind, name) is not BaseCheckpointSaver.put
-        ]
+    def _replaces(self, methods: Iterable[str], base: type | None = None) -> bool:
+        return super()._replaces(methods, BaseCheckpointSaver)
 
     async def _off_loop(self, function: Callable[..., Result], *args: Any) -> Result:
-        return await off_loop(function, *args) if ledger_of(self).blocking else function(*args)
+        is_instant = self._ledger and not self._ledger.blocking and not self._replaces(PROTOCOL)
+        return function(*args) if is_instant else await off_loop(function, *args)
 
 
 class AsyncSetup(BaseCheckpointSaver[str]):

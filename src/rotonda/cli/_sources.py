@@ -70,7 +70,9 @@ def open_database(
 
 
 def _refuse_if_not_ours(saver: Saver) -> None:
-    database = getattr(saver._ledger.backend, "database", None)  # Redis has no tables to look for
+    from rotonda.checkpoint._face import ledger_of
+
+    database = getattr(ledger_of(saver).backend, "database", None)  # Redis has no tables to look for
     if database and not database.has_table("rotonda_formats"):
         remedy = "Check the path; if it is LangGraph's, bring it over with `rotonda import`."
         raise Refusal(f"{database.name} has no tables of Rotonda's. {remedy}")

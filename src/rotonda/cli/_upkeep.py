@@ -94,10 +94,10 @@ def prune(
 @shared.json_option
 def erase(thread_ids: tuple[str, ...], yes: bool, db: str | None, schema: str | None, as_json: bool) -> None:
     """Delete threads, and leave none of their bytes in a SQLite file."""
-    from rotonda.checkpoint._face import Served
+    from rotonda.checkpoint._face import Served, ledger_of
 
     with open_database(db, schema, write=True) as saver:
-        served, chosen = Served(saver._ledger), [*dict.fromkeys(thread_ids)]
+        served, chosen = Served(ledger_of(saver)), [*dict.fromkeys(thread_ids)]
         for name in chosen:
             if not served.knows(name):
                 existing(saver, name)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from opcode import opmap
 from types import FrameType, ModuleType
 from typing import Any
@@ -33,6 +34,9 @@ class _Finder(MetaPathFinder, Loader):
         root, _, module = fullname.partition(".")
         if root != ROOT:
             return None
+        if _names.is_add_on(module):  # the alias's own packages have no folders to look in
+            folders = path or [os.path.join(entry, *fullname.split(".")[:-1]) for entry in sys.path]
+            return PathFinder.find_spec(fullname, folders)
         if not _names.has_module(module):  # returning None would let the next finder supply LangGraph's
             raise ModuleNotFoundError(
                 f"Rotonda does not offer the module {fullname}. {reason_for(module) or _REMEDY}",

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 from uuid import UUID
 
+from typing_extensions import NotRequired, TypedDict
+
 from rotonda._base import clock
 from rotonda._records import checkpoint_id
 from rotonda._secrets import storable_metadata
@@ -18,11 +20,21 @@ ChannelVersions: TypeAlias = dict[str, str | int | float]
 PendingWrite: TypeAlias = tuple[str, str, Any]
 
 LATEST_VERSION = 2
-WRITES_IDX_MAP = {"__error__": -1, "__scheduled__": -2, "__interrupt__": -3, "__resume__": -4}
 EXCLUDED_METADATA_KEYS = {
     *("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"),
     *(f"langgraph_{name}" for name in ("step", "node", "triggers", "path", "checkpoint_ns")),
 }
+
+
+class DeltaChannelHistory(TypedDict):
+    """What a saver's `get_delta_channel_history` returns. Rotonda stores values, and never asks."""
+
+    writes: list[PendingWrite]
+    seed: NotRequired[Any]
+
+
+class TranscriptConflictError(Exception):
+    """For savers that keep transcripts to raise."""
 
 
 def uuid6(node: int | None = None, clock_seq: int | None = None) -> UUID:

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Annotated, Any, Protocol, runtime_checkable
 
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate
-from rotonda.checkpoint.base import BaseCheckpointSaver
+from rotonda.checkpoint._face import AbstractSaver
 from rotonda.compat._shims import StateGraph
 from rotonda.errors import GraphInterrupt
 from rotonda.graph import add_messages
@@ -56,7 +56,7 @@ def create_error_message(*, message: str, error_code: ErrorCode) -> str:
 
 
 def ensure_valid_checkpointer(checkpointer: Any) -> Any:
-    if not isinstance(checkpointer, BaseCheckpointSaver | bool | None):
+    if not isinstance(checkpointer, AbstractSaver | bool | None):
         raise TypeError(
             f"Invalid checkpointer: a {type(checkpointer).__name__}. Give a saver, True, False or None. "
             "from_conn_string() gives a context manager, so use it in `with`."

@@ -12,19 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rotonda.checkpoint._face import PUT_METHODS
 from rotonda.compat import _names, _tables
 from rotonda.compat._missing import reason_for
 from rotonda.compat._names import ALIAS_ONLY, IMPORT_ONLY, ROOT
 from rotonda.errors import MissingExtraError
 
-Verdict = Literal[
-    "offered", "alias only", "not offered", "custom saver", "pickle", "sql", "look", "unreadable"
-]
+Verdict = Literal["offered", "alias only", "not offered", "pickle", "sql", "look", "unreadable"]
 Remark = tuple[Verdict, str, str]  # with its subject and advice
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 _PICKLERS = ("pickle", "cloudpickle", "dill")
+_GUARANTEES = "docs/savers.md lists which guarantees a saver written for LangGraph keeps."
 _DYNAMIC_IMPORTS = ("import_module", "__import__", "importorskip")
 
 
@@ -148,6 +146,9 @@ def _import(dotted: str, name: str | None = None) -> Remark | None:
     if root != ROOT:
         return None
     inner = f"{module}.{name}".lstrip(".")
+    is_module = name and name.islower() and name not in ALIAS_ONLY.get(module, ()) and _names.is_add_on(inner)
+    if _names.is_add_on(module) or (is_module and name not in _names.public_names(module)):
+        return "look", subject, f"It is another distribution's, and loads under the alias only. {_GUARANTEES}"
     if name in (None, "*") or _names.has_module(inner):
         module = module if name in (None, "*") else inner
         if not module or _names.is_mirrored(module):
@@ -171,12 +172,12 @@ def _saver(kind: ast.ClassDef, renamed: dict[str, str]) -> Remark | None:
     bases = [_last_name(base) for base in kind.bases]
     methods = {item.name for item in kind.body if isinstance(item, (ast.FunctionDef, ast.AsyncFunctionDef))}
     extends_saver = any(renamed.get(base, base).endswith("Saver") for base in bases)
-    writes = [name for name in PUT_METHODS if name in methods]
-    if writes and (extends_saver or methods & {"put_writes", "aput_writes"}):
-        advice = f"It defines {', '.join(writes)}, which Rotonda refuses. Use one of its savers, or write a back end."
-        return "custom saver", kind.name, advice
-    if extends_saver:
-        return "look", kind.name, "A saver's subclass works as long as it leaves put and put_writes alone."
+    if extends_saver or methods & {"put_writes", "aput_writes"}:
+        return (
+            "look",
+            kind.name,
+            f"It works unless it uses the internals of LangGraph's savers. {_GUARANTEES}",
+        )
     return None
 
 

@@ -12,9 +12,6 @@ NOT_OFFERED: dict[str, dict[str, tuple[str, ...]]] = {
         "pregel": ("NodeBuilder",),
         "pregel.main": ("NodeBuilder",),
     },
-    "It belongs to the saver protocol of put and put_writes, which Rotonda refuses.": {
-        "checkpoint.base": ("DeltaChannelHistory", "TranscriptConflictError"),
-    },
     "It takes or gives objects of LangGraph's own engine.": {
         "callbacks": (
             "get_async_graph_callback_manager_for_config",

@@ -27,7 +27,7 @@ from rotonda._records import (
 )
 from rotonda._records.keeping import Journal, Lease, Ledger, Standing, Writing
 from rotonda._secrets import storable_metadata
-from rotonda.checkpoint._face import ledger_of
+from rotonda.checkpoint._face import keeper_of
 from rotonda.constants import START
 from rotonda.engine.answers import wake_time
 from rotonda.engine.drivers import Action, Driver, Job, blocking, sleep
@@ -110,7 +110,7 @@ class Recorder:
     meter: Meter | None = None  # of the run that keeps the thread's account
 
     def __init__(self, run: Run) -> None:
-        self.ledger: Ledger = ledger_of(run.settings.saver)
+        self.ledger: Ledger = keeper_of(run.settings.saver, run.config)
         self.thread_id = thread_id_in(run.configurable)
         self.sets_status = False  # only the outermost run on a thread does
         self.metadata = storable_metadata(run.config)

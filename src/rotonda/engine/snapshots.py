@@ -10,7 +10,7 @@ from rotonda._base import clock
 from rotonda._base.context import task_of
 from rotonda._base.diagnostics import listed
 from rotonda._records import Saved, TaskRecord
-from rotonda.checkpoint._face import ledger_of
+from rotonda.checkpoint._face import keeper_of
 from rotonda.constants import ROOT
 from rotonda.engine import payloads
 from rotonda.engine.plan import Plan
@@ -34,6 +34,7 @@ class Place(NamedTuple):
     thread_id: str
     namespace: str
     checkpoint_id: str | None
+    config: Mapping[str, Any]  # the caller's
 
 
 def locate(graph: Program, config: Mapping[str, Any]) -> Place:
@@ -51,7 +52,12 @@ def locate(graph: Program, config: Mapping[str, Any]) -> Place:
     require_saver(saver)
     checkpoint = configurable.get("checkpoint_id")
     return Place(
-        found, saver, thread_id_in(configurable), _own(found, namespace), checkpoint and str(checkpoint)
+        found,
+        saver,
+        thread_id_in(configurable),
+        _own(found, namespace),
+        checkpoint and str(checkpoint),
+        config,
     )
 
 
@@ -91,7 +97,7 @@ def _own(graph: Program | None, namespace: str) -> str:
 
 
 def state(place: Place, config: Mapping[str, Any], subgraphs: bool) -> StateSnapshot:
-    ledger = ledger_of(place.saver)
+    ledger = keeper_of(place.saver, place.config)
     for saved in ledger.read(place.thread_id, place.namespace, checkpoint_id=place.checkpoint_id, limit=1):
         return _snapshot(
             place,
@@ -112,7 +118,7 @@ def history(
     place: Place, filter: Mapping[str, Any] | None, before: Mapping[str, Any] | None, limit: int | None
 ) -> Iterator[StateSnapshot]:
     cut = before.get("configurable", {}).get("checkpoint_id") if before else None
-    found = ledger_of(place.saver).read(
+    found = keeper_of(place.saver, place.config).read(
         place.thread_id,
         place.namespace,
         checkpoint_id=place.checkpoint_id,
@@ -184,7 +190,9 @@ def _task(
     if graph and inner and subgraphs and (subgraph := graph._subgraph(name)):
         namespace = _own(subgraph, inner["configurable"]["checkpoint_ns"])
         inner["configurable"]["checkpoint_ns"] = namespace
-        inner = state(Place(subgraph, place.saver, place.thread_id, namespace, None), inner, True)
+        inner = state(
+            Place(subgraph, place.saver, place.thread_id, namespace, None, place.config), inner, True
+        )
     result = None
     if record.done and record.node == name:
         view = plan.state

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from typing_extensions import Self, Unpack
 
 from rotonda._base.context import Config
-from rotonda._base.waiting import off_loop
 from rotonda._langchain import bridge
 from rotonda.engine.drivers import Driver, Job, sync
 from rotonda.engine.plan import Plan
@@ -68,9 +67,9 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
 
             self.budget = as_budgets(budget)
         if checkpointer is not None and not isinstance(checkpointer, bool):
-            from rotonda.checkpoint._face import ledger_of
+            from rotonda.checkpoint._face import keeper_of
 
-            ledger_of(checkpointer)  # refuses what is not a saver now, rather than at the first run
+            keeper_of(checkpointer, {})  # refuses what is not a saver now, rather than at the first run
         self.plan = plan
         self.nodes = nodes
         self.name = name or "LangGraph"  # what tracers and event filters expect of a graph with no name
@@ -236,7 +235,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         return state(self._locate(config), _config.merge(self.config, config), subgraphs)
 
     async def aget_state(self, config: Config, *, subgraphs: bool = False) -> StateSnapshot:
-        return await off_loop(lambda: self.get_state(config, subgraphs=subgraphs))
+        return await _read_async(lambda: self.get_state(config, subgraphs=subgraphs))
 
     def get_state_history(
         self,
@@ -259,10 +258,10 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         before: Config | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
-        snapshots = await off_loop(
+        snapshots = await _read_async(
             lambda: self.get_state_history(config, filter=filter, before=before, limit=limit)
         )
-        while page := await off_loop(lambda: list(islice(snapshots, _HISTORY_PAGE))):
+        while page := await _read_async(lambda: list(islice(snapshots, _HISTORY_PAGE))):
             for snapshot in page:
                 yield snapshot
 
@@ -469,6 +468,11 @@ def _aio() -> Any:
     from rotonda.engine.drivers import aio  # which imports asyncio
 
     return aio
+
+
+async def _read_async(call: Callable[[], T]) -> T:
+    result: T = await _aio().read(call)
+    return result
 
 
 async def _drive_async(job: Job[T]) -> T:

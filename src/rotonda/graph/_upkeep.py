@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 UNFINISHED = ("running", "interrupted", "failed")
 
 
+def _listable(saver: Any) -> Any:
+    from rotonda.checkpoint._face import ledger_of
+
+    ledger_of(require_saver(saver))  # refuses one that was written for LangGraph
+    return saver
+
+
 def wake_due(graph: Graph, config: Any, driver: Driver, options: Options) -> Job[dict[str, Any]]:
     now = clock.now()
 
@@ -45,7 +52,7 @@ def _continue_each(
     graph: Graph, config: Any, driver: Driver, options: Options, still: Callable[[Thread], bool], **query: Any
 ) -> Job[dict[str, Any]]:
     """`still` is asked again under the lease, so that of several callers only one runs a thread."""
-    saver = require_saver(graph.checkpointer)
+    saver = _listable(graph.checkpointer)
     outcomes: dict[str, Any] = {}
     for thread in (yield blocking(lambda: list(saver.threads(graph=graph.name, **query)))):
         stored = _config.merge({"configurable": dict(thread.metadata)}, config)
@@ -65,7 +72,7 @@ def _continue_each(
 
 
 def check_threads(graph: Graph, saver: Any) -> list[ThreadProblem]:
-    threads = require_saver(saver).threads(graph=graph.name, status=UNFINISHED)
+    threads = _listable(saver).threads(graph=graph.name, status=UNFINISHED)
     found = [problem_of(graph, saver, thread.thread_id) for thread in threads]
     if not found:
         _warn_of_other_names(graph, saver)
@@ -93,9 +100,9 @@ def problem_of(graph: Graph, saver: Any, thread_id: str) -> ThreadProblem | None
 
 def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str) -> None:
     """Do all that a run does before it calls a node, in this graph and the subgraphs that are under way."""
-    from rotonda.checkpoint._face import ledger_of
+    from rotonda.checkpoint._face import keeper_of
 
-    for saved in ledger_of(saver).read(thread_id, namespace, limit=1):
+    for saved in keeper_of(saver, {}).read(thread_id, namespace, limit=1):
         run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, sync, Settings(graph))
         stand_at(run, saved)
         run.check_nodes_exist()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda._records import Saved, Step, TaskRecord, ThreadChange
+from rotonda.checkpoint._foreign.shapes import refuse_if_unfit
 from rotonda.checkpoint._holding.commits import Writing, write
 from rotonda.checkpoint._rows.frames import task_label
 from rotonda.checkpoint._rows.reader import LINK, Reader
@@ -47,6 +48,11 @@ class Journal:
 
     def load(self, checkpoint_id: str | None = None, *, before: str | None = None) -> Saved | None:
         """The newest checkpoint, the named one, or the newest older than `before`. `add` goes on from it."""
+        if saved := self.build_on(checkpoint_id, before):
+            refuse_if_unfit(saved.thread_id, saved.step)
+        return saved
+
+    def build_on(self, checkpoint_id: str | None, before: str | None = None) -> Saved | None:
         lease = self._lease
         if self._checkpoints or self._tasks:
             self.flush()
@@ -123,6 +129,12 @@ class Journal:
                 self._tasks.setdefault(checkpoint_id, {}).update(rows)
                 self._lease.pending.add((namespace, checkpoint_id))
                 self._needs_sync |= synced
+
+    def keep(self, rows: Iterable[TaskRow]) -> None:
+        """Rows that are no task's record, for the next flush."""
+        for row in rows:
+            self._tasks.setdefault(row.checkpoint_id, {})[row.slot] = row
+            self._needs_sync = True
 
     def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
         """Write all that is buffered, atomically, if the lease still holds."""

@@ -30,6 +30,7 @@ class Lease:
     parked: Any = None  # for the engine
     loop_thread: int | None = None  # likewise: where the event loop of an async holder runs
     spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
+    is_lent = False  # its run writes through the saver's `put`, which a subclass has replaced
     _row: ThreadRow  # follows this lease's own writes of the head, status and metadata
     _run_key: str | None = None
     _run_head: str | None = None  # as last stored for that key
@@ -73,6 +74,10 @@ class Lease:
         holdings.confirm(self)
         return True
 
+    @property
+    def head(self) -> str | None:
+        return self._row.head
+
     def journal(self, namespace: str) -> Journal:
         """It may build on the values of the nearest graph around it that has a journal."""
         outer, enclosing = namespace, None
@@ -115,7 +120,7 @@ class Lease:
         release: bool,
         synced: bool = True,
     ) -> Writing:
-        """One fenced write. The thread's head moves to the last checkpoint, if that is a root one."""
+        """One fenced write. The thread's head moves to the last checkpoint, if that is the newest root one."""
         if self._ended:
             raise self._lost()
         row, now = self._row, time.time()
@@ -123,7 +128,7 @@ class Lease:
         if change and (expires_at := self._ledger.expiry.deadline(row.ttl, now)) != row.expires_at:
             fields["expires_at"] = expires_at
         if checkpoints:
-            if not checkpoints[-1].namespace:
+            if not checkpoints[-1].namespace and checkpoints[-1].id > (row.head or ""):
                 fields["head"] = checkpoints[-1].id
             if row.status is None and not change:
                 fields.update(status="running", changed_at=now)

@@ -18,6 +18,8 @@ from rotonda.types import Send
 # The "loop" child of a checkpoint is nearly always the next row. One that is not leaves a task row under
 # its parent's id plus this suffix, with its own id as the slot. So no index on parents is needed.
 LINK = ">"
+# What `put` and `put_writes` were given, and a step has no place for, lies in task rows under this suffix.
+GIVEN = "+"
 
 _FIRST_PAGE, _LARGEST_PAGE = 16, 128
 

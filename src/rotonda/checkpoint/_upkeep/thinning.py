@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import TypeAlias
 
 from rotonda.checkpoint._rows.frames import Frames, pack, task_label
-from rotonda.checkpoint._rows.reader import LINK, Stored
+from rotonda.checkpoint._rows.reader import GIVEN, LINK, Stored
 from rotonda.checkpoint._upkeep.image import Image
 from rotonda.checkpoint.backend import TaskRow
 
@@ -71,7 +71,9 @@ class History:
     def only(self, kept: Collection[Address]) -> Image:
         image = self.image
         checkpoints = [row for row in image.checkpoints if (row.namespace, row.id) in kept]
-        tasks = [row for row in image.tasks if (row.namespace, row.checkpoint_id.removesuffix(LINK)) in kept]
+        tasks = [
+            row for row in image.tasks if (row.namespace, row.checkpoint_id.rstrip(LINK + GIVEN)) in kept
+        ]
         for at, stored in reversed(
             self.stored.items()
         ):  # so that a checkpoint's first child has the last word

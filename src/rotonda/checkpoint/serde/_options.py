@@ -42,8 +42,7 @@ def storage_options(serde: Any) -> StorageOptions:
         serde = serde.serde
     if serde is not None and not _behaves_as(serde, JsonPlusSerializer):
         sealers.append(_custom(serde))
-    allowed = serde._allowed if isinstance(serde, JsonPlusSerializer) else None
-    decode_options = {} if allowed is None else {"allowed": allowed}
+    decode_options = plain_options(serde).decode_options
     if not sealers:
         return StorageOptions(decode_options=decode_options)
 
@@ -60,6 +59,14 @@ def storage_options(serde: Any) -> StorageOptions:
         return blob
 
     return StorageOptions(seal, unseal, decode_options, key)
+
+
+def plain_options(serde: Any) -> StorageOptions:
+    """For values that `serde` is handed afterwards, so that all it says here is which classes may be loaded."""
+    while isinstance(serde, EncryptedSerializer):
+        serde = serde.serde
+    allowed = serde._allowed if isinstance(serde, JsonPlusSerializer) else None
+    return StorageOptions(decode_options={} if allowed is None else {"allowed": allowed})
 
 
 def _behaves_as(serde: Any, cls: type) -> bool:

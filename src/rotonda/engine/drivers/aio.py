@@ -7,7 +7,7 @@ import types
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import suppress
-from contextvars import Context
+from contextvars import Context, copy_context
 from functools import partial
 from inspect import GEN_CLOSED, getgeneratorstate
 from threading import get_ident
@@ -15,6 +15,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from rotonda._base.waiting import WAITING_LOOP
 from rotonda.engine.drivers import Abandoned, Action, Crew, Job, Request, SelfCancelled
 from rotonda.engine.drivers.pool import Lanes, in_thread
 
@@ -111,7 +112,7 @@ async def _off_loop(action: Action, argument: Any, context: Context | None, lane
     ended: asyncio.Future[Any] = Uncancellable(loop=loop) if action.protected else loop.create_future()
     call = partial(action.sync, argument) if context is None else partial(context.run, action.sync, argument)
     if action.protected:
-        lanes = _storage_lanes.get(loop) or _storage_lanes.setdefault(loop, Lanes())
+        lanes = _lanes_of(loop)
 
     def work() -> None:
         outcome: tuple[Any, BaseException | None]
@@ -144,6 +145,17 @@ class Uncancellable(asyncio.Future[Any]):
 async def in_lanes(lanes: Lanes, call: Callable[[], T]) -> T:
     """Await something that blocks."""
     return await _off_loop(_CALL, call, None, lanes)  # type: ignore[no-any-return]
+
+
+async def read(call: Callable[[], T]) -> T:
+    """Await a call that reads a saver. It stays out of the loop's executor, which an async saver may need."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(WAITING_LOOP.set, loop)
+    return await in_lanes(_lanes_of(loop), partial(context.run, call))
+
+
+def _lanes_of(loop: asyncio.AbstractEventLoop) -> Lanes:
+    return _storage_lanes.get(loop) or _storage_lanes.setdefault(loop, Lanes())
 
 
 async def watch(call: Awaitable[T], seconds_left: Callable[[], float]) -> T:

@@ -55,9 +55,7 @@ class Services:
         self.settings = settings
         self.limits = Limits(settings.run_limits, graphs)
         self.vault = Vault(settings.encryption_keys, getattr(db, "serde", None))
-        self.saver = (
-            db if isinstance(db, BaseCheckpointSaver) else open_at(db, schema, serde=self.vault.serde)
-        )
+        self.saver = open_at(db, schema, serde=self.vault.serde) if isinstance(db, str | os.PathLike) else db
         self.ledger = ledger_of(self.saver)
         self.db = database_of(self.saver)
         self.read_only = self.db.read_only

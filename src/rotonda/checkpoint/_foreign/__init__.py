@@ -1,0 +1,1 @@
+"""Savers that were written for LangGraph, behind the protocol that the engine knows."""
