@@ -15,7 +15,7 @@ LAYERS = [
     {"_sql", "_codec", "_records"},
     {"checkpoint", "store", "cache"},
     {"engine"},
-    {"_langchain", "usage", "callbacks"},
+    {"_guards", "_langchain", "usage", "callbacks"},
     {"graph"},
     {"prebuilt", "func", "testing", "observe", "remote", "pregel"},
     {"cli", "__main__", "compat", "importer", "server", "studio", "fleet"},

@@ -1,6 +1,7 @@
 import operator
 import time
 from dataclasses import FrozenInstanceError
+from functools import partial
 from typing import Annotated, Literal, TypedDict
 
 import pytest
@@ -34,6 +35,10 @@ def codes(builder):
     return [finding.code for finding in builder.check()]
 
 
+def warned_of(builder):
+    return [finding.code for finding in builder.check() if finding.severity != "note"]
+
+
 def pick(state) -> Literal["b", "c"]:
     return "b"
 
@@ -59,18 +64,18 @@ def jump_with_a_late_import(state):
 
 
 @pytest.mark.parametrize("node", [jump, jump_with_a_late_import, lambda state: jump(state)])
-def test_a_node_that_a_command_may_reach_is_not_reported(node):
-    assert codes(graph_of("^a b$", a=node)) == []
+def test_a_node_that_a_command_may_reach_gets_no_warning(node):
+    assert warned_of(graph_of("^a b$", a=node)) == []
 
 
 def test_a_node_that_a_router_may_reach_is_not_reported():
     assert codes(graph_of("^a b$").add_conditional_edges("a", lambda state: "b")) == []
-    assert codes(graph_of("^a b$").add_conditional_edges("a", lambda state: Send("b", {}), [END])) == []
+    assert warned_of(graph_of("^a b$").add_conditional_edges("a", lambda state: Send("b", {}), [END])) == []
 
 
 def test_a_subgraph_may_hand_over_to_any_node():
     inner = graph_of("^a", a=lambda state: Command(goto="b", graph=Command.PARENT)).compile()
-    assert codes(graph_of("^a b$", a=inner)) == []
+    assert warned_of(graph_of("^a b$", a=inner)) == []
 
 
 def test_a_result_that_the_code_does_not_show_makes_it_a_note():
@@ -190,3 +195,14 @@ def test_check_covers_subgraphs_and_leaves_the_builder_open():
     builder.add_node("later", idle)
     with pytest.raises(FrozenInstanceError):
         finding.code = "other"
+
+
+@pytest.mark.parametrize("hide", [lambda node: node, partial])
+def test_only_declarations_fail_a_strict_graph(hide):
+    clashing = graph_of("^a ^b a$ b$", a=hide(summarise), b=hide(summarise))
+    warnings_of(lambda: clashing.compile(strict=True))
+    assert not any(finding.fails(strict=True) for finding in clashing.check())
+    with pytest.raises(GraphCheckError, match="destinations="):
+        graph_of("^a b$", a=hide(jump)).compile(strict=True)
+    declared = graph_of("b$").add_node("a", hide(jump), destinations=("b",)).add_edge(START, "a")
+    assert declared.compile(strict=True).check() == []

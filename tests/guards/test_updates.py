@@ -291,3 +291,41 @@ def test_a_strict_graph_makes_errors_of_its_subgraphs_warnings():
     inner = chain(State, work=lambda state: {"typo": 1}).compile()
     with pytest.raises(StrictError, match="typo"):
         chain(State, inner=inner).compile(strict=True).invoke({})
+
+
+def test_strict_only_warns_of_what_just_the_code_suggests():
+    graph = chain(State, work=lambda state: {"log": state["log"] + ["new"]}).compile(strict=True)
+    assert len(warnings_of(graph.invoke, {"log": ["old"]})) == 1
+    graph = chain(State, work=lambda state: {"log": state["log"] + [{}]}).compile(
+        strict=True, check_types=False
+    )
+    with pytest.raises(StrictError, match="counted twice"):
+        graph.invoke({"log": [{"old": 1}]})
+
+
+@pytest.mark.parametrize(
+    "give",
+    [
+        lambda graph, update: graph.invoke(update, THREAD),
+        lambda graph, update: graph.invoke(Command(update=update), THREAD),
+        lambda graph, update: graph.update_state(THREAD, update),
+        lambda graph, update: graph.update_state(THREAD, update, as_node="work"),
+        lambda graph, update: graph.update_state(THREAD, update, as_node="__input__"),
+    ],
+)
+def test_an_unknown_key_in_an_input_or_an_edit(give):
+    builder, saver = chain(State, work=lambda state: None), InMemorySaver()
+    graph = builder.compile(saver)
+    graph.invoke({}, THREAD)
+    before = graph.get_state(THREAD)
+    with pytest.raises(StrictError, match="anwser"):
+        give(builder.compile(saver, strict=True), {"anwser": "x"})
+    assert graph.get_state(THREAD) == before
+    [warning] = warnings_of(give, graph, {"anwser": "x"})
+    assert "Did you mean 'answer'?" in str(warning.message)
+    assert warning.filename == __file__
+
+
+def test_a_key_that_only_the_first_router_reads_is_no_mistake():
+    builder = StateGraph(State).add_conditional_edges(START, lambda state: state["way"])
+    assert warnings_of(builder.compile(strict=True).invoke, {"way": END}) == []

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rotonda._base.places import Place, file_and_line, is_ours, warn_at
 from rotonda._guards.bytecode import place_in
+from rotonda._guards.learnt import learnt
 from rotonda.constants import ROOT
 from rotonda.errors import RotondaWarning, StrictError
 
@@ -16,11 +17,14 @@ if TYPE_CHECKING:
 _MOST_PLACES = 1000  # a node may make its keys up from data
 
 
-def complain(run: Run, once: tuple[str, str, str], message: str, place: Place | None) -> None:
-    if _is_strict(run):
+def complain(
+    run: Run, once: tuple[str, str, str], message: str, place: Place | None, is_certain: bool = True
+) -> None:
+    """What only a reading of the code suggests is not certain, and fails nothing."""
+    if is_certain and _is_strict(run):
         file, line = file_and_line(place)
         raise StrictError(f"{file}:{line}: {message}" if file else message)
-    warned = run.plan.warned
+    warned = learnt(run.plan).warned
     if once not in warned and len(warned) < _MOST_PLACES:
         warned.add(once)
         try:
@@ -31,13 +35,14 @@ def complain(run: Run, once: tuple[str, str, str], message: str, place: Place | 
             raise
 
 
-def complain_of_task(task: Task, kind: str, key: str, message: str, place: Place | None = None) -> None:
+def complain_of_task(
+    task: Task, kind: str, key: str, message: str, place: Place | None = None, is_certain: bool = True
+) -> None:
     """Also note it on the task, for the thread's history."""
     node = task.node
     place = place or place_in(node.function, key)
-    complain(
-        task.run, (kind, node.name, key), message, place if place and not is_ours(place[0]) else node.place
-    )
+    place = place if place and not is_ours(place[0]) else node.place
+    complain(task.run, (kind, node.name, key), message, place, is_certain)
     notes = task.notes or {}
     if message not in notes.get("warnings", ()):
         task.note({"warnings": [*notes.get("warnings", ()), message]})

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda._base.copies import equal, fields_of
 from rotonda._guards.bytecode import may_name, place_in
 from rotonda._guards.complaints import complain_of_task, subject
+from rotonda._guards.learnt import learnt
 from rotonda.constants import ROOT, START
 
 if TYPE_CHECKING:
@@ -29,12 +30,12 @@ Before = tuple[dict[str, Any], dict[str, list[Any]] | None]
 
 def remember(task: Task, state: Any) -> Before | None:
     plan = task.run.plan
-    if type(state) is dict and not (plan.strict or plan.careless or plan.state.bare):
+    if type(state) is dict and not (plan.strict or learnt(plan).careless or plan.state.bare):
         return state.copy(), None
     if task.parent or plan.entry != START:
         return None
     held = {ROOT: state} if plan.state.bare else {**fields_of(state)}
-    if not plan.strict and task.node.name not in plan.careless:
+    if not plan.strict and task.node.name not in learnt(plan).careless:
         return held, None
     tracked = (key for key in held if key in plan.keys.writable and key not in plan.keys.untracked)
     return held, {key: _contents(held[key]) for key in tracked}
@@ -68,7 +69,7 @@ def check_step(tasks: Sequence[Task], ran: Sequence[TaskRecord], changed: Collec
     for key in sorted({*changed} - {key for key, _ in writes} - plan.keys.channels.keys()):
         if key in first.step.values and not _reaches_a_reducer(first, first.values[key], writes):
             named = [task for task in tasks if may_name(task.node.function, key)] or tasks
-            plan.careless.update(task.node.name for task in named)
+            learnt(plan).careless.update(task.node.name for task in named)
             _complain(named[0], key, True, f"Node {named[0].node.name!r}")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda._base.tracebacks import frames_of
 from rotonda._guards.bytecode import subscripted_name
+from rotonda._guards.learnt import learnt
 from rotonda.constants import START
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _dropped_like(key: str, plan: Plan) -> str:
     """The likely cause, whose warning went to a log that the caller may never see."""
     from difflib import get_close_matches
 
-    dropped = {name: node for kind, node, name in sorted(plan.warned.copy()) if kind == "unknown"}
+    dropped = {name: node for kind, node, name in sorted(learnt(plan).warned.copy()) if kind == "unknown"}
     for name in get_close_matches(key, dropped, n=1):
         return f"Node {dropped[name]!r} has returned the key {name!r}, which is not in the schema and was dropped. "
     return ""

@@ -8,17 +8,19 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rotonda._base.copies import equal, fields_of
+from rotonda._base.copies import ATOMS, equal, fields_of
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda._base.optional import loaded
 from rotonda._base.places import callers_place
 from rotonda._guards import bytecode
 from rotonda._guards.complaints import complain, complain_of_task, subject
+from rotonda._guards.learnt import learnt
 from rotonda.constants import ROOT, START
 from rotonda.types import Command, Overwrite
 
 if TYPE_CHECKING:
     from rotonda._records import Write
+    from rotonda.engine.plan import Plan, Router
     from rotonda.engine.run import Run
     from rotonda.engine.task import Task
 
@@ -33,7 +35,7 @@ def inspect_result(task: Task, writes: Sequence[Write]) -> None:
     if type(result) is not dict or len(result) != len(writes):
         _unknown_keys(task)
     if plan.check_types:
-        inspect_edit(task.run, writes, f"The update of node {task.node.name!r}")
+        plan.check_types(writes, f"The update of node {task.node.name!r}", task.run.secret_keys)
     for key, write in writes:
         if key in plan.harmless:
             continue
@@ -41,14 +43,14 @@ def inspect_result(task: Task, writes: Sequence[Write]) -> None:
         if key not in plan.keys.reducers:
             if type(old) is list and old and key not in plan.keys.channels:
                 _replaced_list(task, key, old, write)
-        elif key not in plan.idempotent and _includes(write, old):
+        elif key not in learnt(plan).idempotent and _includes(write, old):
             _handed_back(task, key, old, write)
 
 
-def inspect_input(run: Run, writes: Sequence[Write]) -> None:
+def inspect_input(run: Run, given: Any, writes: Sequence[Write]) -> None:
     """Look at the caller's input, before the thread takes it."""
     plan = run.plan
-    inspect_edit(run, writes, "The input")
+    inspect_edit(run, given, writes, "The input", plan.nodes[START].routers)
     for key, write in writes if run.step and not run.parent else ():
         old: Any = run.at.values.get(key)
         is_plain = key not in plan.keys.reducers and key not in plan.keys.channels
@@ -57,9 +59,17 @@ def inspect_input(run: Run, writes: Sequence[Write]) -> None:
             complain(run, ("lost", START, key), message, callers_place())
 
 
-def inspect_edit(run: Run, writes: Sequence[Write], who: str) -> None:
-    if run.plan.check_types:
-        run.plan.check_types(writes, who, run.secret_keys)
+def inspect_edit(
+    run: Run, given: Any, writes: Sequence[Write], who: str, routers: Sequence[Router] = ()
+) -> None:
+    """Look at what a caller gave. A subgraph is meant to take only its own keys of that."""
+    plan = run.plan
+    if not run.parent and (type(given) is not dict or len(given) != len(writes)):
+        managed = [key for node in plan.nodes.values() for key in node.view.managed or ()]
+        for key, problem, is_certain in _dropped(plan, given, routers, managed):
+            complain(run, ("given", who, key), f"{who} has {problem}", callers_place(), is_certain)
+    if plan.check_types:
+        plan.check_types(writes, who, run.secret_keys)
 
 
 def inspect_end(run: Run) -> None:
@@ -78,24 +88,29 @@ def inspect_end(run: Run) -> None:
 
 
 def _unknown_keys(task: Task) -> None:
-    node, known = task.node, task.run.plan.keys.writable
-    if ROOT in known or _calls_graphs(task):  # a subgraph's own keys are meant to stay behind
+    node = task.node
+    if _calls_graphs(task):  # a subgraph's own keys are meant to stay behind
         return
-    for key in _returned_keys(task.result):
-        if (
-            key in known
-            or key in task.run.plan.aliases
-            or key in fields_of(task.input)
-            or str(key).startswith("__")
-        ):
+    for key, problem, is_certain in _dropped(task.run.plan, task.result, node.routers, fields_of(task.input)):
+        message = f"Node {node.name!r} returned {problem}"
+        complain_of_task(task, "unknown", key, message, is_certain=is_certain)
+
+
+def _dropped(
+    plan: Plan, update: Any, routers: Sequence[Router], seen: Collection[str] = ()
+) -> Iterator[tuple[str, str, bool]]:
+    """Each key that no schema has, the words for that, and whether it is certain that no router reads it."""
+    known = plan.keys.writable
+    for key in () if ROOT in known else _returned_keys(update):
+        if key in known or key in plan.aliases or key in seen or str(key).startswith("__"):
             continue
-        if any(router.sees_result and bytecode.may_name(router.source, key) for router in node.routers):
-            continue
-        message = (
-            f"Node {node.name!r} returned the key {key!r}, which is not in the state's schema, so its value is "
-            f"dropped.{did_you_mean(key, known)} Add it to the schema, or use one of {listed(known)}."
-        )
-        complain_of_task(task, "unknown", str(key), message)
+        readers = [router.source for router in routers if router.sees_result]
+        if not any(bytecode.may_name(source, key) for source in readers):
+            problem = (
+                f"the key {key!r}, which is not in the state's schema, so its value is dropped."
+                f"{did_you_mean(key, known)} Add it to the schema, or use one of {listed(known)}."
+            )
+            yield str(key), problem, not readers
 
 
 def _calls_graphs(task: Task) -> bool:
@@ -125,7 +140,7 @@ def _includes(write: Any, old: Any) -> bool:
 
 def _handed_back(task: Task, key: str, old: Any, write: Any) -> None:
     plan, name = task.run.plan, task.node.name
-    inner = getattr(task.node.source, "plan", None)
+    inner, is_certain = getattr(task.node.source, "plan", None), True
     if inner and _calls_graphs(task):
         if not isinstance(old, (list, tuple)) or key not in inner.input_keys or inner.keys.accumulates(key):
             return
@@ -138,7 +153,7 @@ def _handed_back(task: Task, key: str, old: Any, write: Any) -> None:
         for inner in task.inside.returned
     ):
         return  # only what the subgraph added is left
-    elif _comes_from_the_state(task, key, write):
+    elif (is_certain := _is_the_states_own(task, key, write)) or _seems_to_come_from_it(task, key, write):
         cause = f"Node {name!r} returned the old value of {subject(key)} as part of its update"
         new = "[new_item]" if isinstance(old, (list, tuple)) else "amount_to_add"
         remedy = (
@@ -148,27 +163,48 @@ def _handed_back(task: Task, key: str, old: Any, write: Any) -> None:
     else:
         return
     if plan.keys.is_idempotent(key, old):
-        plan.idempotent.add(key)
+        learnt(plan).idempotent.add(key)
     else:
         message = f"{cause}, and the reducer adds that to what it has, so it is counted twice. {remedy}"
-        complain_of_task(task, "doubled", key, message)
+        complain_of_task(task, "doubled", key, message, is_certain=is_certain)
 
 
-def _comes_from_the_state(task: Task, key: str, write: Any) -> bool:
-    """A loop that adds `["tick"]` or `1` also repeats what is there, so the node's code has to confirm it."""
-    given = {ROOT: task.input} if key == ROOT else fields_of(task.input)
+def _given_to(task: Task, key: str) -> Mapping[str, Any]:
+    return {ROOT: task.input} if key == ROOT else fields_of(task.input)
+
+
+def _is_the_states_own(task: Task, key: str, write: Any) -> bool:
+    """Whether the objects themselves show it. Texts and numbers that are equal may be one object by chance."""
+    given = _given_to(task, key)
+    if key not in given or task.result is task.input:
+        return key in given
+    if not isinstance(write, (list, tuple)):
+        return False
+    old = given[key]
+    return (
+        write is old
+        or (_calls_graphs(task) and given.keys() <= fields_of(task.result).keys())
+        or (
+            len(write) > len(old)
+            and all(map(operator.is_, write, old))
+            and not ATOMS.issuperset(map(type, old))
+        )
+    )
+
+
+def _seems_to_come_from_it(task: Task, key: str, write: Any) -> bool:
+    """A loop that adds `["tick"]` or `1` also repeats what is there, so the node's code has to suggest it."""
+    given = _given_to(task, key)
     if key not in given:
         return False
     function = task.node.function
     results = bytecode.returns_of(function)
-    is_whole = task.result is task.input or (
+    is_whole = (
         all(result and result.keys is not None and key not in result.keys for result in results)
         and given.keys() <= fields_of(task.result).keys()
     )
     if is_whole or not isinstance(write, (list, tuple)):
         return is_whole
-    if write is given[key] or (_calls_graphs(task) and given.keys() <= fields_of(task.result).keys()):
-        return True
     is_new_list = any(result and key in result.new_lists for result in results)
     return not is_new_list and all(map(operator.is_, write, given[key])) and bytecode.reads(function, key)
 

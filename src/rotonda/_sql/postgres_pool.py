@@ -15,6 +15,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import TransactionStatus
 
+from rotonda._base.waiting import finish
 from rotonda._sql.postgres_waits import lift_limit, limit_silence
 
 Connection: TypeAlias = psycopg.Connection[Any]
@@ -69,7 +70,7 @@ def pool_for(source: Any, size: int) -> Pool:
         raise TypeError(f"Expected a URL, or a psycopg 3 connection or pool, got {type(source).__name__}.")
     if not inspect.iscoroutinefunction(source.getconn):
         return BorrowedPool(source, size)
-    settings = _finish(_configured_settings(source)) if getattr(source, "_configure", None) else []
+    settings = _result(_configured_settings(source)) if getattr(source, "_configure", None) else []
     return Pool(lambda: _conninfo_of(source), min(size, source.max_size), settings)
 
 
@@ -222,7 +223,7 @@ def _close_all(idle: list[Connection], owner: int) -> None:
 
 def _conninfo_of(pool: Any) -> str:
     """Asked anew for each connection, since a pool may compute short-lived credentials."""
-    conninfo, options = (_finish(part()) if callable(part) else part for part in (pool.conninfo, pool.kwargs))
+    conninfo, options = (_result(part()) if callable(part) else part for part in (pool.conninfo, pool.kwargs))
     return make_conninfo(conninfo or "", **{k: v for k, v in (options or {}).items() if k not in PYTHON_ONLY})
 
 
@@ -254,12 +255,6 @@ async def _configured_settings(pool: Any) -> Settings:
         return _settings_of(connection)
 
 
-def _finish(value: Any) -> Any:
-    """The result of what may be a coroutine, whether or not this thread is running an event loop."""
-    if not inspect.iscoroutine(value):
-        return value
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as worker:
-        return worker.submit(asyncio.run, value).result()
+def _result(value: Any) -> Any:
+    """Of what may be a coroutine."""
+    return finish(value) if inspect.iscoroutine(value) else value

@@ -203,7 +203,7 @@ def add_command(
     """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
     writes, goto = run.plan.parse_input(command)
     if run.plan.guard:
-        run.plan.guard.inspect_edit(run, writes, "The Command's update")
+        run.plan.guard.inspect_edit(run, command, writes, "The Command's update")
     _store_upgrade(run)
     _give(run, writes, goto, unasked)
 

@@ -320,6 +320,8 @@ class _Editor:
         if values is None:
             raise InvalidUpdateError("as_node='__input__' received no input. Pass it as the values.")
         payload = plan.parse_input(values)[0] if plan.entry == START else values
+        if plan.guard:
+            plan.guard.inspect_edit(run, values, payload, "The update")
         others = [to for to in run.at.next if isinstance(to, str) or to.node != plan.entry]
         state = shown(plan, run.at, finished(plan, run.at, run.records))
         run.move_to(
@@ -359,7 +361,7 @@ class _Editor:
             self._plan.parse_input(values) if node.name == START else node.parse(values, node)
         )
         if self._plan.guard:
-            self._plan.guard.inspect_edit(self._run, task.writes, "The update")
+            self._plan.guard.inspect_edit(self._run, values, task.writes, "The update")
         return task
 
     def _route(self, task: Task, at: Position) -> Job[None]:

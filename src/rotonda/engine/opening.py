@@ -72,7 +72,7 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
         if run.step and run.nesting:
             writes = _unknown_to(run, values, run.nesting.shared, writes)
         if plan.guard:
-            plan.guard.inspect_input(run, writes)
+            plan.guard.inspect_input(run, input, writes)
         payload = [*writes, (_GOTO, goto)] if goto else writes
     deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
     at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)

@@ -78,9 +78,9 @@ class NodePlan:
 class Guard(Protocol):
     """Looks for what is legal and probably not what its author meant. It warns or raises, and changes nothing."""
 
-    def inspect_input(self, run: Run, writes: Sequence[Write]) -> None: ...
+    def inspect_input(self, run: Run, given: Any, writes: Sequence[Write]) -> None: ...
 
-    def inspect_edit(self, run: Run, writes: Sequence[Write], who: str) -> None: ...
+    def inspect_edit(self, run: Run, given: Any, writes: Sequence[Write], who: str) -> None: ...
 
     def inspect_result(self, task: Task, writes: Sequence[Write]) -> None: ...
 
@@ -120,10 +120,6 @@ class Plan:
     strict: bool = False
     check_types: Callable[[Sequence[Write], str, Collection[str]], None] | None = None
     harmless: frozenset[str] = frozenset()  # keys whose updates the guards need not look at
-    # What the guards have learnt from earlier runs
-    warned: set[tuple[str, str, str]] = field(default_factory=set)
-    idempotent: set[str] = field(default_factory=set)  # keys whose reducer ignores what it already has
-    careless: set[str] = field(default_factory=set)  # nodes that change values in place
     has_child_tasks: bool = False  # its nodes start tasks, whose results are streamed as they come
 
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 from typing_extensions import Self, Unpack
 
 from rotonda._base.diagnostics import did_you_mean, warn
+from rotonda._base.optional import is_model_class
 from rotonda._base.places import Place, callers_place
+from rotonda._guards import Finding, enforce
 from rotonda.channels import BaseChannel, LastValue
 from rotonda.constants import END, START
 from rotonda.engine.versions import Migrations, Versions
@@ -25,9 +27,9 @@ from rotonda.graph._arguments import (
     renamed_arguments,
 )
 from rotonda.graph._callee import Callee, name_of
-from rotonda.graph._checks import Finding, broken_references, enforce
 from rotonda.graph._compile import compile_plan, validate
 from rotonda.graph._compiled import CompiledStateGraph
+from rotonda.graph._references import broken_references
 from rotonda.graph._schema import Schema, has_keys, read_schema, same_behaviour
 from rotonda.graph._specs import BranchSpec, NodeDefaults, NodeSpec
 from rotonda.types import All, CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, TracePolicy
@@ -275,7 +277,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`.
 
-        `strict` makes an error of all that `check()` finds and of each warning about a node's update.
+        `strict` makes an error of what `check()` finds in the declarations, and of each certain mistake in an update.
         `check_types`, which is on under `strict`, holds inputs and updates to the schema's types.
         """
         if checkpoint is not None and checkpointer is not None:
@@ -300,9 +302,12 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         )
         plan.strict = strict
         if strict if check_types is None else check_types:
-            from rotonda.graph._validation import TypeChecker
+            from rotonda._guards.typecheck import TypeChecker
 
-            plan.check_types, plan.harmless = TypeChecker(self), frozenset()
+            # pydantic checks its own models, and converts what it can.
+            models = [schema for schema in self.schemas.values() if is_model_class(schema.kind)]
+            channels = {key: each for key, each in self.channels.items() if not any(key in m for m in models)}
+            plan.check_types, plan.harmless = TypeChecker(channels, plan.keys.conversations), frozenset()
         enforce(plan, "*" if "*" in (interrupt_before, interrupt_after) else stops)
         plan.versions = Versions.of(version, migrations)
         return CompiledStateGraph(

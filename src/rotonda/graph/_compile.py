@@ -9,8 +9,8 @@ from functools import partial
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
-from rotonda import _guards
 from rotonda._base.diagnostics import add_note
+from rotonda._guards import Guards
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue, UntrackedValue
 from rotonda.channels._face import empty_value
 from rotonda.channels.base import MISSING
@@ -18,11 +18,11 @@ from rotonda.constants import END, ROOT, START
 from rotonda.engine.plan import Join, NodePlan, Plan, Router
 from rotonda.engine.policies import sync_timeout_error
 from rotonda.engine.state import Keys, View
+from rotonda.engine.topology import order_deferred
 from rotonda.graph._callee import Callee
-from rotonda.graph._checks import broken_references, remedy
 from rotonda.graph._joiners import joiner_of
+from rotonda.graph._references import broken_references, remedy
 from rotonda.graph._specs import NodeSpec, callee_of
-from rotonda.graph._topology import order_deferred
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph.message import add_messages
 from rotonda.types import RetryPolicy
@@ -57,7 +57,7 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     output = replace(views[builder.output_schema], managed=None)
     plan = reader.plan = Plan({}, keys, state, output, reader.input)
 
-    plan.guard = _guards
+    plan.guard = Guards()
     plan.input_keys = views[builder.input_schema].keys
     plan.harmless = frozenset(key for key, channel in builder.channels.items() if _is_harmless(channel))
 

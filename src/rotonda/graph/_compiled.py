@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 from typing_extensions import Self, Unpack
 
 from rotonda._base.context import Config
+from rotonda._base.printable import json_text
+from rotonda._base.reach import find_reached
+from rotonda._guards import Finding, check
 from rotonda._langchain import bridge
 from rotonda.engine.drivers import Driver, Job, sync
 from rotonda.engine.plan import Plan
@@ -19,10 +22,8 @@ from rotonda.engine.policies import cache_namespace
 from rotonda.engine.run import Run, Settings
 from rotonda.graph import _calls, _config
 from rotonda.graph._calls import Modes, Options, Version
-from rotonda.graph._checks import Finding, check
-from rotonda.graph._runnable import RunnableGraph
+from rotonda.graph._runnable import RunnableGraph, is_subgraph
 from rotonda.graph._specs import NodeSpec
-from rotonda.graph._subgraphs import find_subgraph, is_subgraph
 from rotonda.types import Checkpointer, GraphOutput, StateSnapshot, StateUpdate, ThreadProblem
 from rotonda.typing import ContextT, InputT, OutputT, StateT
 
@@ -347,8 +348,6 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         )
 
     def _describe(self) -> bytes:
-        import json
-
         drawing = self.get_graph(xray=_DRAWN_DEPTH).to_json()
         shape = {
             "name": self.name,
@@ -356,7 +355,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
             "secret": sorted(self.secret_keys),
             "graph": drawing,
         }
-        return json.dumps(shape, default=str).encode()
+        return json_text(shape).encode(errors="backslashreplace")
 
     # The node cache
 
@@ -406,7 +405,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
             if known is None and self.plan.versions:  # a namespace keeps the name that a node had
                 known = self.plan.nodes.get(self.plan.versions.current_name(node))
             source = known and known.source
-            self._subgraphs[node] = find_subgraph(source, self._is_other_graph)
+            self._subgraphs[node] = find_reached(source, self._is_other_graph)
         return self._subgraphs[node]
 
     def _is_other_graph(self, value: Any) -> bool:

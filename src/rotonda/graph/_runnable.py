@@ -31,6 +31,11 @@ def _borrowed(name: str) -> Callable[..., Any]:
     return method
 
 
+def is_subgraph(value: Any) -> bool:
+    """Whether it is a compiled graph that stores its steps with those of a graph around it."""
+    return issubclass(type(value), RunnableGraph) and value.checkpointer is not False
+
+
 class RunnableGraph:
     plan: Plan
     name: str

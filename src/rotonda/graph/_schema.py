@@ -7,10 +7,9 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
-from typing_extensions import NotRequired, ReadOnly, Required
-
+from rotonda._base.hints import unwrapped
 from rotonda._base.optional import is_model_class
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from rotonda.channels.base import MISSING
@@ -109,17 +108,6 @@ def _in_calling_frames(name: str) -> Any:
         if not frame.f_globals.get("__name__", "").startswith("rotonda.") and name in frame.f_locals:
             return frame.f_locals[name]
     return MISSING
-
-
-def unwrapped(hint: Any) -> tuple[Any, list[Any]]:
-    """A key's type, and what `Annotated` adds to it."""
-    extras: list[Any] = []
-    while (origin := get_origin(hint)) in (Annotated, Required, NotRequired, ReadOnly) or hasattr(
-        hint, "__value__"
-    ):
-        hint, *more = get_args(hint) if origin else [hint.__value__]  # the latter is a `type` alias
-        extras[:0] = more
-    return hint, extras
 
 
 def _is_secret(extra: Any) -> bool:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rotonda._base.places import Place
+from rotonda._base.reach import find_reached
 from rotonda.graph._callee import Callee
-from rotonda.graph._subgraphs import find_subgraph, is_subgraph
+from rotonda.graph._runnable import is_subgraph
 from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
 
@@ -44,7 +45,7 @@ class NodeSpec:
     @property
     def subgraphs(self) -> list[Any]:
         """The graph that the node is or calls, if any."""
-        found = find_subgraph(callee_of(self.runnable, "").source, is_subgraph)
+        found = find_reached(callee_of(self.runnable, "").source, is_subgraph)
         return [] if found is None else [found]
 
     def copy(self, update: Mapping[str, Any] | None = None) -> NodeSpec:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -11,6 +10,7 @@ from langchain_core.messages import RemoveMessage, ToolCall, ToolMessage, conver
 from langchain_core.tools.base import TOOL_MESSAGE_BLOCK_TYPES
 
 from rotonda._base.diagnostics import brief
+from rotonda._base.printable import json_text
 from rotonda.graph.message import REMOVE_ALL_MESSAGES
 from rotonda.types import Command, Send
 
@@ -95,7 +95,7 @@ def _sendable(message: ToolMessage) -> ToolMessage:
         isinstance(block, dict) and block.get("type") in TOOL_MESSAGE_BLOCK_TYPES for block in content
     ):
         return message
-    return message.model_copy(update={"content": json.dumps(content, ensure_ascii=False, default=str)})
+    return message.model_copy(update={"content": json_text(content)})
 
 
 def _messages_in(command: Command[Any], call: ToolCall, key: str | None) -> list[Any] | None:

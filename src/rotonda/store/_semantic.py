@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import math
 import operator
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from rotonda._base.printable import json_text
 from rotonda.errors import MissingExtraError
 
 Vector: TypeAlias = Sequence[float]
@@ -43,7 +43,7 @@ def _children(value: Any, step: str) -> Iterator[Any]:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, dict | list | tuple):
-        return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+        return json_text(value, sort_keys=True)
     return str(value)
 
 

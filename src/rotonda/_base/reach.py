@@ -1,4 +1,4 @@
-"""Finding the graph that a node is, or reaches through its closure, globals or attributes."""
+"""Finding a value that some code is, or reaches through its closure, globals or attributes."""
 
 from __future__ import annotations
 
@@ -10,23 +10,16 @@ from functools import partial
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
-from rotonda.graph._runnable import RunnableGraph
-
 _MOST_OBJECTS = 500
 _RUNNABLE_PARTS = ("func", "afunc", "bound", "runnable", "first", "middle", "last", "steps__")
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
 
 
-def is_subgraph(value: Any) -> bool:
-    """Whether it is a compiled graph that stores its steps with those of a graph around it."""
-    return issubclass(type(value), RunnableGraph) and value.checkpointer is not False
-
-
-def find_subgraph(source: Any, is_graph: Callable[[Any], bool]) -> Any:
-    """The nearest graph. Looking runs none of the user's code."""
+def find_reached(source: Any, is_wanted: Callable[[Any], bool]) -> Any:
+    """The nearest that is wanted. Looking runs none of the user's code."""
     queue, seen = [source], {id(source)}
     for value in queue:
-        if is_graph(value):
+        if is_wanted(value):
             return value
         for reached in _reached_from(value) if len(queue) < _MOST_OBJECTS else ():
             if id(reached) not in seen:

@@ -13,19 +13,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get
 from typing_extensions import NotRequired, Required, is_typeddict
 
 from rotonda._base.diagnostics import brief
-from rotonda._base.optional import is_model_class
-from rotonda._guards import subject
+from rotonda._base.hints import unwrapped
+from rotonda._guards.complaints import subject
 from rotonda._secrets import mask
-from rotonda.channels import BinaryOperatorAggregate, LastValue
+from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue
 from rotonda.channels._face import overwritten
 from rotonda.channels.base import MISSING
 from rotonda.errors import StateTypeError
-from rotonda.graph._schema import unwrapped
-from rotonda.graph.message import add_messages
 
 if TYPE_CHECKING:
     from rotonda._records import Write
-    from rotonda.graph._builder import StateGraph
 
 _SAME_TYPE_REDUCERS = (operator.add, operator.iadd, operator.or_, operator.ior, operator.concat, max, min)
 _ALSO_ACCEPTED: dict[Any, tuple[type, ...]] = {float: (float, int), complex: (complex, float, int)}
@@ -39,17 +36,16 @@ class _Mismatch(NamedTuple):
 
 
 class TypeChecker:
-    def __init__(self, builder: StateGraph[Any, Any, Any, Any]) -> None:
+    def __init__(self, channels: Mapping[str, BaseChannel], conversations: Collection[str]) -> None:
         self._values: dict[str, Any] = {}
         self._updates: dict[str, Any] = {}
         self._hints: dict[Any, dict[str, Any]] = {}
-        # pydantic checks its own models when a node reads them, and converts what it can.
-        models = [schema for schema in builder.schemas.values() if is_model_class(schema.kind)]
-        for key, channel in builder.channels.items():
-            if type(channel) in (LastValue, BinaryOperatorAggregate) and not any(key in m for m in models):
+        for key, channel in channels.items():
+            if type(channel) in (LastValue, BinaryOperatorAggregate):
                 self._values[key] = channel.typ
                 reducer = getattr(channel, "operator", None)
-                self._updates[key] = _taken_by(reducer, channel.typ) if reducer else channel.typ
+                if key not in conversations:
+                    self._updates[key] = _taken_by(reducer, channel.typ) if reducer else channel.typ
 
     def __call__(self, writes: Sequence[Write], who: str, secret: Collection[str]) -> None:
         for key, write in writes:
@@ -135,7 +131,7 @@ def _taken_by(reducer: Any, declared: Any) -> Any:
     """The type of an update to a reducer key, which need not be that of its value."""
     if reducer in _SAME_TYPE_REDUCERS:
         return declared
-    if reducer is add_messages or not inspect.isfunction(reducer):
+    if not inspect.isfunction(reducer):
         return Any
     names = [*inspect.signature(reducer).parameters]
     return _resolved(reducer).get(names[1], Any) if len(names) > 1 else Any

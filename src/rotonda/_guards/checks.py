@@ -1,29 +1,27 @@
 """Mistakes that show in a graph before it runs.
 
-The edges are searched first. A node's code is looked at only to confirm what they suggest.
+Only what a graph declares can fail it. A node's code is read to decide what is worth a warning.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda._base.places import Place, file_and_line, warn_at
+from rotonda._base.reach import find_reached
+from rotonda._guards import paths
 from rotonda._guards.bytecode import keys_always_returned, returns_of
-from rotonda.constants import END, START
+from rotonda.constants import START
 from rotonda.engine.plan import Join, NodePlan, Plan, Router
+from rotonda.engine.topology import reached_from, successors
 from rotonda.errors import GraphCheckError
-from rotonda.graph import _topology
-from rotonda.graph._subgraphs import find_subgraph
-from rotonda.types import Command, Send, interrupt, sleep
-
-if TYPE_CHECKING:
-    from rotonda.graph._builder import StateGraph
+from rotonda.types import Send, interrupt, sleep
 
 Severity = Literal["error", "warning", "note"]
 
@@ -32,7 +30,8 @@ Severity = Literal["error", "warning", "note"]
 class Finding:
     """Something that `check()` found.
 
-    `compile()` raises for an `"error"`, warns of a `"warning"` and lets a `"note"` pass, unless it is strict.
+    `compile()` raises for an `"error"`, warns of a `"warning"` and lets a `"note"` pass. `declared` is the severity
+    that follows from the graph's declarations alone, and None if only a reading of its code suggests the finding.
     """
 
     code: str
@@ -41,6 +40,11 @@ class Finding:
     node: str | None = None
     file: str | None = None
     line: int | None = None
+    declared: Severity | None = None
+
+    def fails(self, strict: bool = False) -> bool:
+        """Whether it fails `rotonda check`, or with `strict` also `compile(strict=True)`."""
+        return self.declared is not None and (strict or self.declared != "note")
 
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}: " if self.file else ""
@@ -48,45 +52,18 @@ class Finding:
 
 
 def finding(code: str, severity: Severity, node: str | None, place: Place | None, message: str) -> Finding:
-    return Finding(code, severity, message, node, *file_and_line(place))
+    file, line = file_and_line(place)
+    return Finding(code, severity, message, node, file, line, declared=severity)
 
 
-def broken_references(builder: StateGraph[Any, Any, Any, Any]) -> Iterator[Finding]:
-    """What keeps a graph from compiling at all."""
-    nodes, places = builder.nodes, builder._places
-    edges = [edge for edge in _edges(builder) if edge[0] not in nodes or edge[1] not in nodes]
-    for start, end, place in edges:
-        if start not in nodes and start != START:
-            message = f"Found edge starting at unknown node '{start}'.{remedy(start, nodes)}"
-            yield finding("unknown-node", "error", start, place or places.get((start, end)), message)
-    if not any(start == START for start, _, _ in edges):
-        first = next(iter(nodes), "first_node")
-        message = f"Graph must have an entrypoint. Say where it starts, as in add_edge(START, {first!r})."
-        yield finding("no-entry", "error", None, nodes[first].place if nodes else None, message)
-    for start, end, place in edges:
-        if end not in nodes and end != END:
-            message = f"Found edge ending at unknown node `{end}`, from {start!r}.{remedy(end, nodes)}"
-            yield finding("unknown-node", "error", end, place or places.get((start, end)), message)
-
-
-def _edges(builder: StateGraph[Any, Any, Any, Any]) -> Iterator[tuple[str, str, Place | None]]:
-    yield from ((start, end, None) for start, end in builder.edges)
-    for source, branches in builder.branches.items():
-        for branch in branches.values():
-            yield from ((source, end, branch.place) for end in {*(branch.ends or {}).values()} or [END])
-    for name, spec in builder.nodes.items():
-        if spec.ends or spec.on_max_visits:
-            yield from ((name, end, spec.place) for end in (*spec.ends, spec.on_max_visits or END))
-
-
-def remedy(name: str, nodes: Iterable[str]) -> str:
-    return f"{did_you_mean(name, nodes)} Add it with add_node(), or correct the name."
+def _suspicion(code: str, node: str, place: Place | None, message: str) -> Finding:
+    return Finding(code, "warning", message, node, *file_and_line(place))
 
 
 def enforce(plan: Plan, breakpoints: Collection[str]) -> None:
     """What `compile()` does about the findings."""
     found = check(plan, breakpoints, notes=plan.strict)
-    if found and plan.strict:
+    if plan.strict and any(each.fails(strict=True) for each in found):
         lines = "".join(f"\n  {each}" for each in found)
         raise GraphCheckError(f"The graph does not pass compile(strict=True):{lines}", found)
     for each in found:
@@ -112,60 +89,66 @@ class _Checker:
     def __init__(self, plan: Plan, breakpoints: Collection[str]) -> None:
         self._plan = plan
         self._breakpoints = breakpoints
-        self._reached = _topology.reached_from(plan, [START])
+        self._reached = reached_from(plan, [START])
 
     @cached_property
     def _running(self) -> list[NodePlan]:
         return [node for name, node in self._plan.nodes.items() if name in self._reached]
 
     @cached_property
-    def _has_unlisted_routes(self) -> bool:
-        """Whether a router or a `Command` may go where no edge says."""
-        routers = [router for node in self._running for router in node.routers]
-        return any(router.labels is None or _uses(router.source, Send) for router in routers) or any(
-            not node.destinations and _may_jump(node) for node in self._running
-        )
+    def _has_open_router(self) -> bool:
+        return any(router.labels is None for node in self._running for router in node.routers)
 
     @cached_property
-    def _if_unreached(self) -> Severity:
-        """A result that cannot be seen in the code might be a `Command`, and then all is well."""
-        unseen = (node for node in self._running[1:] if not node.destinations)
-        return "note" if any(None in returns_of(node.source) for node in unseen) else "warning"
+    def _keeps_to_its_edges(self) -> bool:
+        """Whether the code shows that no `Send` or `Command` goes where no edge says."""
+        undeclared = [node for node in self._running[1:] if not node.destinations]
+        return not (
+            any(_uses(router.source, Send) for node in self._running for router in node.routers)
+            or any(
+                None in returns_of(node.source) or _uses(node.source, "escalate_to") for node in undeclared
+            )
+        )
+
+    def _unreached(self, code: str, node: str, place: Place | None, message: str) -> Finding:
+        note = finding(code, "note", node, place, message)
+        return replace(note, severity="warning") if self._keeps_to_its_edges else note
 
     def unreachable_nodes(self) -> Iterator[Finding]:
         if len(self._reached) == len(self._plan.nodes):
             return
         for name, node in self._plan.nodes.items():
-            if name not in self._reached and not node.is_handler and not self._has_unlisted_routes:
+            if name not in self._reached and not node.is_handler and not self._has_open_router:
                 message = (
                     f"Node {name!r} can never run: no path leads to it from START. Add an edge to it or, if a "
                     f"Command goes there, give the node that returns it destinations=[{name!r}]."
                 )
-                yield finding("unreachable-node", self._if_unreached, name, node.place, message)
+                yield self._unreached("unreachable-node", name, node.place, message)
 
     def dead_ends(self) -> Iterator[Finding]:
         for name, node in self._plan.nodes.items():
             has_way_out = node.edges or node.ends or node.routers or node.feeds or node.destinations
-            if not (has_way_out or node.is_handler or _may_jump(node)):
+            if not (has_way_out or node.is_handler):
                 message = (
                     f"Node {name!r} has no way out, so its branch stops there. "
-                    f"If that is meant, say so: add_edge({name!r}, END)."
+                    f"If that is meant, say so: add_edge({name!r}, END). "
+                    "If it returns a Command, give it destinations=."
                 )
                 yield finding("dead-end", "note", name, node.place, message)
 
     def endless_cycles(self) -> Iterator[Finding]:
-        trapped = _topology.trapped(self._plan)
+        trapped = paths.trapped(self._plan)
         if not trapped or self._breakpoints == "*":
             return
         exits = {name for name in trapped if name in self._breakpoints or _may_stop(self._plan.nodes[name])}
-        trapped = _topology.trapped(self._plan, exits)
-        for cycle in _topology.cycles(trapped, [node.name for node in self._running]):
+        trapped = paths.trapped(self._plan, exits)
+        for cycle in paths.cycles(trapped, [node.name for node in self._running]):
             message = (
                 f"The cycle {' -> '.join(map(repr, [*cycle, cycle[0]]))} has no exit, so it runs until the "
                 "recursion limit. Replace one of its edges with a router that can return END, or cap it: "
                 f"add_node({cycle[0]!r}, ..., max_visits=3, on_max_visits=END)."
             )
-            yield finding("endless-cycle", "warning", cycle[0], self._plan.nodes[cycle[0]].place, message)
+            yield _suspicion("endless-cycle", cycle[0], self._plan.nodes[cycle[0]].place, message)
 
     def unmapped_labels(self) -> Iterator[Finding]:
         for node in self._plan.nodes.values():
@@ -180,19 +163,18 @@ class _Checker:
                         yield finding("unmapped-label", "warning", node.name, router.place, message)
 
     def stuck_joins(self) -> Iterator[Finding]:
-        for join in self._plan.joins.values():
+        for join in () if self._has_open_router else self._plan.joins.values():
             missing = sorted(join.sources - self._reached)
+            stuck = f"The join of {listed(sorted(join.sources))} into {join.target!r} can never fire: "
             if missing and len(missing) < len(join.sources):
                 reason = f"no path leads to {listed(missing)}. Add an edge there, or take it out of the list."
-            else:
-                reason = self._exclusion(join)
-            if reason and not self._has_unlisted_routes:
-                message = f"The join of {listed(sorted(join.sources))} into {join.target!r} can never fire: {reason}"
-                yield finding("stuck-join", self._if_unreached, join.target, join.place, message)
+                yield self._unreached("stuck-join", join.target, join.place, stuck + reason)
+            elif (reason := self._exclusion(join)) and self._keeps_to_its_edges:
+                yield _suspicion("stuck-join", join.target, join.place, stuck + reason)
 
     @cached_property
-    def _forks(self) -> _topology.Forks:
-        return _topology.Forks(self._plan)
+    def _forks(self) -> paths.Forks:
+        return paths.Forks(self._plan)
 
     def _exclusion(self, join: Join) -> str:
         """Why at most one of two sources runs, if that is so."""
@@ -207,11 +189,11 @@ class _Checker:
         return ""
 
     def _can_repeat(self, node: NodePlan) -> bool:
-        return node.name in _topology.reached_from(self._plan, _topology.successors(node))
+        return node.name in reached_from(self._plan, successors(node))
 
     def conflicts(self) -> Iterator[Finding]:
         keys, reported = self._plan.keys, set()
-        for step in _topology.side_by_side(self._plan):
+        for step in paths.side_by_side(self._plan):
             writers = defaultdict(list)
             for name in step:
                 for key in keys_always_returned(self._plan.nodes[name].source):
@@ -226,20 +208,12 @@ class _Checker:
                         f"{key}: Annotated[list, operator.add]"
                     )
                     place = self._plan.nodes[names[1]].place
-                    yield finding("parallel-writes", "warning", names[1], place, message)
+                    yield _suspicion("parallel-writes", names[1], place, message)
 
 
 def _chooses_one(router: Router) -> bool:
     results = returns_of(router.source)
     return bool(router.promised) or all(each and not isinstance(each.constant, tuple) for each in results)
-
-
-def _may_jump(node: NodePlan) -> bool:
-    if node.name == START:
-        return False
-    return (None in returns_of(node.source) and _uses(node.source, Command, Send)) or _uses(
-        node.source, "escalate_to"
-    )
 
 
 def _may_stop(node: NodePlan) -> bool:
@@ -262,7 +236,7 @@ def _uses(source: Any, *wanted: Any) -> bool:
             return not names.isdisjoint([*value.__code__.co_names, *keywords])
         return _is_one_of(kind, ("CompiledGraph", "ToolNode", "BaseTool"))
 
-    return find_subgraph(source, is_wanted) is not None
+    return find_reached(source, is_wanted) is not None
 
 
 def _is_one_of(kind: type, names: Iterable[str]) -> bool:
