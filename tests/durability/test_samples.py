@@ -18,7 +18,6 @@ def wanted():
     return finish(graph)
 
 
-@pytest.mark.xfail(strict=True, reason="the set of format 2 is written when that format is final")
 def test_the_current_format_has_a_set():
     assert (SAMPLES / f"format-{FORMAT}").is_dir()
 

@@ -45,7 +45,8 @@ class Program:
 
     def start(self):
         requests = [{"name": "pay", "args": {"name": name}, "id": name} for name in ("ann", "bob", "cy")]
-        self.graph.invoke({"messages": [AIMessage("", tool_calls=requests)]}, CONFIG)
+        has_tools = "messages" in self.graph.channels
+        self.graph.invoke({"messages": [AIMessage("", tool_calls=requests)]} if has_tools else {}, CONFIG)
         self.graph.invoke(Command(resume="one"), CONFIG)
 
 

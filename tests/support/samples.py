@@ -5,6 +5,7 @@ A set is never changed once its version is released: every later version must op
 
 import base64
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -12,12 +13,14 @@ import tempfile
 from contextlib import closing, suppress
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 from support import cache_sample, midway, served_sample
 from support.orders import finish, order_graph, start
 from support.servers import find_program, postgres_server, redis_server
 
 from rotonda.checkpoint import open_saver
+from rotonda.checkpoint.backend import FORMAT
 from rotonda.checkpoint.serde.encrypted import EncryptedSerializer
 
 SAMPLES = Path(__file__).parents[1] / "durability" / "samples"
@@ -137,6 +140,15 @@ def write_set(folder):
     write_fleet(folder)
 
 
+def file_name(entry):
+    """A stored error names its files, and a sample must not say where it was made."""
+    return Path(entry.tb_frame.f_code.co_filename).name
+
+
 if __name__ == "__main__":
-    write_set(SAMPLES / sys.argv[1])
-    midway.write(MIDWAY / sys.argv[1])
+    if sys.argv[1:] != [name := f"format-{FORMAT}"]:
+        sys.exit(f"This code writes only the set {name}.")
+    for folder, write in [(SAMPLES / name, write_set), (MIDWAY / name, midway.write)]:
+        shutil.rmtree(folder, ignore_errors=True)
+        with patch("rotonda._base.tracebacks._file", file_name):
+            write(folder)
