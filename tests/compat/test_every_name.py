@@ -17,7 +17,8 @@ def public_modules():
     for root in langgraph.__path__:
         for file in Path(root).rglob("*.py"):
             parts = [part for part in file.relative_to(root).with_suffix("").parts if part != "__init__"]
-            if parts and not any(part.startswith("_") for part in parts):
+            is_a_test_suite = parts[:2] == ["checkpoint", "conformance"]  # a package of its own
+            if parts and not is_a_test_suite and not any(part.startswith("_") for part in parts):
                 yield ".".join(parts)
 
 

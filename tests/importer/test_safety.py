@@ -219,7 +219,6 @@ def test_a_delta_key_needs_the_threads_own_graph(sqlite_database):
         reason(approval("langgraph", None))
 
 
-@pytest.mark.filterwarnings("ignore:The subgraph")
 def test_without_task_paths_only_a_step_with_several_tasks_is_in_the_way(sqlite_database):
     for name in ("nested_subgraphs", "sends", "join_under_way_and_a_deferred_node"):
         write(sqlite_database, name, name)
@@ -230,12 +229,8 @@ def test_without_task_paths_only_a_step_with_several_tasks_is_in_the_way(sqlite_
     assert [*report.threads_left] == ["sends"]
     graph = PROGRAMS["nested_subgraphs"](Library("rotonda", sqlite_database.ours))[0]
     graph.invoke(Command(resume="b"), config("nested_subgraphs"))
-    assert graph.invoke(Command(resume="c"), config("nested_subgraphs"))["log"][-4:] == [
-        "1=to 1",
-        "2=b",
-        "3=c",
-        "z",
-    ]
+    log = graph.invoke(Command(resume="c"), config("nested_subgraphs"))["log"]
+    assert log == ["i", "1=to 1", "2=b", "3=c", "m", "z"]
 
 
 def test_a_tool_node_with_several_calls_gets_a_note_and_never_a_misplaced_answer(sqlite_database):
