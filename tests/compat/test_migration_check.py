@@ -37,7 +37,7 @@ def test_each_import_is_listed_with_its_place_and_nothing_runs(check):
         import langgraph.checkpoint.sqlite as db, langgraph_sdk
         from langgraph import types
         def later():
-            from langgraph.pregel import Pregel
+            from langgraph.pregel.main import Pregel
             from langgraph.stream import StreamTransformer
             importlib.import_module("langgraph.pregel.debug")
         from .langgraph import mine
@@ -49,7 +49,7 @@ def test_each_import_is_listed_with_its_place_and_nothing_runs(check):
         "app.py:4: not offered: langgraph.graph.Graph",
         "app.py:6: offered: langgraph.checkpoint.sqlite",
         "app.py:7: offered: langgraph.types",
-        "app.py:9: alias only: langgraph.pregel.Pregel",
+        "app.py:9: alias only: langgraph.pregel.main.Pregel",
         "app.py:10: not offered: langgraph.stream.StreamTransformer",
         "app.py:11: not offered: langgraph.pregel.debug",
     ]

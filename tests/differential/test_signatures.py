@@ -24,6 +24,7 @@ ONLY_RAISE_REMOTELY = ("bulk_update_state", "abulk_update_state", "astream_event
 OTHER_DEFAULTS = {"RedisCache": "prefix"}
 OTHER_PARAMETERS = {
     ("CompiledStateGraph", "schema_to_mapper"),  # only compile() calls the constructor
+    *(("Pregel", name) for name in ("trigger_to_nodes", "node_error_handler_map", "stream_transformers")),
     ("InMemoryCache.set", "keys"),  # `pairs`, as on every other cache of both libraries
     ("InMemoryCache.aset", "keys"),
 }
@@ -116,7 +117,7 @@ def test_it_is_used_in_the_same_way(name):
     is_class = isinstance(theirs, type) and isinstance(ours, type)
     offered = attributes(ours) if is_class else set()
     for member in dir(theirs) if is_class else ():
-        if member[0] == "_" or (member in REFUSED and name.endswith(("Saver", "Graph"))):
+        if member[0] == "_" or (member in REFUSED and name.endswith(("Graph", "Pregel"))):
             continue
         if name == "RemoteGraph" and (member in ONLY_RAISE_REMOTELY or member not in vars(theirs)):
             continue  # what it inherits is LangChain's Runnable, which ours is not

@@ -72,7 +72,7 @@ def enforce(plan: Plan, breakpoints: Collection[str]) -> None:
 
 
 def check(plan: Plan, breakpoints: Collection[str], notes: bool = True) -> list[Finding]:
-    if plan.entry != START:  # an entrypoint has no edges
+    if plan.entry != START or plan.subscribers:  # an entrypoint has no edges, and neither has a Pregel
         return []
     checker = _Checker(plan, breakpoints)
     return [

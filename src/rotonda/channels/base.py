@@ -61,7 +61,7 @@ class BaseChannel(ABC, Generic[Value, Update, Stored]):
         return True
 
     def consume(self) -> bool:
-        """Never called for a state key: nodes are triggered by edges, not by channels."""
+        """Called in a `Pregel` once a node that subscribes to it has run. Returns whether the value changed."""
         return False
 
     def finish(self) -> bool:

@@ -8,10 +8,6 @@ NOT_OFFERED: dict[str, dict[str, tuple[str, ...]]] = {
         "prebuilt": ("ToolCallTransformer",),
         **dict.fromkeys(["stream", "stream.run_stream", "stream.stream_channel", "stream.transformers"], ALL),
     },
-    "A graph cannot be built from channels by hand. Use StateGraph.": {
-        "pregel": ("NodeBuilder",),
-        "pregel.main": ("NodeBuilder",),
-    },
     "It takes or gives objects of LangGraph's own engine.": {
         "callbacks": (
             "get_async_graph_callback_manager_for_config",

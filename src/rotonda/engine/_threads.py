@@ -141,7 +141,11 @@ def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> 
         return _KEYED + run.settings.idempotency_key
     if input is None:
         return None
-    if isinstance(input, dict) and run.plan.entry == START and not run.plan.state.bare:
+    if (
+        isinstance(input, dict)
+        and run.plan.entry == START
+        and not (run.plan.state.bare or run.plan.subscribers)
+    ):
         keys = run.plan.keys  # other keys are dropped, and need not be storable
         input = {
             key: value for key, value in input.items() if key in keys.writable and key not in keys.untracked

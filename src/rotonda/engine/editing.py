@@ -116,6 +116,9 @@ class _Editor:
     def _amend(self, values: Any) -> Job[None]:
         run, plan = self._run, self._plan
         origin = (yield from self._origin()) if plan.entry == START else None
+        if plan.subscribers:  # only a node says which keys the values are for
+            yield from self._as_nodes([StateUpdate(values, _last_node(origin))])
+            return
         is_past_input = not self._is_head and run.step and run.step.source == "input"
         if not origin and (plan.entry != START or not run.at.next or is_past_input):
             yield from self._as_nodes([StateUpdate(values, plan.entry)])
@@ -256,7 +259,8 @@ class _Editor:
             for t in left
             if t.slot not in replaced and not isinstance(errors.get(t.slot), InvalidUpdateError)
         ]
-        if replaced and others and is_under_way:  # the step goes on with those, and then from all of them
+        # The step goes on with those, and then from all of them.
+        if replaced and others and is_under_way and not plan.subscribers:
             at = self._apply(given)
             run.remember([replace(record, writes=[]) for record in replaced.values()])
             origin = yield from self._origin()
@@ -272,8 +276,11 @@ class _Editor:
         waiting = [
             t.node for t in due(plan, at.next) if not t.send and t.slot not in past and t.node in plan.nodes
         ]
-        waiting = [name for name in waiting if plan.nodes[name].defer]
         names = {task.name for task in given}
+        # So does a subscriber that has yet to see a change.
+        waiting = [
+            name for name in waiting if plan.nodes[name].defer or (plan.subscribers and name not in names)
+        ]
         self._move(
             replace(after, next=with_more(after.next, waiting), edited=at.edited),
             given,
@@ -433,6 +440,13 @@ class _Editor:
         slot = f":command{len(run.records)}"
         run.remember([TaskRecord(slot, START, writes, commanded, True, kind="command")])
         carry(run, "update", at, moves, ran, marks)
+
+
+def _last_node(origin: Step | None) -> str:
+    names = {record.node for record in origin.ran if record.kind in ("node", "update")} if origin else ()
+    if len(names) > 1:
+        raise InvalidUpdateError(f"Ambiguous update, specify as_node: {listed(sorted(names))} ran last.")
+    return next(iter(names), START)
 
 
 def _matched(

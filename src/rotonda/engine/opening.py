@@ -8,11 +8,12 @@ from typing import Any
 from rotonda._records import Target, TaskRecord, Write
 from rotonda.channels.base import MISSING
 from rotonda.constants import START
+from rotonda.engine import subscriptions
 from rotonda.engine.drivers import Job, sleep
 from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
-from rotonda.engine.state import Values
+from rotonda.engine.state import Values, Writes
 from rotonda.engine.subgraphs import addition
-from rotonda.engine.transition import NONE, Position
+from rotonda.engine.transition import NONE, Position, with_more
 from rotonda.errors import EmptyInputError
 from rotonda.types import Command, Send
 
@@ -76,8 +77,11 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
         payload = [*writes, (_GOTO, goto)] if goto else writes
     deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
     at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)
+    if plan.subscribers:  # it has no step that applies the input
+        values, woken = subscriptions.after_input(plan, values, Writes(START, writes))
+        at = Position(values, with_more(goto, woken), NONE, (), NONE)
     run.move_to("input", at, kept)
-    if plan.entry == START:
+    if plan.entry == START and not plan.subscribers:
         run.input = input
     for observer in run.observers:
         observer.stepped(run, ())

@@ -73,6 +73,8 @@ class NodePlan:
     on_max_visits: str | None = None  # a node or END
     place: Place | None = None  # where the user added it
     function: Any = None  # the plain function behind `source`, if there is one
+    triggers: tuple[str, ...] = ()  # the keys that it subscribes to
+    tags: tuple[str, ...] = ()
 
 
 class Guard(Protocol):
@@ -109,6 +111,8 @@ class Plan:
     parse_input: Callable[[Any], tuple[list[Write], Sequence[Target]]]  # also reads a caller's Command
     joins: dict[str, Join] = field(default_factory=dict)
     entry: str = START  # the node that is handed the input
+    # By key, if it was built from channels. These then say what runs next, and edges only what may.
+    subscribers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     versions: Versions | None = None
     shapes: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # digest and description, by name
     waits: bool = False  # it has joins or deferred nodes

@@ -130,11 +130,18 @@ class Keys:
             return MISSING
 
     def apply(
-        self, values: Values, writers: Sequence[Writer], *, trial: bool = False, is_step: bool = True
+        self,
+        values: Values,
+        writers: Sequence[Writer],
+        *,
+        trial: bool = False,
+        is_step: bool = True,
+        changed: set[str] | None = None,
     ) -> Values:
         """The state after these writes. Writers to a key that cannot take them are rejected.
 
         A `trial` leaves no trace, even if a reducer works in place. Only a step expires ephemeral keys.
+        Each channel adds its key to `changed`, or takes it out.
         """
         after = values.copy()
         if len(writers) == 1 and not self.channels:
@@ -167,7 +174,9 @@ class Keys:
                 for key, channel in values[_CHANNELS].items():
                     live[key] = detached(channel) if trial and key in grouped else channel.copy()
                     if is_step or key in grouped:
-                        live[key].update(grouped.get(key, ()))
+                        is_changed = live[key].update(grouped.get(key, ()))
+                        if changed is not None:
+                            (changed.add if is_changed else changed.discard)(key)
                     _show(after, key, live[key])
         except Exception as error:
             if not isinstance(error, InvalidUpdateError):
@@ -177,11 +186,20 @@ class Keys:
             raise
         return after
 
-    def finish(self, values: Values) -> None:
-        """Tell the channels of a state that was just made that nothing more is scheduled."""
-        for key, channel in values[_CHANNELS].items():
-            if channel.finish():
+    def finish(self, values: Values) -> list[str]:
+        """Tell the channels of a state that was just made that nothing more is scheduled. Returns those it changed."""
+        changed = [key for key, channel in values[_CHANNELS].items() if channel.finish()]
+        for key in changed:
+            _show(values, key, values[_CHANNELS][key])
+        return changed
+
+    def consumed(self, values: Values, keys: Collection[str]) -> Values:
+        """The state once the subscribers of these keys have run. A barrier then waits again."""
+        for key in self.channels.keys() & keys:
+            if (channel := values[_CHANNELS][key].copy()).consume():
+                values = {**values, _CHANNELS: {**values[_CHANNELS], key: channel}}
                 _show(values, key, channel)
+        return values
 
     def is_idempotent(self, key: str, value: Any) -> bool:
         """Whether the key's reducer, given its own value as an update, is not seen to change it."""

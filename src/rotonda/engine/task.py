@@ -155,7 +155,10 @@ class Task:
             return (START,)
         if self.send or self.handling:
             return ("__pregel_push",)
-        return (f"branch:to:{self.name}", *sorted(join.name for join in self.node.awaits))
+        return self.node.triggers or (
+            f"branch:to:{self.name}",
+            *sorted(join.name for join in self.node.awaits),
+        )
 
     @property
     def timeout(self) -> TimeoutPolicy | None:
@@ -212,6 +215,8 @@ class Task:
             config = {key: value for key, value in run.config.items() if key not in _ONLY_FOR_THE_RUN}
             config["callbacks"] = run.settings.bridge.callbacks_for(self) if run.settings.bridge else None
             config["metadata"] = self.metadata
+            if self.node.tags:
+                config["tags"] = [*(config.get("tags") or ()), *self.node.tags]
             config["configurable"] = {
                 **run.configurable,
                 "checkpoint_map": {**run.parents, run.namespace: self.checkpoint_id},

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from rotonda._base.diagnostics import brief, did_you_mean, listed
 from rotonda._records import Notes, Target, send_slot
 from rotonda.constants import END, START
+from rotonda.engine import subscriptions
 from rotonda.engine.state import Values, Writer, Writes
 from rotonda.errors import UnknownNodeError
 from rotonda.types import Send
@@ -92,6 +93,10 @@ def advance(
 
     An edit is no step: it counts no visit.
     """
+    if plan.subscribers:
+        known = written(plan, at, ran) if values is None and at.edited is not None else values
+        values, woken = subscriptions.after_step(plan, at.values, ran, known, is_step)
+        return Position(values, with_more([to for task in ran for to in task.goto], woken), NONE, (), NONE)
     if values is None:
         values = plan.keys.apply(at.values, ran) if at.edited is None else written(plan, at, ran)
     if len(ran) == 1 and not plan.waits and not (ran[0].goto and (ran[0].node.edges or len(ran[0].goto) > 1)):

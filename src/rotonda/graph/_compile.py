@@ -51,7 +51,8 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     """The plan, and the nodes' specs with the builder's defaults filled in."""
     views = {kind: schema.view() for kind, schema in builder.schemas.items()}
     defaults = {key: make for schema in builder.schemas.values() for key, make in schema.defaults.items()}
-    keys = _keys(builder, defaults)
+    keys = keys_of(builder.channels, defaults)
+    keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
     reader = UpdateReader(keys, views[builder.input_schema].keys, defaults)
     state = View(keys.writable, [*keys.writable] == [ROOT], views[builder.state_schema].model)
     output = replace(views[builder.output_schema], managed=None)
@@ -96,9 +97,9 @@ def retry_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> tuple[R
     return (given,) if isinstance(given, RetryPolicy) else tuple(given or ())
 
 
-def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
-    keys = Keys(dict.fromkeys(builder.channels))
-    for key, channel in builder.channels.items():
+def keys_of(channels: Mapping[str, BaseChannel], defaults: Mapping[str, Any]) -> Keys:
+    keys = Keys(dict.fromkeys(channels))
+    for key, channel in channels.items():
         if type(channel) is BinaryOperatorAggregate:
             keys.reducers[key] = channel.operator
             if key in defaults:
@@ -113,7 +114,6 @@ def _keys(builder: Builder, defaults: Mapping[str, Any]) -> Keys:
     keys.untracked = frozenset(
         key for key, channel in keys.channels.items() if isinstance(channel, UntrackedValue)
     )
-    keys.secret = frozenset(key for schema in builder.schemas.values() for key in schema.secret)
     keys.pure = {key: join for key, reducer in keys.reducers.items() if (join := joiner_of(reducer))}
     keys.conversations = frozenset(
         key for key, reducer in keys.reducers.items() if getattr(reducer, "func", reducer) is add_messages

@@ -12,11 +12,12 @@ from rotonda.graph._callee import (
     sync_call_error,
 )
 from rotonda.graph._calls import prepare
-from rotonda.graph._compile import retry_policies
+from rotonda.graph._compile import keys_of, retry_policies
 from rotonda.graph._compiled import CompiledGraph
 from rotonda.graph._config import for_run, merge
 from rotonda.graph._json_schema import declared, json_schema
 from rotonda.graph._specs import NodeSpec
+from rotonda.graph._updates import UpdateReader
 from rotonda.graph._upkeep import UNFINISHED, problem_of
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "CompiledGraph",
     "NodeSpec",
     "StateGraph",
+    "UpdateReader",
     "arguments",
     "declared",
     "for_run",
@@ -32,6 +34,7 @@ __all__ = [
     "is_async",
     "is_runnable",
     "json_schema",
+    "keys_of",
     "merge",
     "name_of",
     "prepare",

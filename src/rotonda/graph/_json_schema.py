@@ -38,6 +38,8 @@ def declared(graph: Any, side: Side) -> Any:
     """The type that the builder was given, or that the entrypoint's function is annotated with."""
     if builder := getattr(graph, "builder", None):
         return builder.input_schema if side == "Input" else builder.output_schema
+    if graph.plan.subscribers:
+        return graph._declared(side)
     return _annotation(graph.plan.nodes[graph.plan.entry].source, side)
 
 

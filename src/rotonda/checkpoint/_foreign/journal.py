@@ -89,9 +89,9 @@ class Journal:
         saved = self._reader.saved(found)._replace(is_newest=found is newest)
         refuse_if_unfit(saved.thread_id, saved.step)
         self._versions = dict(found.given.checkpoint.get("channel_versions") or {})
-        for key in saved.step.values.keys() & self._versions.keys():
+        for key, value in saved.step.values.items():
             with suppress(SerializationError):  # the next step names the key, if it still has the value
-                self._encoded[key] = encode(saved.step.values[key])
+                self._encoded[key] = encode(value)
         self._marks = {found.id: saved.step.marks}
         return saved
 
@@ -102,7 +102,8 @@ class Journal:
         checkpoint = detached(checkpoint_of(step, LANGGRAPH_FORMAT))
         channels = {*checkpoint["channel_values"], KEY}
         self._version = self._calls.next_version(self._version)
-        new_versions = dict.fromkeys(sorted(channels - (now.keys() - changed)), self._version)
+        same = (now.keys() - changed) & self._versions.keys()
+        new_versions = dict.fromkeys(sorted(channels - same), self._version)
         self._versions = {key: self._versions.get(key) for key in channels} | new_versions
         checkpoint["channel_versions"], self._encoded = dict(self._versions), now
         with self._buffering:
