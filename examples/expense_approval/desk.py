@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.errors import LateAnswerError, UnknownInterruptError
+from rotonda.errors import KeyReusedError, LateAnswerError, UnknownInterruptError
 from rotonda.types import Command, Interrupt
 from rotonda.usage import Usage
 
@@ -56,15 +56,14 @@ class Desk:
 
     def submit(self, report: Report) -> Filing:
         # A thread takes the input that comes with a key once, however many processes bring it at once.
-        # The state then tells whose input that was.
         ours = Filed(uuid.uuid4().hex, report.fingerprint)
-        state = self._graph.invoke(
-            {"report": report, "filed": ours}, _thread(report.id), idempotency_key="file"
-        )
-        if state["filed"] == ours:
-            return Filing.NEW
-        known = state["filed"].fingerprint, self.finish(report.id).state["report"].fingerprint
-        return Filing.REPEAT if report.fingerprint in known else Filing.ID_TAKEN
+        try:
+            self._graph.invoke({"report": report, "filed": ours}, _thread(report.id), idempotency_key="file")
+        except KeyReusedError:
+            state = self.finish(report.id).state
+            known = state["filed"].fingerprint, state["report"].fingerprint
+            return Filing.REPEAT if report.fingerprint in known else Filing.ID_TAKEN
+        return Filing.NEW
 
     def decide(self, report_id: str, action: str, by: str, note: str) -> None:
         self._answer(self._waiting_for("decision", report_id), {"action": action, "by": by, "note": note}, by)

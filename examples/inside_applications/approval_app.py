@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from rotonda.checkpoint.sqlite import SqliteSaver
-from rotonda.errors import UnknownInterruptError
+from rotonda.errors import KeyReusedError, UnknownInterruptError
 from rotonda.graph import StateGraph
 from rotonda.types import Command, interrupt
 
@@ -50,8 +50,11 @@ async def submit(report_id: str, amount: int) -> StreamingResponse:
 
     async def events() -> AsyncIterator[str]:
         config = {"configurable": {"thread_id": report_id}}
-        async for update in graph.astream({"amount": amount}, config, idempotency_key="submit"):
-            yield f"data: {json.dumps(update, default=vars)}\n\n"
+        try:
+            async for update in graph.astream({"amount": amount}, config, idempotency_key="submit"):
+                yield f"data: {json.dumps(update, default=vars)}\n\n"
+        except KeyReusedError:
+            yield "event: error\ndata: This report was filed with another amount.\n\n"
 
     return StreamingResponse(events(), media_type="text/event-stream")
 

@@ -20,6 +20,7 @@ __all__ = [
     "GraphRecursionError",
     "GraphVersionError",
     "InvalidUpdateError",
+    "KeyReusedError",
     "LateAnswerError",
     "LeaseLostError",
     "MaxVisitsError",
@@ -238,6 +239,10 @@ class BudgetExceededError(GraphBubbleUp):
 
 class ThreadBusyError(RuntimeError):
     """Another run holds the thread."""
+
+
+class KeyReusedError(ValueError):
+    """The thread has taken other input under this idempotency key."""
 
 
 class NotInHistoryError(LookupError):

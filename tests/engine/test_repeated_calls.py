@@ -89,6 +89,7 @@ def test_a_key_whose_run_is_paused_does_not_run_the_node_again(saver):
     assert (graph.invoke({}, THREAD, idempotency_key="order 7"), calls) == (first, [1])
 
 
+@pytest.mark.filterwarnings("ignore:The input has the key")
 def test_a_key_outside_the_state_does_not_make_an_input_another_one(saver):
     graph = one_node(fails(KeyboardInterrupt())).compile(saver)
     with pytest.raises(KeyboardInterrupt):

@@ -15,7 +15,6 @@ from support.agents import PEERS, alike, run_alone
 from support.scripted import asks, call
 from typing_extensions import TypedDict
 
-from rotonda.errors import RotondaWarning
 from rotonda.prebuilt import InjectedState, ToolNode, ToolRuntime
 from rotonda.prebuilt.tool_node import ToolInvocationError
 from rotonda.types import Command, Send
@@ -316,13 +315,6 @@ def test_an_async_wrapper_can_replace_the_state():
         return asyncio.run(lib.ToolNode([who], awrap_tool_call=wrap).ainvoke(given, config))
 
     assert alike(program)["messages"][0]["content"] == "bb"
-
-
-def test_a_sync_run_warns_that_it_skips_an_async_wrapper():
-    async def guard(request, execute): ...
-
-    with pytest.warns(RotondaWarning, match="only awrap_tool_call"):
-        assert ToolNode([add], awrap_tool_call=guard).invoke([asks(SUM)])[0].content == "3"
 
 
 def test_a_wrapper_does_not_widen_the_errors_that_are_handled():

@@ -9,6 +9,7 @@ __all__ = [
     "hints",
     "imports",
     "likeness",
+    "makeup",
     "optional",
     "places",
     "printable",

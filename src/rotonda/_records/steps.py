@@ -146,5 +146,6 @@ class ThreadChange:
     input_digest: str | None = None  # of the input that started the latest run
     metadata: Mapping[str, Any] | None = None  # merged into the thread's
     idempotency_key: str | None = None  # remembered together with the head, now and at release
+    keys_of_input: Sequence[str] = field(default=(), kw_only=True)  # likewise: that key, with digests
     wake_at: float | None = field(default=None, kw_only=True)  # replaced on every change, like the status
     spend: Mapping[str, float] | None = field(default=None, kw_only=True)

@@ -10,7 +10,15 @@ import click
 
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
-from rotonda.cli._sources import existing, explained, graph_with_saver, known, names_of, open_database
+from rotonda.cli._sources import (
+    existing,
+    explained,
+    graph_with_saver,
+    known,
+    may_own,
+    names_of,
+    open_database,
+)
 
 _NO_KEY = "The state has no key"
 
@@ -201,7 +209,7 @@ def replay(
         saver = graph.checkpointer
         names = names_of(graph, target)
         chosen = [existing(saver, name) for name in thread_ids]
-        chosen = chosen or [thread for name in names for thread in saver.threads(graph=name)]
+        chosen = chosen or [thread for thread in saver.threads() if may_own(graph, target, thread.graph)]
         if not chosen:
             raise Refusal(
                 f"There is no thread of the graph {' or '.join(map(repr, names))}. "

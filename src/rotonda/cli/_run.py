@@ -13,7 +13,6 @@ from rotonda._secrets import without_inputs
 from rotonda.cli import _options as shared
 from rotonda.cli._output import NEGATIVE, Refusal, counted, print_json, say
 from rotonda.cli._sources import (
-    UNNAMED_GRAPH,
     existing,
     explained,
     graph_with_saver,
@@ -101,12 +100,14 @@ def resume(
 
 def _for_thread(graph: Any, target: str, thread: Thread | None) -> Any:
     """The graph under the thread's name for it, so that a server still knows the thread afterwards."""
-    if thread is None or thread.graph is None or thread.graph in (graph.name, UNNAMED_GRAPH):
+    from rotonda.graph._face import is_unnamed
+
+    if thread is None or thread.graph in (None, graph.name) or is_unnamed(thread.graph):
         return graph
     if thread.graph not in names_of(graph, target):
         raise Refusal(
             f"Thread {thread.thread_id!r} belongs to the graph {thread.graph!r}, and this one is {graph.name!r}. "
-            f"If they are the same, give GRAPH as {with_id(target, thread.graph)}."
+            f"If they are the same, give GRAPH as {with_id(target, str(thread.graph))}."
         )
     return graph.copy({"name": thread.graph})
 

@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
     Saver = BaseCheckpointSaver[Any]
 
-UNNAMED_GRAPH = "LangGraph"  # the name of a graph that was compiled with none
-
 
 @contextmanager
 def explained(*kinds: type[Exception]) -> Iterator[None]:
@@ -129,7 +127,14 @@ def given_id(target: str) -> str:
 def names_of(graph: Any, target: str) -> list[str]:
     """What its threads are stored under: its own name, and the id that `rotonda serve` gives this target."""
     graph_id, source = _parts(target)
-    return [graph_id] if graph_id else [*dict.fromkeys([graph.name, source.rpartition(":")[2]])]
+    return [graph_id] if graph_id else [*dict.fromkeys([graph.stored_name, source.rpartition(":")[2]])]
+
+
+def may_own(graph: Any, target: str, stored_name: str | None) -> bool:
+    """A graph with no name stores its threads under another each time that its code changes."""
+    from rotonda.graph._face import is_unnamed
+
+    return stored_name in names_of(graph, target) or (not graph.is_named and is_unnamed(stored_name))
 
 
 def with_id(target: str, graph_id: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda.cli._output import cost, counted, duration, moment, relative, say, shown, tally
-from rotonda.cli._sources import UNNAMED_GRAPH, questions_of
+from rotonda.cli._sources import questions_of
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
 from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit, to_json
@@ -35,8 +35,7 @@ def _status(thread: Thread) -> tuple[str, str]:
 
 
 def _graph(thread: Thread) -> str:
-    name = "" if thread.graph in (None, UNNAMED_GRAPH) else thread.graph
-    return f"{name} {thread.version or ''}".strip()
+    return f"{thread.graph or ''} {thread.version or ''}".strip()
 
 
 def _waits_for(thread: Thread) -> str:

@@ -117,6 +117,7 @@ class Recorder:
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
         # It refers to the run, so it is dropped after use: the state is then freed without the collector.
         self.digest_input: Callable[[], str | None] | None = None
+        self.keys_of_input: Callable[[], list[str]] | None = None  # likewise
         self.touched = False  # the run has something to answer for, so its end sets the thread's status
         self.parents = run.parents
         self._keys = keys = run.plan.keys
@@ -303,7 +304,7 @@ class Recorder:
 
     def release(self) -> Job[None]:
         """Let go of the thread, and leave it as it is."""
-        self.digest_input = None
+        self.digest_input = self.keys_of_input = None
         if self.owned:
             self.owned = False
             yield from self.call(self.lease.release)
@@ -327,6 +328,9 @@ class Recorder:
         digest_input, self.digest_input = self.digest_input, None
         if change.input_digest and digest_input and (now := digest_input()) != change.input_digest:
             change.input_digest += f" {now}"
+        if self.keys_of_input:
+            change.keys_of_input = [*dict.fromkeys([*change.keys_of_input, *self.keys_of_input()])]
+            self.keys_of_input = None
         return change
 
     def _flush_or_error(self, change: ThreadChange | None) -> BaseException | None:

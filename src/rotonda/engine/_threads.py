@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from rotonda._base.diagnostics import listed, warn
-from rotonda._records import Saved, ThreadChange
+from rotonda._records import Saved, TaskRecord, ThreadChange
 from rotonda._records.keeping import Standing
 from rotonda.constants import START
 from rotonda.engine import continuing
@@ -21,7 +22,7 @@ from rotonda.engine.standing import finished, shown, stand_at
 from rotonda.engine.subgraphs import Nesting
 from rotonda.engine.task import Task
 from rotonda.engine.transition import names_of
-from rotonda.errors import EmptyInputError, SerializationError, ThreadBusyError
+from rotonda.errors import EmptyInputError, KeyReusedError, SerializationError, ThreadBusyError
 from rotonda.types import Command
 
 _KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
@@ -49,6 +50,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     is_latest = _identify(run, recorder, input, thread, names)
     if (key := settings.idempotency_key) is not None and thread:
         earlier = None if is_latest else (yield from recorder.call(partial(recorder.lease.head_of_run, key)))
+        if earlier or is_latest:
+            yield from _refuse_other_input(run, recorder, key)
         if earlier or (is_latest and thread.status in ("done", "interrupted")):
             _repeat_result(run, (yield from recorder.load(earlier)), is_latest)
             return
@@ -97,9 +100,22 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
 def _take_other_input(run: Run, input: Any, keeps_finished: bool) -> None:
     """What the state showed of a step that did not end stays in it."""
     if keeps_finished and run.records and (done := finished(run.plan, run.at, run.records)):
+        done = _valid(run, done)
         take_input(run, input, shown(run.plan, run.at, done), done)
     else:
         take_input(run, input)
+
+
+def _valid(run: Run, done: list[TaskRecord]) -> list[TaskRecord]:
+    """Without those whose writes the step would have refused, had it ended."""
+    done = [replace(record) for record in done]
+    while done and run.plan.validate:
+        try:
+            run.plan.validate(shown(run.plan, run.at, done), done)
+            break
+        except ValueError:
+            done = [record for record in done if record.done]
+    return done
 
 
 def _named_checkpoints(configurable: Mapping[str, Any]) -> Mapping[str, str]:
@@ -125,13 +141,17 @@ def _identify(
         key = latest.removeprefix(_KEYED)  # whoever continues a run, its result is that key's
     recorder.opening = ThreadChange(
         "running",
-        graph=run.graph.name,
+        graph=run.graph.stored_name,
         version=run.marks.get("version"),
         input_digest=fingerprint,
         metadata=recorder.metadata or None,
         idempotency_key=key,
     )
-    recorder.digest_input = digest_input
+    if key is None:
+        recorder.digest_input = digest_input
+    elif input is not None and not run.settings.lease_owner:  # a server has compared its requests already
+        recorder.keys_of_input = partial(_keys_of_input, run, recorder, key, input, [*names.values()])
+        recorder.opening.keys_of_input = recorder.keys_of_input()
     return fingerprint in ([latest] if latest.startswith(_KEYED) else latest.split())
 
 
@@ -139,8 +159,25 @@ def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> 
     """What makes a later call the same one. None, for a call without input, leaves the thread's as it is."""
     if run.settings.idempotency_key is not None:
         return _KEYED + run.settings.idempotency_key
-    if input is None:
-        return None
+    return None if input is None else _digest(run, recorder, input, named)
+
+
+def _keys_of_input(run: Run, recorder: Recorder, key: str, input: Any, named: list[str]) -> list[str]:
+    """The first says that the key's input is known under today's encryption key, and the second what it was."""
+    digest = _digest(run, recorder, input, named)
+    return [f"{key} {recorder.ledger.fingerprint(None)}", f"{key} {digest}"] if digest else []
+
+
+def _refuse_other_input(run: Run, recorder: Recorder, key: str) -> Job[None]:
+    keys, head_of = recorder.opening.keys_of_input if recorder.opening else (), recorder.lease.head_of_run
+    if keys and (yield from recorder.call(lambda: head_of(keys[1]) is None and head_of(keys[0]))):
+        raise KeyReusedError(
+            f"Thread {run.thread_id!r} has taken other input under the idempotency key {key!r}. Nothing was changed. "
+            "For new input give a new key. For that call's result, give its input again, or None."
+        )
+
+
+def _digest(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str:
     if (
         isinstance(input, dict)
         and run.plan.entry == START
@@ -148,7 +185,9 @@ def _fingerprint(run: Run, recorder: Recorder, input: Any, named: list[str]) -> 
     ):
         keys = run.plan.keys  # other keys are dropped, and need not be storable
         input = {
-            key: value for key, value in input.items() if key in keys.writable and key not in keys.untracked
+            key: value
+            for key, value in input.items()
+            if (key in keys.writable or key in run.plan.aliases) and key not in keys.untracked
         }
     with suppress(SerializationError):  # the checkpoint will name the key
         return recorder.ledger.fingerprint([input, *named])

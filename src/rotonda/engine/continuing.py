@@ -219,6 +219,8 @@ def _give(
     record = TaskRecord(slot, START, writes, goto, True, answers=unasked, started=time.time(), kind="command")
     record.notes = {"delivered": delivered} if delivered else None
     at, changed = edited(run.plan, run.at, run.records, [record])
+    if run.plan.validate:
+        run.plan.validate(at.values, [record])
     nothing = {slot: replace(record, writes=(), goto=(), answers=None, notes=None)}
     nothing[EDITED] = TaskRecord(EDITED, START, (), done=True, kind="edited")
     before = [run.records.get(each.slot) or nothing[each.slot] for each in (record, *changed)]

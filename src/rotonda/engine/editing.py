@@ -19,6 +19,7 @@ from rotonda.engine._recorder import Recorder, attach
 from rotonda.engine.answers import waiting
 from rotonda.engine.continuing import carry, same_slots
 from rotonda.engine.drivers import Job
+from rotonda.engine.opening import validate_input
 from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
 from rotonda.engine.run import Run
@@ -64,7 +65,7 @@ def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) ->
         editor = _Editor(run, recorder, is_head)
         for updates in supersteps:
             yield from editor.superstep([StateUpdate(*update) for update in updates])
-        recorder.opening = ThreadChange("done", graph=run.graph.name, version=run.marks.get("version"))
+        recorder.opening = ThreadChange("done", graph=run.graph.stored_name, version=run.marks.get("version"))
         if (thread := recorder.lease.thread) and (thread.status == "done" or not is_head):
             recorder.opening.input_digest = ""  # what follows is no part of the call before it
         pauses = [*waiting(run.records.values()).values()]
@@ -331,6 +332,7 @@ class _Editor:
             plan.guard.inspect_edit(run, values, payload, "The update")
         others = [to for to in run.at.next if isinstance(to, str) or to.node != plan.entry]
         state = shown(plan, run.at, finished(plan, run.at, run.records))
+        validate_input(run, state, payload)
         run.move_to(
             "input",
             Position(
@@ -384,6 +386,8 @@ class _Editor:
     def _apply(self, given: Sequence[Task], is_step: bool = False) -> Position:
         run = self._run
         run.at, changed = edited(self._plan, run.at, run.records, given, is_step)
+        if self._plan.validate:
+            self._plan.validate(run.at.values, given)
         run.remember(changed)
         return run.at
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from rotonda._base.copies import detached
 from rotonda._records import Target, TaskRecord, Write
 from rotonda.channels.base import MISSING
 from rotonda.constants import START
@@ -74,6 +75,9 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
             writes = _unknown_to(run, values, run.nesting.shared, writes)
         if plan.guard:
             plan.guard.inspect_input(run, input, writes)
+        if run.at.next and plan.close_abandoned:
+            writes = [*plan.close_abandoned(run, values, writes), *writes]
+        validate_input(run, values, writes)
         payload = [*writes, (_GOTO, goto)] if goto else writes
     deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
     at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)
@@ -87,6 +91,18 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
         observer.stepped(run, ())
     if run.settings.break_before and run.is_breakpoint((), at):
         run.stop_at_breakpoint()
+
+
+def validate_input(run: Run, values: Values, writes: Sequence[Write]) -> None:
+    """Before the thread takes it."""
+    plan = run.plan
+    if plan.validate and run.recorder:
+        given = [Writes(START, writes)]
+        try:
+            after = plan.keys.apply(values, [Writes(START, detached(writes))], trial=True, is_step=False)
+        except Exception:  # the step reports what a reducer refuses
+            return
+        plan.validate(after, given)
 
 
 def parts_of(payload: Sequence[Write]) -> tuple[Sequence[Write], Sequence[Target]]:

@@ -139,6 +139,8 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         if task.goto:  # an edit or a replay keeps these, and asks the routers again
             task.note({"commanded": len(task.goto)})
         values = written(plan, run.at, (task,), not last_word)
+        if plan.validate and run.recorder:
+            plan.validate(values, (task,))
         targets: Sequence[Target] = ()
         for router in node.routers:
             state = router.view.read(values, run.last_step - task.number)

@@ -14,7 +14,7 @@ from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 if TYPE_CHECKING:
     from rotonda._records import Target, TaskRecord, Write
     from rotonda.engine.run import Run
-    from rotonda.engine.state import Keys, View
+    from rotonda.engine.state import Keys, Values, View, Writer
     from rotonda.engine.task import Task
     from rotonda.engine.versions import Versions
 
@@ -63,6 +63,8 @@ class NodePlan:
     behind: frozenset[str] = frozenset()  # if it is deferred: the other deferred nodes that lead to it
     retry: Sequence[RetryPolicy] = ()
     cache: CachePolicy | None = None
+    # Its makeup at first use, and then a token if that has changed. The last counts. Copies of the node share them.
+    cached_as: list[str] = field(default_factory=list)
     timeout: TimeoutPolicy | None = None
     trace: TracePolicy | None = None
     handler: NodePlan | None = None  # takes the task over when the node fails
@@ -123,7 +125,12 @@ class Plan:
     guard: Guard | None = None
     strict: bool = False
     check_types: Callable[[Sequence[Write], str, Collection[str]], None] | None = None
+    # For a run with a thread: raises if the writers have left a state that its model refuses.
+    validate: Callable[[Values, Sequence[Writer]], None] | None = None
+    # Given the state and new input: the writes that close what the dropped tasks leave open.
+    close_abandoned: Callable[[Run, Values, Sequence[Write]], list[Write]] | None = None
     harmless: frozenset[str] = frozenset()  # keys whose updates the guards need not look at
+    made_up_name: str | None = None  # for its threads, if the graph has no name
     has_child_tasks: bool = False  # its nodes start tasks, whose results are streamed as they come
 
 
@@ -139,6 +146,9 @@ class Program(Protocol):
     step_timeout: float | None
     interrupt_before_nodes: Collection[str]
     interrupt_after_nodes: Collection[str]
+
+    @property
+    def stored_name(self) -> str: ...
 
     @property
     def secret_keys(self) -> frozenset[str]: ...

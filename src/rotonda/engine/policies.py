@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.diagnostics import add_note
+from rotonda._base.makeup import makeup, unique
 from rotonda.engine.drivers import Action, Job, sleep
 from rotonda.errors import NodeTimeoutError, SerializationError
 from rotonda.types import RetryPolicy
@@ -106,6 +107,12 @@ def cache_namespace(node: NodePlan) -> tuple[str, ...]:
     return "rotonda", f"{owner.__module__}.{owner.__qualname__}", node.name
 
 
+def _makeup(task: Task) -> str:
+    """Nodes share results only if they are made of the same, and write to the same keys."""
+    keys = () if task.parent else sorted(task.run.plan.keys.writable)
+    return makeup((task.node.source, task.node.cache and task.node.cache.key_func, keys))
+
+
 def look_up(task: Task) -> Job[CacheKey | None]:
     """Give the task its node's cached result, or else return the key to keep one under. Its routers still run."""
     cache, policy = task.run.settings.cache, task.node.cache
@@ -115,13 +122,13 @@ def look_up(task: Task) -> Job[CacheKey | None]:
 
     args, kwargs = task.input if task.parent else ((task.input,), {})
     try:
-        key = (
-            cache_namespace(task.node),
-            fingerprint(policy.key_func(*args, **kwargs), generated_ids=True),
-        )
+        digest = fingerprint(policy.key_func(*args, **kwargs), generated_ids=True)
     except SerializationError as error:
         add_note(error, "The node's input is its cache key. Choose another with CachePolicy(key_func=...).")
         raise
+    known = task.node.cached_as
+    known[:] = known or [_makeup(task)]
+    key = cache_namespace(task.node), f"{digest} {known[-1]}"
     found = yield Action(cache.get, cache.aget), [key], None
     if key in found:
         writes, task.goto = found[key]
@@ -134,4 +141,8 @@ def remember(task: Task, key: CacheKey) -> Job[None]:
     """A result that rests on a person's answer is that thread's alone."""
     cache, policy = task.run.settings.cache, task.node.cache
     if policy and not task.sent_up and not (task.earlier or (task.inside and task.inside.has_answer)):
+        known = task.node.cached_as
+        if len(known) == 1 and known[0] != _makeup(task):  # what it captured changes, so it is like no other
+            known.append(unique())
+        key = key[0], f"{key[1].split()[0]} {known[-1]}"
         yield Action(cache.set, cache.aset), {key: ((task.writes, task.commanded), policy.ttl)}, None

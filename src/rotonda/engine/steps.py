@@ -225,6 +225,8 @@ def _commit(run: Run, tasks: Sequence[Task]) -> Job[None]:
     plan, recorder, settings = run.plan, run.recorder, run.settings
     try:
         at = advance(plan, run.at, tasks, tasks[0].reduced)
+        if plan.validate and recorder and tasks[0].reduced is None and tasks[0].name != START:
+            plan.validate(at.values, tasks)
     except Exception as error:
         if recorder:
             add_note(error, f"Thread {run.thread_id!r} is unchanged since step {run.number}.")

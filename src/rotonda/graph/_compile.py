@@ -19,11 +19,13 @@ from rotonda.engine.plan import Join, NodePlan, Plan, Router
 from rotonda.engine.policies import sync_timeout_error
 from rotonda.engine.state import Keys, View
 from rotonda.engine.topology import order_deferred
+from rotonda.graph._abandoned import replies
 from rotonda.graph._callee import Callee
 from rotonda.graph._joiners import joiner_of
 from rotonda.graph._references import broken_references, remedy
 from rotonda.graph._specs import NodeSpec, callee_of
 from rotonda.graph._updates import UpdateReader
+from rotonda.graph._validity import validator_of
 from rotonda.graph.message import add_messages
 from rotonda.types import RetryPolicy
 
@@ -58,7 +60,8 @@ def compile_plan(builder: Builder) -> tuple[Plan, dict[str, NodeSpec]]:
     output = replace(views[builder.output_schema], managed=None)
     plan = reader.plan = Plan({}, keys, state, output, reader.input)
 
-    plan.guard = Guards()
+    plan.guard, plan.close_abandoned = Guards(), replies
+    plan.validate = validator_of(builder.schemas[builder.state_schema].kind, views[builder.state_schema])
     plan.input_keys = views[builder.input_schema].keys
     plan.harmless = frozenset(key for key, channel in builder.channels.items() if _is_harmless(channel))
 

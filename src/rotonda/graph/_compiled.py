@@ -22,6 +22,7 @@ from rotonda.engine.policies import cache_namespace
 from rotonda.engine.run import Run, Settings
 from rotonda.graph import _calls, _config
 from rotonda.graph._calls import Modes, Options, Version
+from rotonda.graph._naming import UNNAMED, made_up_name
 from rotonda.graph._runnable import RunnableGraph, is_subgraph
 from rotonda.graph._specs import NodeSpec
 from rotonda.types import Checkpointer, GraphOutput, StateSnapshot, StateUpdate, ThreadProblem
@@ -43,6 +44,7 @@ _DRAWN_DEPTH = 5  # of the subgraphs in the description that is stored for viewe
 class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     """A graph that can run. Its attributes may be assigned; each call reads them anew."""
 
+    name = UNNAMED
     config: Config | None = None
     step_timeout: float | None = None
     budget: Budgets | None = None
@@ -73,7 +75,8 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
             keeper_of(checkpointer, {})  # refuses what is not a saver now, rather than at the first run
         self.plan = plan
         self.nodes = nodes
-        self.name = name or "LangGraph"  # what tracers and event filters expect of a graph with no name
+        if name:
+            self.name = name
         self.checkpointer = checkpointer
         self.store = store
         self.cache = cache
@@ -335,6 +338,18 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         from rotonda.graph._upkeep import check_threads
 
         return check_threads(self, checkpointer or self.checkpointer)
+
+    @property
+    def is_named(self) -> bool:
+        return "name" in vars(self)
+
+    @property
+    def stored_name(self) -> str:
+        """What its threads are listed under: its name, or else one that is made from its code."""
+        if self.is_named:
+            return self.name
+        self.plan.made_up_name = self.plan.made_up_name or made_up_name(self.plan)
+        return self.plan.made_up_name
 
     @property
     def version(self) -> str | None:

@@ -16,12 +16,14 @@ from rotonda.graph._compile import keys_of, retry_policies
 from rotonda.graph._compiled import CompiledGraph
 from rotonda.graph._config import for_run, merge
 from rotonda.graph._json_schema import declared, json_schema
+from rotonda.graph._naming import UNNAMED, is_unnamed
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._updates import UpdateReader
 from rotonda.graph._upkeep import UNFINISHED, problem_of
 
 __all__ = [
     "UNFINISHED",
+    "UNNAMED",
     "Callee",
     "CompiledGraph",
     "NodeSpec",
@@ -33,6 +35,7 @@ __all__ = [
     "injected_parameters",
     "is_async",
     "is_runnable",
+    "is_unnamed",
     "json_schema",
     "keys_of",
     "merge",

@@ -16,6 +16,7 @@ from rotonda.engine.subgraphs import lasting, latest_label
 from rotonda.engine.transition import due
 from rotonda.errors import ThreadBusyError
 from rotonda.graph import _calls, _config
+from rotonda.graph._naming import is_unnamed
 from rotonda.types import ThreadProblem
 
 if TYPE_CHECKING:
@@ -54,10 +55,21 @@ def _continue_each(
     """`still` is asked again under the lease, so that of several callers only one runs a thread."""
     saver = _listable(graph.checkpointer)
     outcomes: dict[str, Any] = {}
-    for thread in (yield blocking(lambda: list(saver.threads(graph=graph.name, **query)))):
+
+    def only_if(thread: Thread) -> bool:
+        return still(thread) and thread.graph == graph.stored_name
+
+    for thread in (yield blocking(lambda: _threads_of(graph, saver, **query))):
+        if thread.graph != graph.stored_name:
+            outcomes[thread.thread_id] = ValueError(
+                f"Thread {thread.thread_id!r} was left alone: this graph has no name, so it cannot tell whether the "
+                f"thread, of {thread.graph!r}, is its own. If it is, continue it with invoke(None, config). "
+                "Give each graph a name, with compile(name=...)."
+            )
+            continue
         stored = _config.merge({"configurable": dict(thread.metadata)}, config)
         own = _config.merge(stored, {"configurable": {"thread_id": thread.thread_id}})
-        given: Any = {"busy_timeout": 0, **options, "_only_if": still}
+        given: Any = {"busy_timeout": 0, **options, "_only_if": only_if}
         run = _calls.prepare(graph, None, own, driver, graph.plan.output, given)
         try:
             yield from _calls.job_of(run, None)
@@ -71,8 +83,15 @@ def _continue_each(
     return outcomes
 
 
+def _threads_of(graph: Graph, saver: Any, **query: Any) -> list[Thread]:
+    """Those that may be its own. An earlier version of a graph with no name stored them under another."""
+    if graph.is_named:
+        return [*saver.threads(graph=graph.name, **query)]
+    return [thread for thread in saver.threads(**query) if is_unnamed(thread.graph)]
+
+
 def check_threads(graph: Graph, saver: Any) -> list[ThreadProblem]:
-    threads = _listable(saver).threads(graph=graph.name, status=UNFINISHED)
+    threads = _threads_of(graph, _listable(saver), status=UNFINISHED)
     found = [problem_of(graph, saver, thread.thread_id) for thread in threads]
     if not found:
         _warn_of_other_names(graph, saver)

@@ -164,8 +164,7 @@ def _check_answered(messages: Sequence[BaseMessage]) -> None:
     if unanswered := [f"{call['name']} ({call['id']})" for call in asked if call["id"] not in answered]:
         raise ValueError(
             f"The conversation has tool_calls that do not have a corresponding ToolMessage: {listed(unanswered)}. "
-            "Models refuse that. If the thread is paused, resume it before you send new input; "
-            "otherwise add a reply for each call, or remove the message that asks."
+            "Models refuse that. Add a reply for each call, or remove the message that asks."
         )
 
 

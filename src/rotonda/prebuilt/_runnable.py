@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextvars import Context
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -47,6 +48,6 @@ def is_traced(config: RunnableConfig) -> bool:
 _INVOKE = Action(lambda call: call[0].invoke(*call[1:]), lambda call: call[0].ainvoke(*call[1:]))
 
 
-def invoke(runnable: Any, input: Any, config: RunnableConfig) -> Request:
+def invoke(runnable: Any, input: Any, config: RunnableConfig, context: Context | None = None) -> Request:
     """`invoke` or `ainvoke`, whichever the caller of the job can wait for."""
-    return _INVOKE, (runnable, input, config), None
+    return _INVOKE, (runnable, input, config), context

@@ -17,14 +17,15 @@ from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
 from rotonda._base.context import CURRENT_TASK, task_of
-from rotonda._base.diagnostics import brief, warn
+from rotonda._base.diagnostics import brief
+from rotonda._base.waiting import finish, off_loop
 from rotonda.constants import END
 from rotonda.engine.children import run_tools
-from rotonda.engine.drivers import Action, Job, aio, sync
+from rotonda.engine.drivers import Action, Job, SelfCancelled, aio, sync
 from rotonda.engine.drivers.futures import DRIVE, side_by_side
 from rotonda.engine.questions import is_refused_answer
 from rotonda.engine.task import Task
-from rotonda.errors import GraphBubbleUp
+from rotonda.errors import GraphBubbleUp, NodeCancelledError
 from rotonda.prebuilt import _tool_results
 from rotonda.prebuilt._injection import InjectedState, InjectedStore, Injection, ToolRuntime, read
 from rotonda.prebuilt._runnable import JobRunnable, invoke
@@ -171,10 +172,10 @@ class ToolNode(JobRunnable):
 
     def _wrap(self, execute: Callable[[ToolCallRequest], Job[Any]], request: ToolCallRequest) -> Any:
         if self._wrap_tool_call is None:
-            warn(
-                f"{self.name!r} has only awrap_tool_call, which a sync run skips. Give it wrap_tool_call too."
+            assert self._awrap_tool_call
+            return finish(
+                _awaited(self._awrap_tool_call, request, lambda new: off_loop(sync.drive, execute(new)))
             )
-            return sync.drive(execute(request))
         return self._wrap_tool_call(request, lambda request: sync.drive(execute(request)))
 
     async def _awrap(self, execute: Callable[[ToolCallRequest], Job[Any]], request: ToolCallRequest) -> Any:
@@ -214,7 +215,13 @@ class ToolNode(JobRunnable):
     ) -> Job[Any]:
         try:
             try:
-                result = yield invoke(tool, {**call, "args": arguments, "type": "tool_call"}, config)
+                given = {**call, "args": arguments, "type": "tool_call"}
+                result = yield invoke(tool, given, config, copy_context())
+            except SelfCancelled as error:
+                message = (
+                    f"Tool {call['name']!r} raised asyncio.CancelledError, but its run was not cancelled."
+                )
+                raise NodeCancelledError(str(self.name), message) from error.__cause__
             except ValidationError as error:
                 if is_refused_answer(_task_of(config), error):
                     raise
@@ -265,6 +272,10 @@ def _messages(state: Any, key: str, complaint: str) -> Sequence[Any]:
             f"{complaint}: {brief(state)}. If they are not under {key!r}, say where with messages_key=."
         )
     return messages
+
+
+async def _awaited(function: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+    return await function(*arguments)
 
 
 def _claimed(unit: Task, config: RunnableConfig) -> RunnableConfig:

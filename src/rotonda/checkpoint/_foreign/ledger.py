@@ -159,6 +159,7 @@ class Lease:
     spend: Callable[[], Amounts] | None = None
     inner: _ledger.Lease | None = None
     _found: Found | None = None
+    _keys_of_input: Sequence[str] = ()
 
     def __init__(self, calls: Calls, frames: Frames, key: Hashable) -> None:
         self.calls = calls
@@ -190,6 +191,7 @@ class Lease:
             self._summary.spend = dict(self.spend())
         if change:
             self._summary = self._summary.after(change)
+            self._keys_of_input = change.keys_of_input or self._keys_of_input
         for id, envelope in new.items():
             envelope.summary = self.summary_at(id)
             if id != max(new):
@@ -197,7 +199,8 @@ class Lease:
 
     def summary_at(self, head: str) -> Summary:
         said = self._summary
-        return replace(said, runs=said.runs if said.key is None else {**said.runs, said.key: head})
+        keys = () if said.key is None else (said.key, *self._keys_of_input)
+        return replace(said, runs=said.runs | dict.fromkeys(keys, head) if keys else said.runs)
 
     def has_put(self, namespace: str, checkpoint_id: str) -> None:
         self.written.add(namespace)

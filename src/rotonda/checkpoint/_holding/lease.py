@@ -32,8 +32,8 @@ class Lease:
     spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
     is_lent = False  # its run writes through the saver's `put`, which a subclass has replaced
     _row: ThreadRow  # follows this lease's own writes of the head, status and metadata
-    _run_key: str | None = None
-    _run_head: str | None = None  # as last stored for that key
+    _run_keys: tuple[str, ...] = ()
+    _run_head: str | None = None  # as last stored for those keys
     _ended = False
 
     def __init__(self, ledger: Ledger, thread_id: str) -> None:
@@ -171,10 +171,10 @@ class Lease:
 
     def _remember_run(self, commit: Commit, change: ThreadChange | None) -> None:
         if change and change.idempotency_key is not None:
-            self._run_key, self._run_head = change.idempotency_key, None
+            self._run_keys, self._run_head = (change.idempotency_key, *change.keys_of_input), None
         head = commit.fields.get("head", self._row.head)
-        if self._run_key is not None and head and head != self._run_head:
-            commit.runs = [(self._run_key, head)]
+        if self._run_keys and head and head != self._run_head:
+            commit.runs = [(key, head) for key in self._run_keys]
 
     def _end(self) -> None:
         self._ended = True

@@ -11,12 +11,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeAlias
 
 from rotonda._base.diagnostics import did_you_mean, listed
-from rotonda.graph._face import CompiledGraph, StateGraph
+from rotonda.graph._face import UNNAMED, CompiledGraph, StateGraph
 from rotonda.server._problems import Refusal
 
 Graph: TypeAlias = CompiledGraph[Any, Any, Any, Any]
-
-_UNNAMED = "LangGraph"  # which says nothing of the graph that a thread belongs to
 
 
 class Graphs:
@@ -107,8 +105,10 @@ class Graphs:
 
 def _aliases_of(sources: Mapping[str, Any]) -> dict[str, str]:
     """The id for each name that only one graph has."""
-    names = {graph_id: made.name for graph_id, made in sources.items() if isinstance(made, CompiledGraph)}
-    uses = Counter([*names.values(), *sources, _UNNAMED])
+    names = {
+        graph_id: made.stored_name for graph_id, made in sources.items() if isinstance(made, CompiledGraph)
+    }
+    uses = Counter([*names.values(), *sources, UNNAMED])
     return {name: graph_id for graph_id, name in names.items() if uses[name] == 1}
 
 

@@ -1,0 +1,173 @@
+import asyncio
+import operator
+import subprocess
+import sys
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
+from support.graphs import THREAD, chain
+
+from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.errors import NodeCancelledError, RotondaWarning
+from rotonda.graph import MessagesState
+from rotonda.prebuilt import ToolNode, create_react_agent
+from rotonda.types import Command, interrupt
+
+
+def quick() -> str:
+    """Succeed."""
+    return "done"
+
+
+def broken() -> str:
+    """Fail."""
+    raise ConnectionError("password=1234")
+
+
+def careful() -> str:
+    """Ask."""
+    return interrupt("?")
+
+
+def asking(*names):
+    return AIMessage("", id="asks", tool_calls=[{"name": name, "args": {}, "id": name} for name in names])
+
+
+def agent(*tools, **options):
+    replies = [asking(*(tool.__name__ for tool in tools)), AIMessage("hello")]
+    model = RunnableLambda(lambda _: replies.pop(0))
+    return create_react_agent(lambda *_: model, tools, checkpointer=InMemorySaver(), **options)
+
+
+def replies_after(graph, *messages):
+    said = graph.invoke({"messages": [*messages]}, THREAD)["messages"]
+    assert said[-1].content == "hello"
+    found = [message for message in said if message.type == "tool"]
+    assert said[2 : 2 + len(found)] == found
+    assert len({message.tool_call_id for message in found}) == len(found)
+    return {message.tool_call_id: message.content for message in found}
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_each_call_gets_a_reply_that_says_what_became_of_it(version):
+    graph = agent(quick, careful, broken, version=version)
+    with pytest.raises(ConnectionError):
+        graph.invoke({"messages": ["work"]}, {**THREAD, "max_concurrency": 1})
+    replies = replies_after(graph, "never mind")
+    assert replies["quick"] == "done"
+    assert "waiting for an answer" in replies["careful"]
+    assert "ConnectionError" in replies["broken"] and "1234" not in replies["broken"]
+
+
+def test_a_call_behind_a_breakpoint_was_not_run():
+    graph = agent(quick, interrupt_before=["tools"])
+    graph.invoke({"messages": ["work"]}, THREAD)
+    assert "was not run" in replies_after(graph, "never mind")["quick"]
+
+
+def test_a_cancelled_call_may_have_taken_effect():
+    async def slow() -> str:
+        """Wait for ever."""
+        run.cancel()
+        return await asyncio.Future()
+
+    async def cancel():
+        nonlocal run
+        run = asyncio.ensure_future(graph.ainvoke({"messages": ["work"]}, THREAD))
+        await asyncio.wait([run])
+
+    graph, run = agent(slow), None
+    asyncio.run(cancel())
+    with pytest.warns(RotondaWarning, match="cut off"):
+        assert "may have taken effect" in replies_after(graph, "never mind")["slow"]
+
+
+@pytest.mark.parametrize(
+    ("message", "replies"),
+    [
+        (ToolMessage("mine", tool_call_id="careful"), {"careful": "mine"}),
+        ({"role": "tool", "content": "mine", "tool_call_id": "careful"}, {"careful": "mine"}),
+        (RemoveMessage("asks"), {}),
+    ],
+)
+def test_input_that_answers_or_removes_a_call_needs_no_other_reply(message, replies):
+    graph = agent(careful)
+    graph.invoke({"messages": ["work"]}, THREAD)
+    assert replies_after(graph, message) == replies
+
+
+def test_a_run_that_ended_on_a_call_abandoned_nothing():
+    graph = chain(MessagesState, model=lambda _: {"messages": [asking("quick")]}).compile(InMemorySaver())
+    graph.invoke({"messages": ["work"]}, THREAD)
+    assert "tool" not in [
+        message.type for message in graph.invoke({"messages": ["more"]}, THREAD)["messages"]
+    ]
+
+
+def test_a_conversation_with_another_reducer_gets_replies_too():
+    class Chat(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    graph = chain(Chat, model=lambda _: {"messages": [asking("careful")]}, tools=ToolNode([careful])).compile(
+        InMemorySaver()
+    )
+    for _ in range(2):
+        said = graph.invoke({"messages": [HumanMessage("work")]}, THREAD)["messages"]
+    assert [message.type for message in said] == ["human", "ai", "tool", "human", "ai"]
+
+
+def test_langchains_agent_goes_on_too():
+    program = """
+import rotonda.compat; rotonda.compat.install()
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+
+class Model(GenericFakeChatModel):
+    def bind_tools(self, *args, **options):
+        return self
+
+def careful() -> str:
+    "Ask."
+    return interrupt("?")
+
+replies = [AIMessage("", tool_calls=[{"name": "careful", "args": {}, "id": "1"}]), AIMessage("hello")]
+agent = create_agent(Model(messages=iter(replies)), [careful], checkpointer=InMemorySaver())
+for text in ("work", "never mind"):
+    said = agent.invoke({"messages": [text]}, {"configurable": {"thread_id": "1"}})["messages"]
+print(*[message.type for message in said])
+"""
+    pytest.importorskip("langchain")
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "human ai tool human ai\n"
+
+
+def test_a_tools_inner_cancellation_is_an_error_like_another():
+    async def fetch() -> str:
+        """Wait for a job that is called off."""
+        (job := asyncio.Future()).cancel()
+        return await job
+
+    def run(**options):
+        graph = chain(MessagesState, tools=ToolNode([fetch], **options)).compile()
+        return asyncio.run(graph.ainvoke({"messages": [asking("fetch")]}))["messages"][-1]
+
+    assert run(handle_tool_errors=True).status == "error"
+    with pytest.raises(NodeCancelledError, match="Tool 'fetch'"):
+        run()
+
+
+def test_a_sync_run_goes_through_an_async_wrapper_which_may_pause():
+    async def guard(request, execute):
+        if interrupt("Run it?"):
+            return await execute(request)
+        return ToolMessage("denied", tool_call_id=request.tool_call["id"])
+
+    graph = chain(MessagesState, tools=ToolNode([quick], awrap_tool_call=guard)).compile(InMemorySaver())
+    for answer, reply in ((False, "denied"), (True, "done")):
+        config = {"configurable": {"thread_id": reply}}
+        graph.invoke({"messages": [asking("quick")]}, config)
+        assert graph.invoke(Command(resume=answer), config)["messages"][-1].content == reply
