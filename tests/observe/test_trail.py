@@ -66,6 +66,15 @@ def test_a_pause_is_the_last_step_until_it_is_answered_and_then_says_by_whom():
     assert (pause.question, pause.answer, pause.answered_by) == ({"publish": "owls v2"}, "yes", "E-1042")
 
 
+def test_every_question_of_a_node_is_kept_with_its_answer():
+    graph = one_node(lambda state: {"verdict": str([interrupt({"pay": amount}) for amount in (1, 2, 3)])})
+    graph.invoke({}, on("t"))
+    for answer in "abc":
+        graph.invoke(Command(resume=answer), on("t"))
+    pauses = trail(graph, "t").steps[-1].visits[0].pauses
+    assert [(pause.question["pay"], pause.answer) for pause in pauses] == [(1, "a"), (2, "b"), (3, "c")]
+
+
 def test_a_question_that_ran_out_of_time_has_no_answer():
     graph = one_node(lambda state: {"verdict": interrupt("?", deadline=timedelta(hours=1), default="no")})
     graph.invoke({}, on("t"))

@@ -111,6 +111,16 @@ def test_a_server_masks_the_secrets_of_a_graph_that_it_does_not_serve(tmp_path):
         assert client.get("/approvals").json()[0]["value"] == {"token": "********"}
 
 
+def test_a_listing_masks_the_secrets_of_a_graph_that_first_ran_after_the_server_started(tmp_path):
+    app = create_app(db=tmp_path / "runs.db")
+    with TestClient(app, "http://localhost", client=("127.0.0.1", 1)) as client:
+        with SqliteSaver(tmp_path / "runs.db") as saver:
+            graph = asking.copy({"checkpointer": saver})
+            graph.invoke({"question": {"token": "hunter2"}}, {"configurable": {"thread_id": "t"}})
+        listed = client.post("/threads/search", json={"select": ["thread_id", "interrupts"]}).text
+        assert "********" in listed and "hunter2" not in listed
+
+
 def test_the_studio_command_makes_no_database(tmp_path):
     done = rotonda("studio", "typo.db", cwd=tmp_path)
     assert done.returncode and "There is no database 'typo.db'" in done.stderr

@@ -60,7 +60,7 @@ def wrap(base: Any) -> None:
 
     @wraps(ask_stream)
     def stream(self: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        with closing(ask_stream(self, input, config, **options)) as chunks:
+        with closing(ask_stream(self, input, _tapped(config), **options)) as chunks:
             if not (call := _streamed_call(self, input, config, options)):
                 yield from chunks
             elif whole := call.recorded(_as_chunk):
@@ -77,7 +77,7 @@ def wrap(base: Any) -> None:
 
     @wraps(ask_stream_async)
     async def astream(self: Any, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
-        async with aclosing(ask_stream_async(self, input, config, **options)) as chunks:
+        async with aclosing(ask_stream_async(self, input, _tapped(config), **options)) as chunks:
             if not (call := _streamed_call(self, input, config, options)):
                 async for chunk in chunks:
                     yield chunk
@@ -108,6 +108,14 @@ def _recording_task(callbacks: Any) -> Task | None:
 def _counting(task: Task, callbacks: Any) -> Any:
     """Unlike `invoke`, a direct call of `generate` does not look for the node's callbacks."""
     return [UsageTap(task)] if callbacks is None else callbacks
+
+
+def _tapped(config: Any) -> Any:
+    """A run that began before LangChain was imported hands its nodes no callbacks."""
+    task: Any = CURRENT_TASK.get()
+    if task is None or task.run.settings.bridge or (config and config.get("callbacks")):
+        return config
+    return {**(config or {}), "callbacks": [UsageTap(task)]}
 
 
 def _streamed_call(model: Any, input: Any, config: Any, options: Mapping[str, Any]) -> ModelCall | None:

@@ -63,6 +63,7 @@ class Notes(TypedDict, total=False):
 
     asked: Mapping[str, Asked]
     answers: Mapping[str, Signature]
+    questions: Mapping[str, bytes]  # the encoded values of those that were closed before its latest pause
     replaced: int
     took: str
     escalated: bool

@@ -69,7 +69,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
                 task.writes, task.outcome = [], "done"
         except GraphInterrupt as pause:
             task.start_over()
-            task.outcome, task.pauses = "paused", tuple(pause.args[0])
+            task.pause_on(tuple(pause.args[0]))
             if not task.parent and task.slot in run.calls:
                 task.note({"paused_at": max(time.time(), run.calls[task.slot].latest)})
         except GeneratorExit:

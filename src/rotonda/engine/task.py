@@ -363,6 +363,16 @@ class Task:
         count = (self.notes or {}).get("commanded")
         return self.goto if count is None and not self.node.routers else self.goto[: count or 0]
 
+    def pause_on(self, pauses: Sequence[Interrupt]) -> None:
+        """The history keeps the questions that it has had answers to."""
+        left = (self.answers or {}).keys() - {pause.id for pause in pauses}
+        if closed := [pause for pause in self.pauses if pause.id in left]:
+            from rotonda._codec import encode
+
+            known = (self.notes or {}).get("questions", {})
+            self.note({"questions": {**known, **{pause.id: encode(pause.value) for pause in closed}}})
+        self.outcome, self.pauses = "paused", pauses
+
     def stop(self, reason: BaseException) -> None:
         self.outcome, self.failure = "failed", reason
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
+from rotonda._codec import decode
 from rotonda._records import Source, TaskRecord
 from rotonda._secrets import mask, without_inputs
 from rotonda.checkpoint._face import Stored
@@ -242,7 +243,8 @@ def _status(record: TaskRecord) -> Status:
 
 
 def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
-    """Only a task's latest questions are stored, so an earlier one has its answer and no text."""
+    """Format 1 kept only a task's latest questions, so there an earlier one has its answer and no text."""
+    texts = (record.notes or {}).get("questions", {})
     answers, signed = record.answers or {}, (record.notes or {}).get("answers", {})
     questions = {pause.id: pause for pause in record.pauses}
     earlier = (name for name in answers if name not in questions and name)
@@ -251,7 +253,9 @@ def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
         expired = bool(signature.get("expired"))
         yield Pause(
             name,
-            mask(pause and pause.value, secret),
+            mask(
+                pause.value if pause else decode(texts[name], lenient=True) if name in texts else None, secret
+            ),
             name in answers and not expired,
             mask(answers.get(name), secret),
             signature.get("by"),

@@ -137,7 +137,7 @@ class Needs(APIKeyHeader):
         services = request.app.state.services
         call = Call(request, services, caller, services.policy.at_most(caller, self.resource, self.action))
         call.check_open_for(self.action)
-        if services.read_only:
+        if services.read_only or self.action == "search":  # a listing shows threads that it has not looked up
             await services.call(services.learn_secret_keys)
         return call
 
