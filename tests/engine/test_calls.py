@@ -10,6 +10,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from support.graphs import AT_ONCE, THREAD, chain, fails, one_node
 
+from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.func import entrypoint, task
 from rotonda.graph import MessagesState
 from rotonda.prebuilt import ToolNode
@@ -203,3 +204,23 @@ def test_each_tool_call_has_its_own_key_and_a_finished_one_is_not_repeated(saver
     assert [reply.content for reply in replies] == names
     called, keys, task_ids = zip(*ran, strict=True)
     assert (sorted(called), len(set(keys)), len(set(task_ids))) == ([*names, "bob"], 3, 1)
+
+
+def test_a_tool_call_is_stored_while_its_siblings_still_run(saver, call):
+    ran, at_the_crash = [], []
+
+    def pay(name: str):
+        """Pay someone."""
+        ran.append((name, key()))
+        at_the_crash.append(saver.export_thread("t-1"))
+        return name
+
+    requests = [{"name": "pay", "args": {"name": name}, "id": name} for name in ("ann", "bob")]
+    builder, given = (
+        one_node(ToolNode([pay]), MessagesState),
+        {"messages": [AIMessage("", tool_calls=requests)]},
+    )
+    call.invoke(builder.compile(saver), given, THREAD | {"max_concurrency": 1})
+    (restarted := InMemorySaver()).import_thread(at_the_crash[1])
+    replies = call.invoke(builder.compile(restarted), None, THREAD)["messages"][1:]
+    assert ([reply.content for reply in replies], ran[2:]) == (["ann", "bob"], [ran[1]])

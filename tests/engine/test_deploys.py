@@ -107,7 +107,6 @@ def test_old_code_leaves_a_newer_thread_alone(saver):
         chain(ask=asks("pay")).compile(saver, version=2).invoke(Command(resume="yes"), THREAD)
 
 
-@pytest.mark.filterwarnings("ignore:The subgraph")
 def test_one_call_lists_the_threads_that_a_new_graph_cannot_continue(saver):
     class Strict(BaseModel):
         value: int

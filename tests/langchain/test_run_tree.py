@@ -10,9 +10,6 @@ ASYNC_ONLY = [name for name in SCENARIOS if name.startswith("async")]
 CALLS = [(name, True) for name in SCENARIOS] + [(name, False) for name in SCENARIOS if name not in ASYNC_ONLY]
 UNSAVED = ["failing_router"]  # LangGraph streams the update of a step that then fails
 
-# The `pause` scenario shares an `operator.add` key with its subgraph.
-pytestmark = pytest.mark.filterwarnings("ignore:The subgraph .* returns its whole state")
-
 
 def recorder(lib):
     class Recorder(lib.GraphCallbackHandler):
