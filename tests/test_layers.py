@@ -12,7 +12,7 @@ SOURCE = Path(rotonda.__file__).parent
 
 # From the bottom up. What is not listed is vocabulary, the lowest layer.
 LAYERS = [
-    {"_sql", "_codec", "_records"},
+    {"_sql", "_codec", "_blobs", "_records"},
     {"checkpoint", "store", "cache"},
     {"engine"},
     {"_guards", "_langchain", "usage", "callbacks"},

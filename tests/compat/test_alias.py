@@ -122,3 +122,33 @@ def test_the_manual_lists_each_name_that_only_imports():
     assert [
         name for names in _names.IMPORT_ONLY.values() for name in names if f"`{name}`" not in manual
     ] == []
+
+
+def test_another_distributions_saver_and_store_load(tmp_path):
+    package = tmp_path / "langgraph" / "checkpoint" / "acme"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("from langgraph.checkpoint.acme.saver import AcmeSaver")
+    (package / "saver.py").write_text(
+        "from langgraph.checkpoint.base import BaseCheckpointSaver\nclass AcmeSaver(BaseCheckpointSaver[str]): ..."
+    )
+    (tmp_path / "langgraph" / "store").mkdir()
+    (tmp_path / "langgraph" / "store" / "acme.py").write_text("from langgraph.store.base import BaseStore")
+    printed = under_the_alias(f"""
+        import sys
+        sys.path.append({str(tmp_path)!r})
+        from langgraph.checkpoint.acme import AcmeSaver
+        from langgraph.checkpoint.base import BaseCheckpointSaver
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.graph import StateGraph
+        from langgraph.store import acme
+
+        assert acme.BaseStore.__module__.startswith("rotonda") and isinstance(InMemorySaver(), BaseCheckpointSaver)
+        for line in ["StateGraph(dict).add_node(str).set_entry_point('str').compile(AcmeSaver())",
+                     "import langgraph.checkpoint.absent"]:
+            try:
+                exec(line)
+            except (TypeError, ImportError) as error:
+                print(error)
+    """)
+    assert "AcmeSaver lacks put, put_writes, get_tuple" in printed
+    assert "No module named 'langgraph.checkpoint.absent'" in printed

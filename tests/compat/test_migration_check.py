@@ -136,3 +136,12 @@ def test_a_file_that_cannot_be_read_is_reported_and_the_rest_are_checked(check):
 
 def test_a_file_name_cannot_steer_the_terminal(check):
     assert check({"\x1b[2J.py": "import langgraph"})[1].startswith("\\x1b[2J.py:1")
+
+
+def test_another_distributions_saver_is_not_in_the_way(check):
+    source = """
+        from langgraph.checkpoint.mongodb import MongoDBSaver
+        from langgraph.store import mongodb
+    """
+    status, output = check({"db.py": source})
+    assert (status, [place.split(": ")[1] for place in places(output)]) == (0, ["look", "look"])

@@ -20,8 +20,6 @@ def test_a_thread_only_in_langgraphs_tables_names_the_importer(theirs, request, 
         StateGraph(dict).add_node("a", lambda state: state).add_edge(START, "a").compile(saver).invoke(
             {}, config
         )
-        with pytest.raises(TypeError, match="LangGraph's style"):
-            ledger_of(saver)
 
     with open_saver(url) as saver:
         ledger = ledger_of(saver)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rotonda._blobs import CannotCarry, Snapshot
 from rotonda._codec import decode, encode
 from rotonda.channels.base import MISSING
 from rotonda.engine.plan import Plan
-from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint
-from rotonda.importer._values import Snapshot
 
 
 class Deltas:

@@ -7,8 +7,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+from rotonda._blobs import CannotCarry
 from rotonda._sql import Row, Run, to_text
-from rotonda.importer._report import CannotCarry, ImportReport, contained
+from rotonda.importer._report import ImportReport, contained
 from rotonda.importer._source import PAGE, Source, as_time
 from rotonda.store._face import SqlStore, marks_of, microseconds, namespace_text
 

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
+from rotonda._blobs import CannotCarry
 from rotonda.checkpoint._face import Ledger
 from rotonda.checkpoint.backend import Commit
 from rotonda.engine.plan import Plan
 from rotonda.importer._items import import_items
-from rotonda.importer._report import CannotCarry, ImportReport, contained
+from rotonda.importer._report import ImportReport, contained
 from rotonda.importer._source import Location, Source
 from rotonda.importer._target import open_target
 from rotonda.importer._thread import SourceThread

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from rotonda._blobs import CannotCarry
 from rotonda.errors import CorruptCheckpointError, MissingExtraError, StorageError, UnloadableValueError
 
 
@@ -28,10 +29,6 @@ class ImportReport:
     def complete(self) -> bool:
         """Whether nothing was left behind."""
         return not self.threads_left and not self.items_left
-
-
-class CannotCarry(Exception):
-    """The reason, with its remedy, why one thread or item is left behind."""
 
 
 @contextmanager

@@ -10,11 +10,10 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from rotonda._blobs import Blobs, CannotCarry
 from rotonda._records import Source as Origin
 from rotonda._sql import Database, Row
 from rotonda._sql.sqlite import open_sqlite
-from rotonda.importer._report import CannotCarry
-from rotonda.importer._values import Blobs
 
 Location = str | os.PathLike[str]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rotonda._blobs import CannotCarry
 from rotonda._codec import encode
 from rotonda._records import Step, Target, TaskRecord, interrupt_id, send_slot, task_id
 from rotonda._secrets import storable_metadata
@@ -21,7 +22,6 @@ from rotonda.importer._channels import (
     targets_in,
 )
 from rotonda.importer._deltas import Deltas
-from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint
 from rotonda.importer._tasks import Tasks, Written, by_task, tool_calls_in
 from rotonda.types import Send

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rotonda._blobs import error_from
 from rotonda._records import UNNAMED, TaskRecord, Write, interrupt_id
 from rotonda.checkpoint._face import kind_by_slot
 from rotonda.constants import START
 from rotonda.importer._channels import is_state, targets_in
 from rotonda.importer._source import WriteRow
-from rotonda.importer._values import error_from
 from rotonda.types import Interrupt, Send
 
 _CALLER = "00000000-0000-0000-0000-000000000000"  # the task id of what a Command wrote

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 
+from rotonda._blobs import Blobs, CannotCarry
 from rotonda._codec import encode
 from rotonda._records import Status, Step, ThreadChange
 from rotonda.channels import DeltaChannel
@@ -15,11 +16,12 @@ from rotonda.engine.answers import waiting
 from rotonda.engine.plan import Plan, Program
 from rotonda.engine.subgraphs import without_ids
 from rotonda.importer._channels import nodes_in
-from rotonda.importer._report import CannotCarry
 from rotonda.importer._source import Checkpoint, Source
 from rotonda.importer._steps import Call, Read, Steps
 from rotonda.importer._tasks import Inside, Tasks
-from rotonda.importer._values import Blobs
+from rotonda.store.base import Item, SearchItem
+
+_STORE_ITEMS = {f"langgraph.store.base:{kind.__name__}": kind for kind in (Item, SearchItem)}
 
 
 class SourceThread:
@@ -34,7 +36,7 @@ class SourceThread:
         if type(thread_id) is not str:
             raise ValueError("its id is not text")
         self._source = source
-        self._blobs = Blobs(key)
+        self._blobs = Blobs(key, _STORE_ITEMS)
         self._extent = source.extent(thread_id)
         self.id = thread_id
         self.outline = source.outline(thread_id)

@@ -156,7 +156,9 @@ def _due_in(channels: Mapping[str, Any]) -> Iterator[Any]:
 
 def _stands_for_a_value(value: Any) -> bool:
     kind = type(value)
-    return kind.__module__.startswith("langgraph.") and kind.__name__.startswith("_")
+    return kind.__module__.startswith("rotonda._blobs") or (
+        kind.__module__.startswith("langgraph.") and kind.__name__.startswith("_")
+    )
 
 
 def refuse_if_unfit(thread_id: str, step: Step) -> None:

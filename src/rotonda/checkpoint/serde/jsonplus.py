@@ -6,12 +6,15 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from msgspec import MsgspecError
+
 from rotonda._codec import decode, dotted, encode, name_of
 from rotonda.errors import SerializationError
 
 __all__ = ["JsonPlusSerializer"]
 
 _FORMAT = "rotonda"
+_LANGGRAPHS = ("msgpack", "null", "bytes", "bytearray")  # what a saver written for it may already hold
 
 
 class JsonPlusSerializer:
@@ -52,14 +55,33 @@ class JsonPlusSerializer:
         return _FORMAT, encode(obj)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        """The value that `dumps_typed` turned into `data`."""
+        """The value that `dumps_typed` turned into `data`, here or in LangGraph."""
         kind, blob = data
-        if kind != _FORMAT:
+        if kind in _LANGGRAPHS:
+            blob = _converted(kind, blob)
+        elif kind != _FORMAT:
             raise SerializationError(
                 f"This serializer reads the format {_FORMAT!r}, and the data is in {kind!r}. "
                 "Load it with the serializer that wrote it."
             )
         return decode(blob, allowed=self._allowed)
+
+
+def _converted(kind: str, blob: bytes) -> bytes:
+    from rotonda._blobs import Blobs, CannotCarry
+
+    try:
+        return encode(Blobs().read(kind, blob))
+    except (
+        CannotCarry,
+        MsgspecError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        raise SerializationError(f"A value in LangGraph's format cannot be read. {error}") from error
 
 
 def _class_names(entries: Iterable[Any]) -> frozenset[str]:

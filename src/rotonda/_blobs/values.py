@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta, timezone
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -17,8 +17,6 @@ from msgspec.msgpack import Decoder
 
 from rotonda._base.optional import require
 from rotonda._codec import BUILDERS, DUMPED, ENUM, FORMS, RECORD, Unloaded, dotted, encode, messages, stand_in
-from rotonda.importer._report import CannotCarry
-from rotonda.store.base import Item, SearchItem
 from rotonda.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
 
 # LangGraph's extension codes. The first six hold a module, a class name and then:
@@ -35,8 +33,6 @@ _KNOWN: dict[str, Callable[..., Any]] = {
     "datetime:timezone": timezone,
     "re:compile": BUILDERS[FORMS["re", "Pattern"].code],
     "uuid:UUID": UUID,
-    "langgraph.store.base:Item": Item,
-    "langgraph.store.base:SearchItem": SearchItem,
     "langgraph.types:Command": Command,
     "langgraph.types:Interrupt": Interrupt,
     "langgraph.types:Overwrite": Overwrite,
@@ -52,6 +48,10 @@ _EMPTY_BY_DEFAULT: dict[str, Any] = {
 }
 
 
+class CannotCarry(Exception):
+    """The reason, with its remedy, why one thread or item is left behind."""
+
+
 class Snapshot(NamedTuple):
     """The whole value of a `DeltaChannel` key."""
 
@@ -61,8 +61,11 @@ class Snapshot(NamedTuple):
 class Blobs:
     """Reads the blobs of one thread. An object that recurs is the same object, so that it is stored once."""
 
-    def __init__(self, key: bytes | None) -> None:
+    def __init__(
+        self, key: bytes | None = None, also_known: Mapping[str, Callable[..., Any]] | None = None
+    ) -> None:
         self._key = key
+        self._known = {**_KNOWN, **(also_known or {})}
         self._objects: dict[tuple[int, bytes], Unloaded] = {}
 
     def read(self, kind: str, data: bytes | None) -> Any:
@@ -85,7 +88,7 @@ class Blobs:
         data = bytes(view)
         if known := self._objects.get((code, data)):
             return known
-        value = _build(code, self.read("msgpack", data))
+        value = _build(code, self.read("msgpack", data), self._known)
         if type(value) is Unloaded:
             self._objects[code, data] = value
         return value
@@ -96,19 +99,19 @@ class Blobs:
         if self._key is None:
             raise CannotCarry("It is encrypted. Give the key: set LANGGRAPH_AES_KEY, or pass key=.")
         require("cryptography", "crypto", "Importing an encrypted thread")
-        from rotonda.importer._eax import decrypt
+        from rotonda._blobs.eax import decrypt
 
         return decrypt(self._key, data)
 
 
-def _build(code: int, parts: Any) -> Any:
+def _build(code: int, parts: Any, known: Mapping[str, Callable[..., Any]]) -> Any:
     if code == _SNAPSHOT:
         return Snapshot(parts)
     if code == _ARRAY:
         return _array(*parts)
     module, cls, content = parts[:3]
     name, package = module + ":" + cls, module.partition(".")[0]
-    if build := _KNOWN.get(name):
+    if build := known.get(name):
         if code in (_ARGUMENT, _TEXT):
             return build(content)
         return build(*content) if code == _ARGUMENTS else build(**content)

@@ -5,7 +5,7 @@ from hmac import compare_digest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.cmac import CMAC
 
-from rotonda.importer._report import CannotCarry
+from rotonda._blobs.values import CannotCarry
 
 
 def decrypt(key: bytes, data: bytes) -> bytes:
