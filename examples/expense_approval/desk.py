@@ -66,7 +66,7 @@ class Desk:
         return Filing.NEW
 
     def decide(self, report_id: str, action: str, by: str, note: str) -> None:
-        self._answer(self._waiting_for("decision", report_id), {"action": action, "by": by, "note": note}, by)
+        self._answer(self._waiting_for("decision", report_id), {"action": action, "note": note}, by)
 
     def allow(self, report_id: str, limit: int) -> None:
         self._answer(self._waiting_for("larger budget", report_id), limit)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final, TypeVar
 
-from rotonda.types import interrupt
+from rotonda.types import answered_by, interrupt
 
 from .reading import BadValue, read_report
 from .report import Report, Review, Verdict
@@ -17,7 +17,7 @@ CORRECTABLE = ("date", "amount", "currency", "category", "receipt", "description
 _TEXT = {"type": "string"}
 _VERDICT_SCHEMA = {
     "type": "object",
-    "properties": {"action": {"enum": list(OUTCOMES)}, "by": _TEXT, "note": _TEXT},
+    "properties": {"action": {"enum": list(OUTCOMES)}, "note": _TEXT},
     "required": ["action"],
 }
 _CORRECTION_SCHEMA = {"type": "object", "properties": dict.fromkeys(CORRECTABLE, _TEXT), "minProperties": 1}
@@ -56,7 +56,7 @@ def _ask(
 def _verdict(answer: Any) -> Verdict:
     if not isinstance(answer, dict) or answer.get("action") not in list(OUTCOMES):
         raise BadValue(f"the answer needs an action, one of: {', '.join(OUTCOMES)}")
-    by, note = answer.get("by") or "an approver", answer.get("note") or ""
+    by, note = answered_by() or "an approver", answer.get("note") or ""
     return Verdict(OUTCOMES[answer["action"]], str(by), str(note))
 
 

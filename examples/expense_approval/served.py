@@ -46,5 +46,4 @@ def add_samples(database: Path) -> None:
             for answer in SCRIPT.get(report.id, [])[: _ANSWERED.get(report.id, 0)]:
                 [pause] = graph.get_state(config).interrupts
                 who = "finance" if "action" in answer else report.employee
-                signed = {**answer, "by": who} if "action" in answer else answer
-                graph.invoke(Command(resume={pause.id: signed}), config, answered_by=who)
+                graph.invoke(Command(resume={pause.id: answer}), config, answered_by=who)

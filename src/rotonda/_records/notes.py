@@ -34,6 +34,7 @@ class Marks(TypedDict, total=False):
     run_limits: Amounts
     thread_limits: Amounts
     span: str
+    requesters: Sequence[str]
 
 
 class Signature(TypedDict, total=False):

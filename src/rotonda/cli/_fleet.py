@@ -54,7 +54,7 @@ def worker(
     with explained():
         from rotonda.fleet._face import WorkerError, export_metrics, require_postgres, work
         from rotonda.server import Settings
-        from rotonda.server._face import ProjectError, Services, load_project
+        from rotonda.server._face import ProjectError, Services, beside_a_worker, load_project
 
     with explained(ValueError):
         require_postgres(db)
@@ -81,7 +81,7 @@ def worker(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        await work(services, db, schema, temporal, task_queue, queue, stop)
+        await work(services, db, schema, temporal, task_queue, queue, stop, beside_a_worker)
 
     gc.freeze()  # or every full collection would walk all that was imported
     with explained(WorkerError):

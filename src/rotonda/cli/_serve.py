@@ -55,7 +55,7 @@ limit_option = click.option(
 @click.option("--temporal", metavar="HOST:PORT", help="Leave the runs to a fleet's workers.")
 @task_queue_option
 @click.option("--reload", is_flag=True, help="Restart when a file changes. For development.")
-@click.option("--auth", metavar="MODULE:FUNCTION", help="Your own authentication: request -> Caller or None.")
+@click.option("--auth", metavar="MODULE:NAME", help="An Auth, or a function: request -> Caller or None.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A Host to answer to.")
 @click.option(
     "--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="A site whose pages may call."
@@ -63,6 +63,8 @@ limit_option = click.option(
 @click.option(
     "--webhook-host", "webhook_hosts", multiple=True, metavar="HOST[:PORT]", help="Where webhooks may go."
 )
+@click.option("--question-webhook", metavar="URL", help="Gets each new, answered and expired question.")
+@click.option("--public-url", metavar="URL", help="Where people reach this server, for links to its inbox.")
 @click.option(
     "--runners-may-reroute", is_flag=True, help="Let runners use goto and as_node, and edit after approvals."
 )
@@ -109,7 +111,11 @@ def serve(
 
     with explained(ProjectError):
         project = load_project(targets, config)
-        settings["authenticate"] = auth and load_object(auth, Path.cwd())
+        if auth:
+            check = load_object(auth, Path.cwd())
+            settings["authenticate" if callable(check) else "auth"] = check
+    if settings["question_webhook"] and not settings["public_url"] and host in ("127.0.0.1", "localhost"):
+        settings["public_url"] = f"http://{host}:{port}{project.settings.get('mount_prefix') or ''}"
     for key in project.unsupported:
         click.echo(f"Warning: {key!r} in the config file is not supported, and has no effect.", err=True)
     with explained(ValueError, TypeError):

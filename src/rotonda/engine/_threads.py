@@ -69,9 +69,11 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         if named and saved and thread and named != thread.head:
             saved = yield from continuing.where_the_pause_is(recorder, saved)
         stand_at(run, saved)
+        _mark_requesters(run, is_new=False)
         continuing.resume(run, recorder, saved, command, thread)
         return
     stand_at(run, saved)
+    _mark_requesters(run, is_new=input is not None and command is None)
     if names:
         run.resumption.named = names
     if named and saved:
@@ -95,6 +97,14 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
         continuing.add_command(run, recorder, command)
     continuing.go_on(run, recorder)
     recorder.touched |= bool(thread and thread.status == "running")  # even with nothing left to run
+
+
+def _mark_requesters(run: Run, is_new: bool) -> None:
+    """Whoever gave the input, and whoever has set the run going again since, other than by an answer."""
+    if requester := run.settings.requester:
+        run.mark({"requesters": sorted({requester, *(() if is_new else run.marks.get("requesters", ()))})})
+    elif is_new and "requesters" in run.marks:
+        run.mark({}, without=["requesters"])
 
 
 def _take_other_input(run: Run, input: Any, keeps_finished: bool) -> None:

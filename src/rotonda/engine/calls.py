@@ -99,6 +99,7 @@ class Calls:
     newest_reply = 0.0  # when the latest of the model replies that it has had was asked for
     has_fresh_reply = False  # a model was asked in it, at any depth
     has_answer = False  # a question was answered in it, at any depth
+    answered_by: str | None = None  # of its latest question
     futures: Futures | None = None
     undo: Snapshot | None = None  # of the results that it was handed, which its next attempt gets too
     is_closed = False

@@ -164,6 +164,9 @@ def resume(
     if status == "failed" and not questions:  # the answer may be why it failed, so a new one replaces it
         questions = {p.id: p for record in run.records.values() if not record.done for p in record.pauses}
     given = answers.match(command.resume, [*questions], run.thread_id)
+    if vet := run.settings.vet_answer:
+        for pause_id in given:
+            vet(questions[pause_id])
     answers.refuse_late(run.thread_id, (questions[pause_id] for pause_id in given), run.settings.answered_at)
     if command.update is not None or command.goto or run.settings.durability == "exit":
         from rotonda._codec import encode_as

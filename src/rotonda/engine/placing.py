@@ -34,6 +34,7 @@ def ticket(task: Task, input: Any) -> dict[str, Any]:
         "input": input,
         "identity": (task.id, task.slot, task.checkpoint_id, task.namespace, task.number, task.attempts),
         "edits": task.edits,
+        "requesters": around[-1].run.marks.get("requesters", ()),
         "answers": {key: each for outer in around for key, each in (outer.answers or {}).items()},
         "covered": [*given.answered] if (given := around[-1].run.resumption).covers_edits else [],
         "earlier": [pause for outer in around for pause in outer.earlier.values()],
@@ -51,6 +52,7 @@ def visit(run: Run, given: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
     task_id, slot, checkpoint_id, namespace, number, attempts = given["identity"]
     run.is_visit = True
     stand_at_nothing(run)
+    run.mark({"requesters": given.get("requesters", ())})
     task = _Visitor(run, run.plan.nodes[given["path"][-1]], slot, None)
     task._id, task.checkpoint_id, task.namespace = task_id, checkpoint_id, namespace
     task.number, task.attempts, task.input, task.edits = (

@@ -62,13 +62,17 @@ def _answer(task: Task, question: Question) -> Any:
     if question.escalate_to is not None:
         checked(task.run.plan, [question.escalate_to], f"The escalate_to= of {task.name!r}")
     pause_id, replaces = _identify(task, around, question)
-    holder = _holder(around, pause_id) or (None if question.is_timer else _take_unasked(around, pause_id))
+    is_for_anyone = not question.is_timer and question.approvers is None
+    holder = _holder(around, pause_id) or (_take_unasked(around, pause_id) if is_for_anyone else None)
     if holder is None or holder.answers is None:
         pause = Interrupt(
             question.value, pause_id, response_schema=adapter.json_schema() if adapter else schema
         )
         shown = _shown(around, pause_id)
         pause.replaces = shown.replaces if shown else replaces
+        if question.approvers:
+            asking = {*around[-1].run.marks.get("requesters", ()), *(shown.requesters if shown else ())}
+            pause.approvers, pause.requesters = question.approvers, tuple(sorted(asking))
         if question.deadline is not None:
             # Asking again, as a node does each time that its thread is continued, does not move the deadline.
             shown = shown or (
@@ -80,6 +84,7 @@ def _answer(task: Task, question: Question) -> Any:
         raise GraphInterrupt((pause,))
     for outer in around:
         outer.calls.has_answer = True
+    task.calls.answered_by = (holder.notes or {}).get("answers", {}).get(pause_id, {}).get("by")
     if _has_expired(holder, pause_id):
         return _without_an_answer(task, question)
     try:
@@ -101,6 +106,9 @@ def _identify(task: Task, around: Sequence[Task], question: Question) -> tuple[s
     if not (holder.run.recorder or holder.run.is_visit):
         return first, None
     now = _as_asked(task, question.value, question.key, position, "timer" if question.is_timer else "")
+    if question.approvers:  # an answer from one group is none to a question for another
+        for part in ("exact", "loose", "key", "shape"):
+            now[part] = now[part] and digest(f"{now[part]} {question.approvers}")
     with _ASKING:
         known = dict((holder.notes or {}).get("asked", {}))
         if first not in known and ((shown := _shown(around, first)) or _holder(around, first)):

@@ -300,6 +300,9 @@ class Task:
     def ask(self, question: Question) -> Any:
         return questions.ask(self, question)
 
+    def answered_by(self) -> str | None:
+        return self.calls.answered_by
+
     def heartbeat(self) -> None:
         self.whole.last_progress = time.monotonic()
 

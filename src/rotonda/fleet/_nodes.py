@@ -116,7 +116,9 @@ class NodeRunner:
                 raise guilt
             request, call = services.vault.open(stored.run_id, stored.request), mail.open(frame)
             config = executing.config_of(stored, request)
-            async with services.graphs.open(stored.graph_id, config) as graph:
+            async with services.graphs.open(
+                stored.graph_id, config, "threads.create_run", request.get("context")
+            ) as graph:
                 run = _run_for(graph, call, config, request.get("context"))
                 if modes := {mode.removesuffix("-tuple") for mode in request["stream_mode"]} & _LIVE_MODES:
                     run.watch(Streamer(run, modes, publish, False))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from functools import partial
 
@@ -44,6 +46,7 @@ async def work(
     task_queue: str,
     node_queue: str | None,
     stop: asyncio.Event,
+    around: Callable[[Services, TemporalDispatcher], AbstractAsyncContextManager[None]],
 ) -> None:
     """Until `stop` is set, and the runs under way have been handed over."""
     services.relays_webhooks = True
@@ -53,7 +56,8 @@ async def work(
     try:
         await dispatcher.start(services)
         await add_default_assistants(services)
-        await _serve(services, dispatcher.temporal, Shift(services, claims), node_queue, stop)
+        async with around(services, dispatcher):
+            await _serve(services, dispatcher.temporal, Shift(services, claims), node_queue, stop)
     except (RuntimeError, OSError) as error:
         raise WorkerError(
             f"The worker cannot work for Temporal at {address}: {error}\n"

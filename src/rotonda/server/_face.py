@@ -2,7 +2,7 @@
 
 from rotonda.server._auth.keys import create_key, revoke_key, stored_keys
 from rotonda.server._data.storage import database_of, open_at
-from rotonda.server._http.app import app_for
+from rotonda.server._http.app import app_for, beside_a_worker
 from rotonda.server._http.serve import check_address, check_port, listen
 from rotonda.server._project import ProjectError, from_environment, load_object, load_project
 from rotonda.server._runs.services import Services
@@ -11,6 +11,7 @@ __all__ = [
     "ProjectError",
     "Services",
     "app_for",
+    "beside_a_worker",
     "check_address",
     "check_port",
     "create_key",

@@ -11,6 +11,7 @@ from typing import Any
 
 from rotonda._base import targets
 from rotonda._base.optional import require
+from rotonda.server._settings import ROUTE_GROUPS
 
 CONFIG_FILE = "langgraph.json"
 
@@ -19,7 +20,13 @@ _SUPPORTED: dict[str, Any] = {
     **dict.fromkeys(("$schema", "graphs", "dependencies", "env"), _EVERYTHING),
     "store": {"index": _EVERYTHING, "ttl": dict.fromkeys(("default_ttl", "refresh_on_read"))},
     "checkpointer": {"ttl": dict.fromkeys(("default_ttl", "strategy"))},
-    "http": {"cors": {"allow_origins": _EVERYTHING}},
+    "auth": dict.fromkeys(("path", "disable_studio_auth")),
+    "http": {
+        "cors": {"allow_origins": _EVERYTHING},
+        "configurable_headers": dict.fromkeys(("includes", "excludes", "include", "exclude")),
+        **dict.fromkeys(("app", "enable_custom_route_auth", "middleware_order", "mount_prefix")),
+        **dict.fromkeys(f"disable_{name}" for name in (*ROUTE_GROUPS, "a2a", "ui")),
+    },
 }
 
 
@@ -37,8 +44,10 @@ class Project:
 def load_project(targets: Sequence[str] = (), config: str | os.PathLike[str] | None = None) -> Project:
     """A target is `[id=]module:name` or `[id=]file.py:name`. With neither argument, the folder's config is read."""
     from rotonda import compat
+    from rotonda.server._http import loopback
 
     compat.install()
+    loopback.install()
     project = _from_config(Path(config or CONFIG_FILE).resolve()) if config or not targets else Project()
     for target in targets:
         graph_id, _, source = target.rpartition("=")
@@ -74,11 +83,10 @@ def _from_config(path: Path) -> Project:
     if not isinstance(config, dict) or not isinstance(config.get("graphs"), dict):
         raise ProjectError(f'{path} needs "graphs", as in {{"graphs": {{"agent": "./app.py:graph"}}}}.')
     project, folder = Project(unsupported=[*_unsupported(config, _SUPPORTED)]), path.parent
-    if "auth" in config or "encryption" in config:
+    if "encryption" in config:
         raise ProjectError(
-            f"{path} has {'auth' if 'auth' in config else 'encryption'!r}, which Rotonda does not apply, so the "
-            "server would be less protected than you expect. Remove it, and use `rotonda keys`, --auth or "
-            "ROTONDA_ENCRYPTION_KEY instead."
+            f"{path} has 'encryption', which Rotonda does not apply, so the server would be less protected than "
+            "you expect. Remove it, and set ROTONDA_ENCRYPTION_KEY instead."
         )
     _load_environment(config.get("env"), folder)
     for dependency in config.get("dependencies", ()):
@@ -97,8 +105,30 @@ def _from_config(path: Path) -> Project:
         )
     project.settings["store_ttl"] = store.get("ttl")
     project.settings["thread_ttl"] = config.get("checkpointer", {}).get("ttl")
-    project.settings["allowed_origins"] = config.get("http", {}).get("cors", {}).get("allow_origins", ())
+    if "auth" in config:
+        if not config["auth"].get("path"):
+            raise ProjectError(f""""auth" in {path} needs a path, as in {{"path": "./auth.py:auth"}}.""")
+        project.settings["auth"] = load_object(config["auth"]["path"], folder)
+        if project.settings["auth"] is None:
+            raise ProjectError(f"{config['auth']['path']} is None, so nobody could be signed in.")
+    project.settings.update(_http_settings(config.get("http", {}), folder))
     return project
+
+
+def _http_settings(http: dict[str, Any], folder: Path) -> dict[str, Any]:
+    if (order := http.get("middleware_order")) not in (None, "auth_first", "middleware_first"):
+        raise ProjectError(f"http.middleware_order is 'auth_first' or 'middleware_first', not {order!r}.")
+    headers = http.get("configurable_headers", {})
+    return {
+        "allowed_origins": http.get("cors", {}).get("allow_origins", ()),
+        "app": load_object(http["app"], folder) if http.get("app") else None,
+        "guard_app_routes": bool(http.get("enable_custom_route_auth")),
+        "auth_first": order == "auth_first",
+        "mount_prefix": http.get("mount_prefix"),
+        "disabled": [name for name in ROUTE_GROUPS if http.get(f"disable_{name}")],
+        "passed_headers": headers.get("includes", headers.get("include", ["x-*"] if headers else ())) or (),
+        "withheld_headers": headers.get("excludes") or headers.get("exclude") or (),
+    }
 
 
 def _unsupported(config: Any, supported: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+ROUTE_GROUPS = ("assistants", "threads", "runs", "store", "mcp", "meta", "webhooks")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -21,7 +23,18 @@ class Settings:
     allowed_origins: Sequence[str] = ()
     runners_may_reroute: bool = False  # as admins may, in their own threads
 
+    # The application's own part
+    app: Any = None  # Starlette or FastAPI: its routes, middleware and lifespan
+    guard_app_routes: bool = False
+    auth_first: bool = False  # before the app's middleware
+    mount_prefix: str | None = None
+    disabled: Sequence[str] = ()  # groups of routes
+    passed_headers: Sequence[str] = ()  # patterns of those that nodes get in `configurable`
+    withheld_headers: Sequence[str] = ()
+
     # What is stored and sent
+    question_webhook: str | None = field(default=None, repr=False)
+    public_url: str | None = None  # for links
     encryption_keys: Sequence[str | bytes] = field(default=(), repr=False)  # the first writes, all read
     webhook_hosts: Sequence[str] = ()
     webhook_secret: str | None = field(default=None, repr=False)
@@ -46,15 +59,26 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys", "_limits")):
+            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys", "_headers", "disabled", "_limits")):
                 raise TypeError(f"{name} takes a list, not one string.")
             if type(value) is not bool and isinstance(value, int | float) and not value > 0:
                 raise ValueError(f"{name} must be more than 0, not {value!r}.")
         if self.admin_key is not None and len(self.admin_key) < 20:
             raise ValueError("The admin key must have at least 20 characters. Try: openssl rand -hex 24")
-        if self.webhook_hosts and not self.webhook_secret:
+        if unknown := [name for name in self.disabled if name not in ROUTE_GROUPS]:
+            raise ValueError(f"disabled cannot have {unknown[0]!r}. Choose from {', '.join(ROUTE_GROUPS)}.")
+        if self.app is not None and not hasattr(self.app, "user_middleware"):
+            raise TypeError(f"The app must be a Starlette or FastAPI app, not a {type(self.app).__name__}.")
+        for name in ("question_webhook", "public_url"):
+            if (url := getattr(self, name)) is not None and not re.fullmatch(r"https?://[^\s/]\S*", url):
+                raise ValueError(f"{name} must be an http:// or https:// URL.")
+        if self.question_webhook and not self.public_url:
             raise ValueError(
-                "Webhooks are signed, so allowing a host needs a secret. "
+                "The question webhook links to the inbox, so it needs --public-url, or public_url=."
+            )
+        if (self.webhook_hosts or self.question_webhook) and not self.webhook_secret:
+            raise ValueError(
+                "Webhooks are signed, so they need a secret. "
                 "Set ROTONDA_WEBHOOK_SECRET, or Settings(webhook_secret=...)."
             )
         if self.webhook_secret:

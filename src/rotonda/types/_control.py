@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, Literal, NamedTuple
@@ -83,6 +83,8 @@ class Interrupt(Generic[Answer]):
     replaces: str | None = field(
         default=None, kw_only=True, repr=False
     )  # the id of the question before it changed
+    approvers: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
+    requesters: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # who may not, of those
 
     @property
     def interrupt_id(self) -> str:
@@ -110,6 +112,7 @@ class Question(NamedTuple):
     escalate_to: str | None = None
     is_timer: bool = False
     key: Any = None
+    approvers: tuple[str, ...] | None = None
 
 
 def interrupt(
@@ -120,6 +123,7 @@ def interrupt(
     default: Any = NO_DEFAULT,
     escalate_to: str | None = None,
     key: Any = None,
+    approvers: Collection[str] | None = None,
 ) -> Any:
     """Pause the run and show `value` to the caller, who answers with `Command(resume=...)`.
 
@@ -131,15 +135,28 @@ def interrupt(
 
     Once a `deadline` has passed, counted from the first asking, this call returns `default`, or the run
     goes to the node `escalate_to` instead of along this node's edges, or else it raises `DeadlinePassedError`.
+
+    A server takes an answer only from the `approvers`, who are identities or groups, and never from whoever
+    asked for the run.
     """
+    if approvers is not None and (
+        isinstance(approvers, str) or not approvers or not all(isinstance(name, str) for name in approvers)
+    ):
+        raise TypeError(f"approvers= takes a list of one or more identities or groups, not {approvers!r}.")
+    named = None if approvers is None else tuple(sorted(approvers))
     fallbacks = (default is not NO_DEFAULT) + (escalate_to is not None)
     if fallbacks > (deadline is not None):
         raise TypeError(
             "interrupt() takes either default= or escalate_to=, and only together with deadline=."
         )
     return current_task("interrupt()").ask(
-        Question(value, response_schema, deadline, default, escalate_to, key=key)
+        Question(value, response_schema, deadline, default, escalate_to, key=key, approvers=named)
     )
+
+
+def answered_by() -> str | None:
+    """Who gave the answer that `interrupt()` last returned in this node. None if nobody signed it, or it expired."""
+    return current_task("answered_by()").answered_by()
 
 
 def sleep(until: datetime | timedelta | float) -> None:

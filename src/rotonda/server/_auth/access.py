@@ -51,6 +51,13 @@ class Caller:
             raise ValueError(f"A caller's permissions are a list of texts, not {self.permissions!r}.")
         object.__setattr__(self, "permissions", tuple(self.permissions))
 
+    @property
+    def is_anonymous(self) -> bool:
+        return self is ANYONE_NEAR
+
+
+ANYONE_NEAR = Caller("local", "admin")  # whoever calls a server that has no keys
+
 
 @dataclass(frozen=True)
 class Reach:

@@ -11,6 +11,7 @@ from typing import Any
 
 from rotonda.server._auth import filters
 from rotonda.server._auth.access import Action, Caller, Reach, Resource, reach_of_role
+from rotonda.server._auth.users import user_of
 from rotonda.server._problems import Refusal
 from rotonda.server._settings import Settings
 
@@ -49,7 +50,7 @@ class Policy:
             return reach
         name = f"{resource}.{action}"
         with as_refusal(403, f"The handler for {name}"):
-            context = Context(caller.user, [*caller.permissions], resource, action)
+            context = Context(user_of(caller), [*caller.permissions], resource, action)
             verdict = handler(ctx=context, value=value)
             verdict = await verdict if inspect.isawaitable(verdict) else verdict
         if verdict is False:

@@ -123,6 +123,22 @@ class Tenant(Struct):
     beats: int = 0
 
 
+class Announced(Struct):
+    """What the question webhook was last told of a thread."""
+
+    thread_id: str
+    seen_at: float  # the thread's `updated_at`
+    graph: str | None
+    metadata: dict[str, Any]  # by the id of each open question, the checkpoint where it waited
+
+
+class Spent(Struct):
+    graph_id: str
+    input_tokens: int
+    output_tokens: int
+    cost: float
+
+
 class CutOffs(Struct):
     """How often a single server died while an unfinished run was in flight."""
 
@@ -143,6 +159,8 @@ crons = Table("@server_crons", Cron)
 keys = Table("@server_keys", Key)
 outbox = Table("@server_outbox", Delivery)
 tenants = Table("@server_tenant", Tenant)
+announced = Table("@reports_announced", Announced)
+spent = Table("@reports_spent", Spent)
 cut_offs = Table("@queue_cut_offs", CutOffs)
 
 _TIME = "DOUBLE PRECISION"
@@ -206,5 +224,17 @@ QUEUE_TABLES = Tables(
             run_id TEXT NOT NULL PRIMARY KEY, attempt BIGINT NOT NULL, total BIGINT NOT NULL, head TEXT,
             in_a_row BIGINT NOT NULL, alone BIGINT NOT NULL)""",
         f"CREATE TABLE @queue_probes (made_at {_TIME} NOT NULL, filler BYTEA NOT NULL)",
+    ],
+)
+
+REPORT_TABLES = Tables(
+    "reports",
+    1,
+    [
+        f"""CREATE TABLE @reports_announced (
+            thread_id TEXT NOT NULL PRIMARY KEY, seen_at {_TIME} NOT NULL, graph TEXT, metadata TEXT NOT NULL)""",
+        f"""CREATE TABLE @reports_spent (
+            graph_id TEXT NOT NULL PRIMARY KEY, input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
+            cost {_TIME} NOT NULL)""",
     ],
 )

@@ -9,7 +9,7 @@ from rotonda import _sql
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint._face import SqlBackend, ledger_of
 from rotonda.checkpoint.base import BaseCheckpointSaver
-from rotonda.server._data.schema import QUEUE_TABLES, TABLES
+from rotonda.server._data.schema import QUEUE_TABLES, REPORT_TABLES, TABLES
 
 
 def open_at(db: str | os.PathLike[str], schema: str | None, **options: Any) -> BaseCheckpointSaver[Any]:
@@ -27,7 +27,7 @@ def database_of(saver: BaseCheckpointSaver[Any]) -> _sql.Database:
             "Use SQLite (':memory:' will do for a test) or PostgreSQL."
         )
     saver.setup()
-    for tables in (TABLES, QUEUE_TABLES):
+    for tables in (TABLES, QUEUE_TABLES, REPORT_TABLES):
         backend.database.ensure(tables)
     return backend.database
 

@@ -13,6 +13,7 @@ from rotonda.errors import DecryptionError
 HIDDEN = "<credential>"
 
 _PARTS = ("config", "context")
+_USER = "_user"  # its credentials are all under one key, and are missed only by a node that reads them
 
 Document = dict[str, Any]
 
@@ -40,7 +41,7 @@ class Vault:
             return seal(self._cipher, json.dumps(document))
         public = without_credentials(document)
         if public != document:
-            self._held[name] = {part: document[part] for part in _PARTS if part in document}
+            self._held[name] = {part: document[part] for part in (*_PARTS, _USER) if part in document}
         else:
             self.forget(name)  # or an earlier document's settings would be laid over this one
         return json.dumps(public)
@@ -71,7 +72,10 @@ class Vault:
 
 
 def without_credentials(document: Document) -> Document:
-    return {key: _hide(value) if key in _PARTS else value for key, value in document.items()}
+    public = {key: _hide(value) if key in _PARTS else value for key, value in document.items()}
+    if "credentials" in (document.get(_USER) or ()):
+        public[_USER] = {**document[_USER], "credentials": HIDDEN}
+    return public
 
 
 def _hide(value: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -13,13 +14,17 @@ from starlette.responses import Response
 from rotonda import __version__
 from rotonda.errors import StorageError, ThreadBusyError
 from rotonda.server._http import routes
+from rotonda.server._http.callers import Callers
 from rotonda.server._http.gate import Gate
+from rotonda.server._http.hosting import Hosting, Prefix
 from rotonda.server._http.life import Life
+from rotonda.server._http.switches import groups_of
 from rotonda.server._problems import Refusal, reply_to
 from rotonda.server._runs.dispatch import Dispatcher
 from rotonda.server._runs.local import LocalDispatcher
 from rotonda.server._runs.readiness import Readiness
 from rotonda.server._runs.services import Location, Services
+from rotonda.server._runs.totals import Totals
 from rotonda.server._settings import Settings
 from rotonda.studio._face import pages
 
@@ -44,22 +49,30 @@ def create_app(
 def app_for(services: Services, dispatcher: Dispatcher | None = None) -> FastAPI:
     """Without a dispatcher, this process carries the runs out."""
     services.dispatcher = dispatcher or LocalDispatcher()
-    life = Life(services)
+    life, settings = Life(services), services.settings
     app = FastAPI(
         title="Rotonda",
         version=__version__,
         lifespan=life.span,
         docs_url=None,  # these pages would load scripts from another host
         redoc_url=None,
+        openapi_url=None if "meta" in settings.disabled else "/openapi.json",
         redirect_slashes=False,
     )
     app.state.services, app.state.life, app.state.readiness = services, life, Readiness(services)
     for router in (*routes.ROUTERS, pages):
-        app.router.routes += router.routes  # `include_router` would have every request matched twice
+        # `include_router` would have every request matched twice
+        app.router.routes += [each for each in router.routes if groups_of(each).isdisjoint(settings.disabled)]
     for kind in (Refusal, RequestValidationError, StorageError, ThreadBusyError, Exception):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Gate, services=services, start=life.start)
-    if origins := services.settings.allowed_origins:
+    callers = Callers(services, app.router.routes)
+    app.add_middleware(Gate, services=services, callers=callers, start=life.start)
+    if settings.app is not None:
+        app.add_middleware(Hosting, services=services, callers=callers, routes=app.router.routes)
+    if settings.mount_prefix:
+        app.add_middleware(Prefix, prefix=settings.mount_prefix)
+    life.app, app.state.totals = app, Totals(services)
+    if origins := settings.allowed_origins:
         exposed = ["Content-Location", "Location", "X-Pagination-Next"]
         app.add_middleware(
             CORSMiddleware,
@@ -69,6 +82,13 @@ def app_for(services: Services, dispatcher: Dispatcher | None = None) -> FastAPI
             expose_headers=exposed,
         )
     return app
+
+
+@asynccontextmanager
+async def beside_a_worker(services: Services, dispatcher: Dispatcher) -> AsyncIterator[None]:
+    """What a fleet's nodes count on as a server's do: the application's lifespan, and `get_client()`."""
+    async with app_for(services, dispatcher).state.life.for_nodes_alone():
+        yield
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from itertools import accumulate
 from typing import Any
 
@@ -38,6 +39,25 @@ async def read(request: Request, receive: Receive, settings: Settings) -> Receiv
         return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
     return replay
+
+
+class Rereadable:
+    """Lets an `Auth` look at a body, which is then still there for its route."""
+
+    def __init__(self, receive: Receive, settings: Settings) -> None:
+        self._receive, self._limit = receive, settings.max_body_bytes
+        self._seen: deque[Message] = deque()
+        self._size = 0
+
+    async def peek(self) -> Message:
+        self._seen.append(message := await self._receive())
+        self._size += len(message.get("body", b""))
+        if self._size > self._limit:
+            raise _too_large(self._limit)
+        return message
+
+    async def receive(self) -> Message:
+        return self._seen.popleft() if self._seen else await self._receive()
 
 
 def _too_large(limit: int) -> Refusal:

@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from rotonda._base.optional import require
 from rotonda.server._data.schema import keys
 from rotonda.server._data.table import Where
-from rotonda.server._http.gate import is_loopback
+from rotonda.server._http.callers import is_loopback
 from rotonda.server._runs.services import Services
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _M_ARENA_MAX = -8  # from malloc.h
 
 def check_address(services: Services, host: str) -> None:
     settings = services.settings
-    if is_loopback(host) or settings.admin_key or settings.authenticate:
+    if is_loopback(host) or settings.admin_key or settings.authenticate or settings.auth:
         return
     if not keys.count(services.query, Where().add("revoked_at IS NULL")):
         raise ValueError(
@@ -62,6 +62,8 @@ def listen(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> N
             # Runs drain first: uvicorn would wait for their streams, which wait for them.
             await app.state.life.stop()
             await super().shutdown(sockets)
+            await app.state.life.end_application()
+            app.state.services.close()
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("rotonda.server", "uvicorn"):
@@ -70,6 +72,7 @@ def listen(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> N
         app,
         host=host,
         port=port,
+        lifespan="off",  # the server above starts and ends it, in one task
         log_config=None,
         access_log=access_log,
         server_header=False,

@@ -20,7 +20,16 @@ from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._data.vault import without_credentials
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import answering, masks, priorities, rerouting, views, webhooks
+from rotonda.server._runs import (
+    announcing,
+    answering,
+    approvers,
+    masks,
+    priorities,
+    rerouting,
+    views,
+    webhooks,
+)
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant, vault_name
 from rotonda.server._runs.services import Services
 from rotonda.types import Interrupt
@@ -35,6 +44,7 @@ _STORED = (
     "stream_subgraphs",
     "webhook",
     "_restricted",
+    "_user",
 )
 _CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability")
 
@@ -199,6 +209,10 @@ async def _prepared(
         if answering.is_answer(body)
         else []
     )
+    for pause in answered:
+        approvers.vet((body.get("_user") or {}).get("fields"), pause)
+    if answered and services.settings.question_webhook:  # or one that is answered at once might never be seen
+        await announcing.announce(services, thread_id)
     if has_mask:
         body = await masks.restore_request(services, thread, body)
     if restricted:
@@ -214,7 +228,7 @@ def _settings_for(
     sql: _sql.Run, services: Services, order: Order, thread: ThreadView | None, body: dict[str, Any]
 ) -> tuple[Assistant, dict[str, Any]]:
     if thread and order.continues:
-        return _continuation(sql, services, thread, body)
+        return _continuation(sql, services, order, thread, body)
     return assistant_for_run(sql, services, order.grant.assistants or order.reach, body["assistant_id"]), body
 
 
@@ -281,7 +295,7 @@ def _check_asleep(sql: _sql.Run, services: Services, run: Run, wake_at: float) -
 
 
 def _continuation(
-    sql: _sql.Run, services: Services, thread: ThreadView, body: dict[str, Any]
+    sql: _sql.Run, services: Services, order: Order, thread: ThreadView, body: dict[str, Any]
 ) -> tuple[Assistant, dict[str, Any]]:
     services.graphs.check_stored(thread.graph or "")
     assistant = default_assistant(services.graphs.id_of(thread.graph or ""))
@@ -291,6 +305,8 @@ def _continuation(
         request = services.vault.open(name, latest.request)
         assistant.assistant_id = latest.assistant_id
         carried = {name: request[name] for name in _CARRIED_OVER if name in request}
+        if order.reach.identity is None and "_user" in request:  # a timer acts for the run before it
+            carried["_user"] = request["_user"]
         body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
     return assistant, body
 

@@ -9,6 +9,7 @@ import traceback
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,13 +17,15 @@ from msgspec.structs import replace
 from rotonda import _sql
 from rotonda._secrets import without_inputs
 from rotonda.checkpoint._face import halt
+from rotonda.engine.answers import is_by_id
 from rotonda.errors import GraphDrained, StorageError
 from rotonda.runtime import RunControl
+from rotonda.server._auth.users import user_in
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
-from rotonda.server._runs import rerouting, webhooks
+from rotonda.server._runs import approvers, rerouting, totals, webhooks
 from rotonda.server._runs.graphs import Graph
 from rotonda.server._runs.removal import erase_temporary_thread
 from rotonda.server._runs.services import Services, log
@@ -30,6 +33,8 @@ from rotonda.server._runs.stream_modes import Translator
 from rotonda.types import Command, Send
 
 Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not block
+
+HAS_HANDLERS = "langgraph_auth_has_handlers"
 
 _PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
 
@@ -85,8 +90,12 @@ async def attempt(
         options.update(_lease_owner=run.run_id, _answered_at=run.created_at)
         if isinstance(input, Command) and input.resume is not None:
             options["answered_by"] = run.started_by
+            options["_vet_answer"] = partial(approvers.vet, request.get("_user", {}).get("fields"))
+        if "_user" in request and not (isinstance(input, Command) and is_by_id(input.resume)):
+            options["_requester"] = run.started_by
         translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
-        async with services.graphs.open(name, config) as graph:
+        opening = services.graphs.open(name, config, "threads.create_run", request.get("context"))
+        async with totals.counting(services, run.graph_id), opening as graph:
             await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)
     except asyncio.CancelledError:
         raise
@@ -146,8 +155,12 @@ def input_of(request: dict[str, Any]) -> Any:
 def config_of(run: Run, request: dict[str, Any]) -> dict[str, Any]:
     given = request.get("config") or {}
     ids = {"run_id": run.run_id, "graph_id": run.graph_id, "assistant_id": run.assistant_id}
-    user = run.started_by and {"langgraph_auth_user_id": run.started_by}
-    configurable = {**given.get("configurable", {}), **request.get("checkpoint", {}), **ids, **(user or {})}
+    user: dict[str, Any] = {"langgraph_auth_user_id": run.started_by} if run.started_by else {}
+    if record := request.get("_user"):
+        known = user["langgraph_auth_user"] = user_in(record)
+        user.update(langgraph_auth_user_id=known.identity, langgraph_auth_permissions=known.permissions)
+        user[HAS_HANDLERS] = record["has_handlers"]
+    configurable = {**given.get("configurable", {}), **request.get("checkpoint", {}), **ids, **user}
     return {
         **given,
         "run_id": uuid.UUID(run.run_id),

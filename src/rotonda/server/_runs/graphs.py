@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda.graph._face import UNNAMED, CompiledGraph, StateGraph
 from rotonda.server._problems import Refusal
+from rotonda.server._runs.factories import Access, Factory
 
 Graph: TypeAlias = CompiledGraph[Any, Any, Any, Any]
 
@@ -29,7 +30,7 @@ class Graphs:
         self.elsewhere: set[str] = set()  # those that only a fleet's workers have
         self.secret_keys: frozenset[str] = frozenset()  # of all graphs, since any may run on any thread
         self._services = {"checkpointer": saver, "store": store}
-        self._factories = {name: made for name, made in sources.items() if _is_factory(made)}
+        self._factories = {name: Factory(made, store) for name, made in sources.items() if _is_factory(made)}
         self._aliases = _aliases_of(sources)
         self.names = [*self.ids, *self._aliases]  # that their threads may be stored under
         self.ready = {
@@ -71,7 +72,13 @@ class Graphs:
         self.check(name, 422)
 
     @asynccontextmanager
-    async def open(self, graph_id: str, config: Mapping[str, Any] | None = None) -> AsyncIterator[Graph]:
+    async def open(
+        self,
+        graph_id: str,
+        config: Mapping[str, Any] | None = None,
+        access: Access = "threads.read",
+        context: Any = None,
+    ) -> AsyncIterator[Graph]:
         if graph_id in self._aliases:  # its thread keeps the name, so that its program still finds it
             yield self.ready[self._aliases[graph_id]].copy({"name": graph_id})
             return
@@ -80,9 +87,8 @@ class Graphs:
             return
         self.check(graph_id)
         factory = self._factories[graph_id]
-        arguments = [{"configurable": {}, **(config or {})}] if inspect.signature(factory).parameters else []
         async with AsyncExitStack() as stack:
-            made = await asyncio.to_thread(factory, *arguments)  # it may block
+            made = await asyncio.to_thread(factory, config or {}, access, context)  # it may block
             if inspect.isawaitable(made):
                 made = await made
             if hasattr(made, "__aenter__"):

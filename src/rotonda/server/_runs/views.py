@@ -42,8 +42,11 @@ def run(record: Run, vault: Vault) -> View:
         record, "run_id thread_id assistant_id graph_id status metadata multitask_strategy started_by"
     )
     error = json.loads(stored_result(record, vault) or "")["__error__"] if record.status == "error" else None
-    kwargs = {name: part for name, part in vault.show(record.request).items() if not name.startswith("_")}
-    return {**view, "kwargs": kwargs, "cancel_reason": record.cancel, "error": error}
+    return {**view, "kwargs": _shown(vault, record.request), "cancel_reason": record.cancel, "error": error}
+
+
+def _shown(vault: Vault, request: str) -> View:
+    return {name: part for name, part in vault.show(request).items() if not name.startswith("_")}
 
 
 def stored_result(record: Run, vault: Vault) -> bytes | None:
@@ -51,7 +54,7 @@ def stored_result(record: Run, vault: Vault) -> bytes | None:
 
 
 def cron(record: Cron, vault: Vault) -> View:
-    payload = vault.show(record.request)
+    payload = _shown(vault, record.request)
     view = _fields(
         record,
         "cron_id assistant_id thread_id schedule timezone metadata",

@@ -25,6 +25,8 @@ _AT_ONCE = 64
 
 def check_url(settings: Settings, url: str) -> None:
     """An allowed host is `name`, for the usual ports, or `name:port`."""
+    if "webhooks" in settings.disabled:
+        raise Refusal(422, "This server has turned the webhooks of runs off.")
     try:
         target = httpx.URL(url)  # the parser that will send it, so that both see the same host
         host = target.netloc.decode()
@@ -101,7 +103,9 @@ class Courier:
         except Exception as error:
             pauses = [*services.settings.webhook_retry_seconds[delivery.attempts :]]
             outcome = "failed" if pauses else "abandoned"
-            log.warning("The webhook of run %s %s: %r", delivery.run_id, outcome, error)
+            log.warning(
+                "The webhook %s of thread %r %s: %r", delivery.run_id, delivery.thread_id, outcome, error
+            )
         services.metrics.webhooks.labels(outcome).inc()
         if pauses:
             await services.write(lambda sql: outbox.change(sql, this, due_at=time.time() + pauses[0]))
@@ -110,7 +114,8 @@ class Courier:
 
     async def _post(self, delivery: Delivery) -> None:
         settings, message = self._services.settings, self._services.vault.open("", delivery.request)
-        check_url(settings, message["url"])  # the list may have changed since
+        if message["url"] != settings.question_webhook:
+            check_url(settings, message["url"])  # the list may have changed since
         headers = signed_headers(signing_key(settings.webhook_secret or ""), delivery.run_id, message["body"])
         headers["content-type"] = "application/json"
         async with self._client.stream(

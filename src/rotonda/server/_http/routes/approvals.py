@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Response
 from typing_extensions import TypedDict
 
+from rotonda.server._auth.users import user_of
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import answers
 from rotonda.server._data.table import Where, page_of
@@ -14,8 +15,8 @@ from rotonda.server._http.routes import following, runs
 from rotonda.server._http.routes.common import Call, needs, new_router
 from rotonda.server._problems import not_found
 from rotonda.server._runs import views
+from rotonda.server._runs.approvers import objection
 from rotonda.server._runs.bodies import Body, Json, Limit, Offset, Page
-from rotonda.server._runs.services import Services
 from rotonda.server._runs.states import learn_secret_keys
 
 router = new_router("approvals")
@@ -37,6 +38,7 @@ class Approval(TypedDict):
     value: Any
     response_schema: Json | None
     deadline: str | None
+    approvers: list[str] | None
     thread_id: str
     graph_id: str | None
     owner: str | None
@@ -44,18 +46,22 @@ class Approval(TypedDict):
     waiting_since: str
 
 
-def _waiting(services: Services, thread: ThreadView) -> Iterator[Json]:
+def _waiting(call: Call, thread: ThreadView) -> Iterator[Json]:
+    """What the caller may answer. A viewer answers nothing, and sees everything."""
+    services, caller = call.services, call.caller
+    user = None if caller.is_anonymous or caller.role == "viewer" else user_of(caller)
     learn_secret_keys(services, thread.thread_id, thread.graph)
     stored = services.ledger.thread(thread.thread_id)
     claimed = Where(thread_id=thread.thread_id).add("settled_at IS NULL")
     taken = {answer.interrupt_id for answer in answers.select(services.query, claimed)}
     for pause in stored.interrupts if stored else ():
-        if pause.id not in taken and not pause.is_timer:
+        if pause.id not in taken and not pause.is_timer and not objection(pause, user):
             yield {
                 "id": pause.id,
                 "value": pause.value,
                 "response_schema": pause.response_schema,
                 "deadline": jsonify.timestamp(pause.deadline),
+                "approvers": pause.approvers,
                 "thread_id": thread.thread_id,
                 "graph_id": thread.graph and services.graphs.id_of(thread.graph),
                 "owner": thread.owner,
@@ -79,7 +85,7 @@ async def list_approvals(
     if graph_id is not None:
         where.among("graph", services.graphs.names_of(graph_id))
     paused = services.threads.scan(services.query, where, None, _ORDERS[order])
-    pauses = (pause for thread in paused for pause in _waiting(services, thread))
+    pauses = (pause for thread in paused for pause in _waiting(call, thread))
     return call.page(
         await services.call(page_of, pauses, limit + 1, offset), Page(limit=limit, offset=offset)
     )
@@ -89,7 +95,7 @@ async def list_approvals(
 async def get_approval(call: Reader, thread_id: str, interrupt_id: PauseId) -> Response:
     """The pause while it waits, and afterwards who answered it."""
     services, thread = call.services, await call.thread(thread_id)
-    for pause in await services.call(lambda: [*_waiting(services, thread)]):
+    for pause in await services.call(lambda: [*_waiting(call, thread)]):
         if pause["id"] == interrupt_id:
             return call.reply({**pause, "status": "waiting"})
     if (answer := await services.read(answers.get, thread_id, interrupt_id)) is None:

@@ -198,7 +198,7 @@ async def set_latest_version(call: Writer, assistant_id: Id, body: Version) -> R
 async def _graph(call: Call, name: str) -> AsyncIterator[Graph]:
     assistant = await _find(call, name)
     config = call.services.vault.open(vault_name(assistant), assistant.request)["config"]
-    async with call.services.graphs.open(assistant.graph_id, config) as graph:
+    async with call.services.graphs.open(assistant.graph_id, config, "assistants.read") as graph:
         yield graph
 
 

@@ -24,7 +24,7 @@ from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http import paths
 from rotonda.server._http.routes import declaring
-from rotonda.server._problems import Refusal, not_found, stopping, unauthenticated
+from rotonda.server._problems import Refusal, not_found, stopping
 from rotonda.server._runs import views
 from rotonda.server._runs.accepting import find_thread
 from rotonda.server._runs.bodies import Body, Page, Problem, RunSettings
@@ -133,7 +133,7 @@ class Needs(APIKeyHeader):
 
     async def __call__(self, request: Request) -> Call:  # type: ignore[override]
         if (caller := request.scope.get("rotonda.caller")) is None:
-            raise unauthenticated()
+            raise request.scope["rotonda.refusal"]
         services = request.app.state.services
         call = Call(request, services, caller, services.policy.at_most(caller, self.resource, self.action))
         call.check_open_for(self.action)

@@ -154,6 +154,9 @@ async def update_cron(call: Writer, cron_id: Id, body: CronPatch) -> Response:
     )
     if cron.thread_id is not None:
         await replace(call, reach=reach).thread(cron.thread_id)
+    is_steered = call.caller.role != "admin" and body.model_fields_set & {"input", "config", "context"}
+    if call.caller.identity != cron.owner and not is_steered:  # it goes on acting for whoever made it
+        grant.changes = {"metadata": grant.changes.get("metadata", body.metadata)}
     _apply(call, cron, body, request, grant)
     await call.services.write(lambda sql: crons.update(sql, Where(cron_id=cron_id), **asdict(cron)))
     return call.reply(views.cron(cron, call.services.vault))

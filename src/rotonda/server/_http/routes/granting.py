@@ -1,9 +1,12 @@
-"""What an `Auth`'s handlers are asked about a run."""
+"""What an `Auth`'s handlers are asked about a run, and what the run is told of its caller."""
 
 import copy
 import uuid
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from rotonda.server._auth.access import Action, Reach, Resource
+from rotonda.server._auth.users import record_of
 from rotonda.server._data import jsonify
 from rotonda.server._http.routes.common import Call
 from rotonda.server._http.routes.declaring import as_id, metadata_in
@@ -16,6 +19,36 @@ _KWARGS = ("input", "command", "config", "context", "webhook", "interrupt_before
 
 async def ask(
     call: Call, thread_id: str | None, body: Json, is_approval: bool = False
+) -> tuple[Reach, Grant]:
+    """The reach of the run's thread, and all that the server adds to the request."""
+    reach, grant = await _ask_handlers(call, thread_id, body, is_approval)
+    grant.changes["_user"] = None if call.caller.is_anonymous else record_of(call.caller)
+    if "assistant_id" in body and (headers := _passed_headers(call)):  # a continuation keeps its run's
+        config = grant.changes.get("config") or body.get("config") or {}
+        grant.changes["config"] = {**config, "configurable": {**config.get("configurable", {}), **headers}}
+    return reach, grant
+
+
+def _passed_headers(call: Call) -> Json:
+    settings = call.services.settings
+
+    def is_among(name: str, patterns: Sequence[str]) -> bool:
+        return any(fnmatchcase(name, pattern.lower()) for pattern in patterns)
+
+    def is_passed(name: str) -> bool:
+        """A pattern takes neither what signs a request in, nor what could pass for a key of the server's."""
+        is_named = name in map(str.lower, settings.passed_headers)
+        is_plain = "_" not in name and name not in ("authorization", "cookie", "x-api-key")
+        return is_named or (is_plain and is_among(name, settings.passed_headers))
+
+    sent = call.request.headers.items() if settings.passed_headers else ()
+    return {
+        name: text for name, text in sent if is_passed(name) and not is_among(name, settings.withheld_headers)
+    }
+
+
+async def _ask_handlers(
+    call: Call, thread_id: str | None, body: Json, is_approval: bool
 ) -> tuple[Reach, Grant]:
     need: tuple[Resource, Action] = ("approvals", "answer") if is_approval else ("threads", "create_run")
     if call.caller.user is None:

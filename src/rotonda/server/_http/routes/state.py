@@ -154,7 +154,9 @@ async def edit(call: Call, thread: ThreadView, address: Json, supersteps: Sequen
         raise Refusal(409, f"Thread {thread_id!r} is being run. Wait for that run, or cancel it.")
     asked = [[await _unmasked(call, thread, address, each) for each in step.updates] for step in supersteps]
     by = {"metadata": {"edited_by": call.caller.identity}}
-    async with services.graphs.open(graph_id, views.config_of(thread_id, address) | by) as graph:
+    async with services.graphs.open(
+        graph_id, views.config_of(thread_id, address) | by, "threads.update"
+    ) as graph:
         if call.reach.restricted:
             point = await services.call(rerouting.Point, services, graph, thread_id, address)
             asked, address = await services.call(point.vet_edit, asked)

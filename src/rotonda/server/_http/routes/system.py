@@ -50,4 +50,5 @@ async def metrics(call: Searcher) -> Response:
     for status in ("pending", "running"):
         count = await services.read(runs.count, Where(status=status).add(ACTIVE))
         services.metrics.active_runs.labels(status).set(count)
-    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    stored = await services.call(generate_latest, call.request.app.state.totals)
+    return Response(generate_latest(services.metrics.registry) + stored, media_type=CONTENT_TYPE_LATEST)
