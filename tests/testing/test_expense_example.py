@@ -12,7 +12,7 @@ from expense_approval.reviewers import RuleReviewer
 from rotonda import testing
 from rotonda.observe import blame, replay
 
-APPROVE, RETURN = {"action": "approve", "by": "finance"}, {"action": "return", "note": "too much"}
+APPROVE, RETURN = {"action": "approve"}, {"action": "return", "note": "too much"}
 
 
 def submission(amount, id="R-1"):

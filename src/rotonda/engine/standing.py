@@ -30,7 +30,16 @@ if TYPE_CHECKING:
 
 EDITED = ":edited"  # the slot of the step's one record of that kind
 
-_CARRIED_MARKS = ("origin", "rewind", "run_began", "run_limits", "thread_limits", "span", "escalated", "requesters")
+_CARRIED_MARKS = (
+    "origin",
+    "rewind",
+    "run_began",
+    "run_limits",
+    "thread_limits",
+    "span",
+    "escalated",
+    "requesters",
+)
 
 
 def stand_at(run: Run, saved: Saved | None) -> None:

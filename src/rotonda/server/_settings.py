@@ -59,7 +59,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, str) and name.endswith(("_hosts", "_origins", "_keys", "_headers", "disabled", "_limits")):
+            if isinstance(value, str) and name.endswith(
+                ("_hosts", "_origins", "_keys", "_headers", "disabled", "_limits")
+            ):
                 raise TypeError(f"{name} takes a list, not one string.")
             if type(value) is not bool and isinstance(value, int | float) and not value > 0:
                 raise ValueError(f"{name} must be more than 0, not {value!r}.")
