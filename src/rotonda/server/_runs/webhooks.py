@@ -103,9 +103,7 @@ class Courier:
         except Exception as error:
             pauses = [*services.settings.webhook_retry_seconds[delivery.attempts :]]
             outcome = "failed" if pauses else "abandoned"
-            log.warning(
-                "The webhook %s of thread %r %s: %r", delivery.run_id, delivery.thread_id, outcome, error
-            )
+            log.warning("The webhook of run or question %s %s: %r", delivery.run_id, outcome, error)
         services.metrics.webhooks.labels(outcome).inc()
         if pauses:
             await services.write(lambda sql: outbox.change(sql, this, due_at=time.time() + pauses[0]))
