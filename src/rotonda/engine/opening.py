@@ -82,7 +82,7 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
     deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
     at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)
     if plan.subscribers:  # it has no step that applies the input
-        values, woken = subscriptions.after_input(plan, values, Writes(START, writes))
+        values, woken = subscriptions.after_input(plan, values, Writes(START, writes), run.at.next_names)
         at = Position(values, with_more(goto, woken), NONE, (), NONE)
     run.move_to("input", at, kept)
     if plan.entry == START and not plan.subscribers:

@@ -12,10 +12,15 @@ if TYPE_CHECKING:
     from rotonda.engine.transition import Finished
 
 
-def after_input(plan: Plan, values: Values, input: Writer) -> tuple[Values, list[str]]:
-    """The state and the nodes that run next. Unlike a step, an input lets no ephemeral key expire."""
+def after_input(
+    plan: Plan, values: Values, input: Writer, dropped: Sequence[str]
+) -> tuple[Values, list[str]]:
+    """The state and the nodes that run next. An input ends a step only if it drops the nodes that were due."""
     changed = _written_by([input])
-    values = plan.keys.apply(values, [input], is_step=False, changed=changed)
+    spent = {key for name in dropped if name in plan.nodes for key in plan.nodes[name].triggers}
+    values = plan.keys.apply(
+        plan.keys.consumed(values, spent), [input], is_step=bool(dropped), changed=changed
+    )
     return values, _woken(plan, values, changed)
 
 
