@@ -1,5 +1,6 @@
 """`langgraph_sdk.Auth`: signing in, handlers, filters, and what a user's run is trusted with."""
 
+import json
 import uuid
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -8,11 +9,11 @@ from typing import TypedDict
 import pytest
 from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
-from langgraph_sdk import Auth
+from langgraph_sdk import Auth, get_client
 from starlette.responses import PlainTextResponse
 from support.in_process import edit, run, state
 from support.servers import postgres_server
-from support.serving import until
+from support.serving import receiver, until
 
 from rotonda.graph import StateGraph
 from rotonda.server import Settings, create_app
@@ -297,6 +298,18 @@ def test_tokens_of_any_name_are_kept_off_the_disk_and_a_timer_acts_for_the_same_
     ]
 
 
+def test_a_run_that_a_node_starts_keeps_the_token_off_the_disk_too(tmp_path):
+    async def delegate(state, config):
+        if "amount" in state:
+            return {"seen": [config["configurable"]["langgraph_auth_user"].echo == "opensesame"]}
+        return await get_client(api_key=None).runs.wait(None, "graph", input={"amount": 1})
+
+    auth = auth_with(lambda: {"identity": "ana", "echo": "opensesame"})
+    with serving(auth, graph_of(delegate), tmp_path / "runs.db") as http:
+        assert run(as_(http, "Bearer opensesame"), input={}).json()["seen"] == [True]
+    assert b"opensesame" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_with_a_key_a_token_outlives_a_restart(tmp_path):
     def look(state, config):
         return {"seen": [config["configurable"]["langgraph_auth_user"].token == "opensesame"]}
@@ -367,6 +380,28 @@ def test_a_server_without_keys_knows_nobody_and_takes_the_answer():
 def test_approvers_are_a_list_of_names(approvers):
     with pytest.raises(TypeError, match="list of one or more"):
         interrupt("Pay?", approvers=approvers)
+
+
+def test_the_webhook_tells_of_a_question_that_was_edited_or_withdrawn():
+    with receiver() as (host, got):
+        hook = {
+            "question_webhook": f"http://{host}/",
+            "public_url": "https://x.test/",
+            "webhook_secret": "c2hh",
+        }
+
+        def kinds():
+            return sorted(json.loads(body)["type"].removeprefix("question.") for _, _, body in got)
+
+        with serving(auth_with(), graph_of(approve), **hook) as http:
+            run(http, input={})
+            until(lambda: kinds() == ["asked"])
+            run(http, input={})
+            until(lambda: kinds() == ["asked", "asked", "withdrawn"])
+            edit(http, {"amount": 5})
+            answer(http, "bo finance")
+            until(lambda: "answered" in kinds())
+        assert kinds() == ["answered", "asked", "asked", "withdrawn"]
 
 
 # The application's own app

@@ -126,9 +126,9 @@ def test_a_web_page_cannot_drive_a_server_without_keys(served):
     assert served.post("/threads", {"Origin": served.url}).status_code == 200
 
 
-def test_an_auth_key_in_the_config_stops_the_start(tmp_path):
+def test_an_encryption_key_in_the_config_stops_the_start(tmp_path):
     (tmp_path / "langgraph.json").write_text(
-        (PROJECT / "langgraph.json").read_text().replace("dockerfile_lines", "auth")
+        (PROJECT / "langgraph.json").read_text().replace("dockerfile_lines", "encryption")
     )
     done = rotonda("serve", cwd=tmp_path)
-    assert done.returncode == 2 and "'auth'" in done.stderr
+    assert done.returncode == 2 and "'encryption'" in done.stderr

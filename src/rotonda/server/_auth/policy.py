@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -86,7 +87,8 @@ def as_refusal(status: int, who: str) -> Iterator[None]:
             refusal = Refusal(said.status_code, said.detail)
             refusal.headers.update(said.headers or {})
             raise refusal from None
-        _log.error("%s failed.", who, exc_info=error)
+        frames = "".join(traceback.format_tb(error.__traceback__))  # its message may quote a token
+        _log.error("%s failed with %s:\n%s", who, type(error).__name__, frames)
         raise Refusal(
-            status, f"{who} failed with {type(error).__name__}. The server's log says why."
+            status, f"{who} failed with {type(error).__name__}. The server's log says where."
         ) from None

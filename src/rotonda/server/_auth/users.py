@@ -30,10 +30,11 @@ class User(Mapping[str, Any]):
         *,
         source: Any = None,
         sent: Collection[str] = (),
+        private: Collection[str] = (),
         lost: Collection[str] = (),
     ) -> None:
         self._fields = {"display_name": fields["identity"], "is_authenticated": True, **fields}
-        self._source, self._sent, self._lost = source, sent, lost
+        self._source, self._sent, self._private, self._lost = source, sent, private, lost
 
     def __getitem__(self, name: str) -> Any:
         if name in self._lost:
@@ -60,7 +61,7 @@ class User(Mapping[str, Any]):
         return f"User({self._fields['identity']!r})"
 
     def is_private(self, name: str, value: Any) -> bool:
-        if names_credential(name) and isinstance(value, str | dict | list):
+        if name in self._private or (names_credential(name) and isinstance(value, str | dict | list)):
             return True
         if isinstance(value, dict):
             return any(self.is_private(*entry) for entry in value.items())
@@ -97,5 +98,5 @@ def record_of(caller: Caller) -> Record:
 
 def user_in(record: Record) -> User:
     if isinstance(held := record.get("credentials", {}), dict):
-        return User({**record["fields"], **held})
+        return User({**record["fields"], **held}, private=held.keys())
     return User(record["fields"], lost=record["private"])

@@ -165,6 +165,10 @@ async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
     if (url := body.get("webhook")) and not services.relays_webhooks:
         webhooks.check_url(services.settings, url)
     body, answered = await _prepared(services, order, thread_id, body)
+    if (answered or order.wake_at) and services.settings.question_webhook:
+        await announcing.announce(
+            services, thread_id
+        )  # or a question that closes at once might never be seen
 
     def admit(sql: _sql.Run) -> tuple[Run, list[Run]]:
         thread, now = _thread_for(sql, services, order), time.time()
@@ -211,8 +215,6 @@ async def _prepared(
     )
     for pause in answered:
         approvers.vet((body.get("_user") or {}).get("fields"), pause)
-    if answered and services.settings.question_webhook:  # or one that is answered at once might never be seen
-        await announcing.announce(services, thread_id)
     if has_mask:
         body = await masks.restore_request(services, thread, body)
     if restricted:

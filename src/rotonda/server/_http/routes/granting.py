@@ -38,7 +38,9 @@ def _passed_headers(call: Call) -> Json:
     def is_passed(name: str) -> bool:
         """A pattern takes neither what signs a request in, nor what could pass for a key of the server's."""
         is_named = name in map(str.lower, settings.passed_headers)
-        is_plain = "_" not in name and name not in ("authorization", "cookie", "x-api-key")
+        is_plain = (
+            "_" not in name and name not in ("authorization", "cookie", "x-api-key") and "session" not in name
+        )
         return is_named or (is_plain and is_among(name, settings.passed_headers))
 
     sent = call.request.headers.items() if settings.passed_headers else ()
