@@ -77,6 +77,17 @@ def _is_of_the_moment(found: re.Match[str]) -> bool:
     return not found["seconds"] or abs(int(found["seconds"]) - time.time()) < _DAY
 
 
+def is_renewed(old: Any, new: Any, settled: Container[str]) -> bool:
+    """Whether `new` is `old` made again: it differs only where it has a new UUID or the present time."""
+    texts = text_of(old), text_of(new)
+    if _MAY_BE_FRESH.sub("\0", texts[0]) != _MAY_BE_FRESH.sub("\0", texts[1]):
+        return False
+    pairs = zip(*map(_MAY_BE_FRESH.finditer, texts), strict=False)
+    other = [now for then, now in pairs if then[0] != now[0]]
+    days = (_MAY_BE_FRESH.fullmatch(found[0][:10]) or found for found in other)
+    return bool(other) and all(map(_is_of_the_moment, days)) and not any(each[0] in settled for each in other)
+
+
 class Settled:
     """The times and UUIDs in the values that a task was given. They are looked for only when asked about."""
 

@@ -19,6 +19,7 @@ from rotonda._langchain._live import LiveStreams, Tap
 from rotonda._langchain._runnables import FIRST_STEP
 from rotonda._langchain._tracing import Tracing
 from rotonda._langchain._usage import UsageTap
+from rotonda.engine.meter import ASKING
 from rotonda.engine.streams import Streamer
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ def callbacks_for(task: Task) -> Any:
     ]
     live = next((observer for observer in task.run.observers if isinstance(observer, LiveStreams)), None)
     own += live.taps(task) if live else [UsageTap(task)]
+    if task.run.settings.script:
+        own.append(_NothingUnrecorded(task))
     if (timeout := task.timeout) and timeout.idle_timeout and timeout.refresh_on == "auto":
         own.append(_SignsOfLife(task))
     if (traced := task.callbacks) is None:
@@ -73,6 +76,31 @@ def callbacks_for(task: Task) -> Any:
         metadata=traced.metadata,
         inheritable_metadata=traced.inheritable_metadata,
     )
+
+
+class _NothingUnrecorded(BaseCallbackHandler):
+    """In a replay, stops the calls of which no run keeps a record."""
+
+    run_inline = raise_error = is_rotondas_own = True
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def _refuse(self, what: str) -> None:
+        if script := self._task.run.settings.script:
+            script.refuse(self._task, what)
+
+    def on_tool_start(self, serialized: Any, *_: Any, **__: Any) -> None:
+        self._refuse(
+            f"calls the tool {serialized.get('name')!r} by itself, and not through a ToolNode or a @task"
+        )
+
+    def on_llm_start(self, *_: Any, **__: Any) -> None:
+        self._refuse("calls a text-only LLM outside a @task")
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        if not ASKING.get():
+            self._refuse("calls a model in a way that is not recorded")
 
 
 class _SignsOfLife(BaseCallbackHandler):

@@ -18,7 +18,8 @@ from rotonda._base.context import CURRENT_TASK
 from rotonda._langchain._usage import UsageTap
 from rotonda.engine.drivers import sync
 from rotonda.engine.drivers.futures import drive_on_loop
-from rotonda.engine.replies import ModelCall, Prompt, as_text, items_in_state, records_replies, settings_text
+from rotonda.engine.replies import ModelCall, items_in_state, records_replies
+from rotonda.engine.requests import Prompt, message_text, settings_text
 
 if TYPE_CHECKING:
     from rotonda.engine.task import Task
@@ -27,7 +28,6 @@ _FOR_TRACERS = ("tags", "metadata", "run_name", "run_id", "ls_structured_output_
 # Not every model lists these among its parameters.
 _SAMPLING = ("temperature", "top_p", "top_k", "seed", "max_tokens", "num_predict", "format", "reasoning")
 _NAMES = ("model", "model_name", "model_id", "deployment_name")
-_SENT = ("name", "role", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "additional_kwargs")
 
 
 def wrap(base: Any) -> None:
@@ -140,16 +140,7 @@ def _prompt(
     messages = [message for chat in chats for message in chat]
     stored = set(map(id, items_in_state(task)))
     composed = [place for place, message in enumerate(messages, 1) if id(message) not in stored]
-    return Prompt(name, [settings_text(settings), *map(_text_of, messages)], [0, *composed])
-
-
-def _text_of(message: BaseMessage) -> str:
-    fields = message.__dict__
-    content, role = fields["content"], fields["type"]
-    more = {name: fields[name] for name in _SENT if fields.get(name)}
-    if type(content) is not str:
-        more["content"], content = content, ""
-    return f"{role} {as_text(more)}\n{content}" if more else f"{role}\n{content}"
+    return Prompt(name, [settings_text(settings), *map(message_text, messages)], [0, *composed])
 
 
 def _reply_in(result: LLMResult) -> Any:

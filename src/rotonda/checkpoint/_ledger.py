@@ -198,10 +198,11 @@ class Ledger:
         limit: int | None = None,
         filter: Mapping[str, Any] | None = None,
         lenient: bool = False,
+        refresh: bool = True,
     ) -> Iterator[Saved]:
         """Newest first. Each result has values of its own, and nothing is locked between two of them."""
         frames = self.frames(thread_id)
-        if self.expiry.refresh_on_read and not namespace:
+        if refresh and self.expiry.refresh_on_read and not namespace:
             self._refresh(thread_id)
         reader = Reader(self.backend, frames, namespace, lenient)
         try:

@@ -32,6 +32,7 @@ from rotonda.constants import START
 from rotonda.engine.answers import wake_time
 from rotonda.engine.drivers import Action, Driver, Job, blocking, sleep
 from rotonda.engine.drivers.pool import in_thread
+from rotonda.engine.opening import refuse_in_replay
 from rotonda.engine.snapshots import thread_id_in
 from rotonda.errors import SerializationError, StorageError, ThreadBusyError
 from rotonda.types import Interrupt, Send
@@ -150,6 +151,7 @@ class Recorder:
         task: Any = run.parent or task_of(run.config) or CURRENT_TASK.get()
         thread = self.thread_id, self.ledger.identity
         while task:
+            refuse_in_replay(task)
             outer = task.run.recorder
             if outer and not task.run.ended and (outer.thread_id, outer.ledger.identity) == thread:
                 self.lease = outer.lease

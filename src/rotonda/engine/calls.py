@@ -12,13 +12,13 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.cached import cached
-from rotonda._base.copies import Snapshot, equal
+from rotonda._base.copies import ATOMS, Snapshot, detached, equal
 from rotonda._base.likeness import Likeness, Settled, likeness
 from rotonda._records import UNNAMED, Call, Kind, TaskRecord, Write, id_in, task_id
 from rotonda.engine.drivers import Abandoned, Job
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rotonda.engine.task import Task
 
 RETURN = "__return__"  # the key of a call's result among its writes
+REQUEST = "__request__"  # of a model call, if the graph keeps them
 _WAS = "__was__"  # before a reply that the state has too: the fields that the node changed, as they came
 
 _LABELLING = threading.Lock()
@@ -62,18 +63,18 @@ class CallBook:
         by_identity = {id(item): (key, item) for key, item in items}
         by_name = {name: (key, item) for key, item in items if (name := _name_of(item))}
         for record in sorted(self, key=lambda record: record.started):
-            result = (
-                (reply_in(record) if record.kind == "model" else record.writes[-1][1])
-                if record.writes
-                else None
-            )
+            *before, (_, result) = record.writes or [(RETURN, None)]
+            if record.kind == "model" and record.writes:
+                result, before = reply_in(record), [write for write in before if write[0] == REQUEST]
             if record.kind == "model" and (write := by_name.get(_name_of(result))):
                 now, came = vars(write[1]), vars(result)
                 was = {name: value for name, value in came.items() if not equal(value, now.get(name))}
-                yield replace(record, writes=[(_WAS, was), write] if was else [write])
+                yield replace(record, writes=[*before, *[(_WAS, was)] * bool(was), write])
             elif record.kind == "tool" and record.writes and (write := by_identity.get(id(result))):
-                yield replace(record, writes=[write])
-            elif (record.done or record.error is not None) and record.slot not in self.unstored:
+                yield replace(record, writes=[*before, write])
+            elif record.slot in self.unstored:  # such as a tool's Command, whose update is among the writes
+                yield replace(record, writes=None)
+            elif record.done or record.error is not None:
                 yield record
 
 
@@ -85,10 +86,10 @@ def _name_of(message: Any) -> Any:
 
 def reply_in(record: TaskRecord) -> Any:
     """A model's reply as it came."""
-    *changes, (_, reply) = record.writes or ()
-    if changes:
+    *before, (_, reply) = record.writes or ()
+    if before and before[-1][0] == _WAS:
         reply = copy.copy(reply)
-        reply.__dict__.update(changes[0][1])
+        reply.__dict__.update(before[-1][1])
     return reply
 
 
@@ -102,6 +103,7 @@ class Calls:
     answered_by: str | None = None  # of its latest question
     futures: Futures | None = None
     undo: Snapshot | None = None  # of the results that it was handed, which its next attempt gets too
+    last_request: Mapping[str, Sequence[str]] = {}  # that was kept, by its slot
     is_closed = False
     _is_in_step = True  # so far it has done as its records say, so their positions hold
 
@@ -248,6 +250,14 @@ class Calls:
                 (threads := self._records.threads).add(threading.get_ident())
                 basis = self.edits, self.began, len(threads) == 1
             call = Call("", self._keeper.slot, self._name, *like, position, rank, *basis)
+            if script := self._task.run.settings.script:
+                found = script.match(self._task, kind, callee, like, self._name)
+                return found or TaskRecord(
+                    os.urandom(6).hex(),
+                    callee,
+                    kind=kind,
+                    call=call._replace(id=self._new_id(like.loose, rank)),
+                )
             if self.remembers and self._records.ids and (found := self._match(kind, callee, call)):
                 return found if found.done else replace(found, call=call._replace(id=_call(found).id))
             place = self._place(kind, position, scope)
@@ -352,6 +362,10 @@ class Calls:
             self.newest_reply = max(self.newest_reply, _call(record).at)
         if self.remembers:
             self.settled.add(result)
+            if record.kind == "task" and type(result) not in ATOMS and self._is_current:
+                self.book.add(
+                    replace(record, writes=detached(record.writes))
+                )  # the caller may change its own
             if self.is_retried:
                 self.undo = self.undo or Snapshot()
                 self.undo.add(result)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from rotonda._base.context import CURRENT_TASK
 from rotonda._base.copies import detached
 from rotonda._records import Target, TaskRecord, Write
 from rotonda.channels.base import MISSING
@@ -29,10 +30,14 @@ def begin(run: Run, input: Any) -> Job[None]:
             "resume=; to continue without an answer, pass None as the input."
         )
     if run.nesting and run.parent:
+        if run.settings.script and run.settings.script.stands_in(run, input):
+            return
         if record := run.nesting.to_store:
             yield from run.parent.calls.keep(record, synced=False)
         if not run.nesting.is_node:
             yield sleep(0)  # so that calls which were gathered all begin before one of them pauses
+    elif around := run.context.get(CURRENT_TASK):
+        refuse_in_replay(around)
     if run.settings.saver:
         from rotonda.engine._threads import begin_on_thread  # with the savers and their codec
 
@@ -45,6 +50,12 @@ def begin(run: Run, input: Any) -> Job[None]:
     else:
         stand_at_nothing(run)
         take_input(run, input)
+
+
+def refuse_in_replay(around: Any) -> None:
+    """A graph that a node runs on a thread of its own would call models and write."""
+    if script := around.run.settings.script:
+        script.refuse(around, "uses a graph on another thread")
 
 
 def stand_at_nothing(run: Run) -> None:
@@ -72,7 +83,7 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
     if plan.entry == START:
         writes, goto = plan.parse_input(input)
         if run.step and run.nesting:
-            writes = _unknown_to(run, values, run.nesting.shared, writes)
+            writes = unknown_to(run, values, run.nesting.shared, writes)
         if plan.guard:
             plan.guard.inspect_input(run, input, writes)
         if run.at.next and plan.close_abandoned:
@@ -110,7 +121,7 @@ def parts_of(payload: Sequence[Write]) -> tuple[Sequence[Write], Sequence[Target
     return (payload[:-1], payload[-1][1]) if payload and payload[-1][0] == _GOTO else (payload, ())
 
 
-def _unknown_to(run: Run, values: Values, shared: Collection[str], writes: Sequence[Write]) -> list[Write]:
+def unknown_to(run: Run, values: Values, shared: Collection[str], writes: Sequence[Write]) -> list[Write]:
     """A subgraph that keeps its state is handed its parent's whole value each time, and takes only what it lacks."""
     keys = run.plan.keys
     lacking = (

@@ -144,6 +144,7 @@ class Program(Protocol):
     cache: Any
     context_schema: Any
     step_timeout: float | None
+    keep_requests: bool
     interrupt_before_nodes: Collection[str]
     interrupt_after_nodes: Collection[str]
 

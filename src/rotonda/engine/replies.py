@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-import msgspec
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda._base.copies import detached
-from rotonda._base.likeness import likeness_of_texts, text_of
-from rotonda._base.optional import is_model_class
+from rotonda._base.likeness import likeness_of_texts
 from rotonda._codec import encode
-from rotonda._records import Amounts
-from rotonda._secrets import names_credential
-from rotonda.engine.calls import RETURN, reply_in
+from rotonda._records import Amounts, Write
+from rotonda.engine.calls import REQUEST, RETURN, reply_in
 from rotonda.engine.drivers import Abandoned, Job
 from rotonda.engine.meter import ASKING
+from rotonda.engine.requests import Prompt, packed
 from rotonda.errors import SerializationError
 
 if TYPE_CHECKING:
@@ -28,25 +24,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DELIVERY = frozenset({"stream", "streaming", "stream_options", "stream_usage", "timeout", "max_retries"})
-
-
-class Prompt(NamedTuple):
-    """All that decides a reply, as text that a person can read."""
-
-    model: str
-    texts: Sequence[str]  # the settings, then each message
-    composed: Collection[int]  # those that the node made, and so may hold fresh times and UUIDs
-
 
 class ModelCall:
     usage: Amounts | None = None  # what was counted while the model was asked
 
     def __init__(self, task: Task, prompt: Prompt) -> None:
-        self.task = task
+        self.task, self._prompt, self._script = task, prompt, task.run.settings.script
         self._calls = calls = task.calls
         like = likeness_of_texts(prompt.texts, prompt.composed, calls.settled)
         self._record = calls.begin("model", prompt.model, None, like=like)
+        if self._script and not self._record.done:
+            self._record = self._script.for_model(task, prompt, self._record)
 
     def recorded(self, read: Callable[[Any], T]) -> T | None:
         """What `read` makes of a copy of the recorded reply. With None, the model has to be asked."""
@@ -60,6 +48,8 @@ class ModelCall:
                     self.task.whole.calls.counted.add(name)
                 return result
             calls.check_open()
+        if self._script:
+            self._script.admit(self.task, self._prompt)
         call = record.call and record.call._replace(at=calls.began)
         self._record = replace(record, started=time.time(), call=call)
         calls.newest_reply = math.inf
@@ -79,7 +69,7 @@ class ModelCall:
         """Record the model's reply. One that cannot be stored is asked for again, if it is needed again."""
         record = replace(
             self._record,
-            writes=[(RETURN, detached(reply))],
+            writes=[*self._request(), (RETURN, detached(reply))],
             done=True,
             seconds=time.time() - self._record.started,
             attempts=1,
@@ -89,13 +79,26 @@ class ModelCall:
             with suppress(SerializationError, Abandoned):
                 encode(reply)  # now, since a write that is held back would fail the step
                 yield from self._calls.keep(record, synced=False)
+                if self._script:
+                    self._script.answered(record)
             self._calls.take(record)
+
+    def _request(self) -> list[Write]:
+        around, calls = self.task.around(), self._calls
+        if self._script or not any(task.run.graph.keep_requests for task in around):
+            return []
+        step = next((task.step for task in around if task.step), None)
+        parts = packed(self._prompt.texts, step.values if step else {}, calls.last_request)
+        calls.last_request = {self._record.slot: self._prompt.texts}
+        return [(REQUEST, parts)]
 
 
 def records_replies(task: Task) -> bool:
     """A model that is built on another one makes one call, and not two."""
     outer = ASKING.get()
-    return not (outer and outer.task is task) and not task.calls.is_closed and task.calls.remembers
+    if outer and outer.task is task:
+        return False
+    return bool(task.run.settings.script) or (not task.calls.is_closed and task.calls.remembers)
 
 
 def items_in_state(task: Task) -> Iterator[Any]:
@@ -103,41 +106,3 @@ def items_in_state(task: Task) -> Iterator[Any]:
     for value in task.values.values():
         if type(value) is list:
             yield from value
-
-
-def settings_text(settings: Mapping[str, Any]) -> str:
-    """Without credentials, and without what only says how the reply is delivered."""
-    wanted = {name: value for name, value in settings.items() if value is not None and name not in _DELIVERY}
-    return as_text(_without_credentials(wanted))
-
-
-def as_text(value: Any) -> str:
-    try:
-        return _JSON.encode(value).decode()
-    except (TypeError, ValueError, RecursionError):  # a key that is no text, or half a character
-        return text_of(value)
-
-
-def _without_credentials(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            name: item if type(item) is str else _without_credentials(item)
-            for name, item in value.items()
-            if not (type(item) is str and _is_credential(name))
-        }
-    return [*map(_without_credentials, value)] if isinstance(value, (list, tuple)) else value
-
-
-@lru_cache(maxsize=1024)
-def _is_credential(name: Any) -> bool:
-    return isinstance(name, str) and names_credential(name)
-
-
-@lru_cache(maxsize=256)
-def _schema_of(kind: Any) -> Any:
-    return kind.model_json_schema()
-
-
-_JSON = msgspec.json.Encoder(
-    order="sorted", enc_hook=lambda value: _schema_of(value) if is_model_class(value) else text_of(value)
-)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rotonda.engine._recorder import Recorder
     from rotonda.engine.observer import Observer
     from rotonda.engine.plan import Program
+    from rotonda.engine.script import Script
     from rotonda.engine.streams import Outbox
     from rotonda.engine.subgraphs import Nesting
     from rotonda.engine.task import Task
@@ -59,6 +60,7 @@ class Settings:
     vet_answer: Callable[[Any], None] | None = None  # raises if the caller may not answer that pause
     only_if: Callable[[Standing], bool] | None = None  # else the run leaves the thread alone
     placement: Callable[[Task], Action] | None = None  # runs a node that has a queue somewhere else
+    script: Script | None = None  # in a replay, what stands in for calls
 
     def __init__(self, graph: Program, outer: Run | None = None) -> None:
         self.output = graph.plan.output
@@ -69,6 +71,7 @@ class Settings:
         self.control: RunControl = outer.settings.control if outer else RunControl()
         if outer:
             around = outer.settings
+            self.script = around.script
             # `checkpointer=False` holds for one graph, and not for the subgraphs that it calls.
             self.inherited = around.saver or around.inherited
             self.saver = None if self.saver is False else self.inherited
@@ -98,7 +101,7 @@ class Run:
     namespace = ""
     parents: Mapping[str, str] = NONE  # the checkpoint of each enclosing namespace
     ids: Mapping[str, str] = NONE  # of the scheduled tasks, where they are not derived from the checkpoint
-    is_visit = False  # it holds one task of a run on another machine
+    is_visit = False  # its tasks belong to another run: on another machine, or a recorded one
     abandoned = False
     ended = False
 

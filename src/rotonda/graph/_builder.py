@@ -274,11 +274,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         budget: Budgets | None = None,
         version: int | str | None = None,
         migrations: Migrations | None = None,
+        keep_requests: bool = False,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`.
 
         `strict` makes an error of what `check()` finds in the declarations, and of each certain mistake in an update.
         `check_types`, which is on under `strict`, holds inputs and updates to the schema's types.
+        `keep_requests` stores what each model was asked, beside its reply.
         """
         if checkpoint is not None and checkpointer is not None:
             raise TypeError(
@@ -323,6 +325,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             interrupt_after=interrupt_after if interrupt_after == "*" else names(interrupt_after),
             debug=debug,
             budget=budget,
+            keep_requests=keep_requests,
         )
 
     def _add_schema(self, kind: Any) -> Any:

@@ -48,6 +48,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     config: Config | None = None
     step_timeout: float | None = None
     budget: Budgets | None = None
+    keep_requests = False
     stream_mode: Modes = "updates"
 
     def __init__(
@@ -64,7 +65,9 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         interrupt_after: Collection[str] = (),
         debug: bool = False,
         budget: Budgets | None = None,
+        keep_requests: bool = False,
     ) -> None:
+        self.keep_requests = keep_requests
         if budget is not None:
             from rotonda.usage._face import as_budgets
 

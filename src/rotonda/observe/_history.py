@@ -148,7 +148,7 @@ class History:
 
     def calls(self, namespace: str, start: Stored, end: Stored | None, task: TaskRecord) -> Iterator[Call]:
         """The subgraphs that a task ran between two checkpoints."""
-        if len(self._namespaces) == 1:
+        if not self.has_subgraphs:
             return
         ids = (id_of(start, task), handler_id(start.row.id, start.marks, task.slot, _place(start, task)))
         before = end.row.id if end else None
@@ -161,6 +161,10 @@ class History:
             during = takewhile(lambda each: each.row.id > start.row.id, rows.newest_first(before))
             if last := next((each for each in during if each.marks.get("caller", "").startswith(ids)), None):
                 yield Call(rows, last, last.marks["caller"])
+
+    @property
+    def has_subgraphs(self) -> bool:
+        return len(self._namespaces) > 1
 
     @cached_property
     def _namespaces(self) -> list[str]:

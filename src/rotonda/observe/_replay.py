@@ -1,50 +1,38 @@
-"""A recorded thread against today's routers, reducers and edges."""
+"""A recorded thread against today's code."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal
+import os
+import threading
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
 
-from rotonda._base.diagnostics import listed
-from rotonda._records import CALLS, Saved, Target
-from rotonda._secrets import without_inputs
-from rotonda.checkpoint._face import Stored, ledger_of
-from rotonda.engine.drivers import Job, sync
-from rotonda.engine.replaying import NOT_RECORDED, redo, stand_before
-from rotonda.engine.run import Run
-from rotonda.engine.transition import names_of
-from rotonda.engine.versions import rank, upgrade
-from rotonda.graph._face import is_async, prepare
-from rotonda.observe._diff import Change, changes, same
+from typing_extensions import Self, TypedDict, Unpack
+
+from rotonda._base.diagnostics import did_you_mean, listed
+from rotonda.constants import START
 from rotonda.observe._history import At, History
-from rotonda.observe._rows import Rows
-from rotonda.types import Send
+from rotonda.observe._judging import Compare, Judge
+from rotonda.observe._live import Account, LiveThread
+from rotonda.observe._player import Player, Replay, Setting
+from rotonda.usage import Budget
+
+_DEEPEST = 20  # of the subgraphs that a node is looked for in
 
 
-@dataclass(frozen=True, slots=True)
-class Divergence:
-    """The first step that goes otherwise. In `changes`, `old` was recorded and `new` is today's."""
+class Options(TypedDict, total=False):
+    """The keyword arguments that all ways of replaying share."""
 
-    namespace: str
-    checkpoint_id: str
-    step: int
-    nodes: tuple[str, ...]
-    kind: Literal["state", "route", "error"]
-    message: str
-    recorded_next: tuple[str, ...]
-    replayed_next: tuple[str, ...] = ()
-    changes: tuple[Change, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Replay:
-    thread_id: str
-    steps: int  # how many went the same way, subgraphs included
-    skipped: int  # those whose start was not stored, or cannot be migrated
-    same: bool
-    divergence: Divergence | None  # unless it is the same
+    run: Collection[str]
+    compare: Compare
+    min_score: float
+    live: bool
+    budget: Budget | None
+    cache: str | os.PathLike[str] | None
+    config: Any
+    context: Any
+    reveal: bool
 
 
 def replay(
@@ -53,158 +41,125 @@ def replay(
     at: At = None,
     *,
     saver: Any = None,
-    config: Any = None,
-    context: Any = None,
-    reveal: bool = False,
     progress: Callable[[int], object] | None = None,
+    **options: Unpack[Options],
 ) -> Replay:
-    """Give each step's recorded node results to `graph`, and compare state and route with the record.
+    """Take each recorded step again with `graph`, on its recorded state, and stop at the first that differs.
 
-    No node runs and nothing is written; routers and reducers do run.
+    Routers and reducers run. Nodes do not, unless they are in `run`, and nothing is written.
 
     Args:
         saver: where the thread is, if not in the graph's checkpointer.
-        config, context: what the routers are given.
+        run: the nodes that run today's code. Their calls and questions get their recorded results.
+        compare: what must stay the same beside the route: "state", nothing more ("route"), a list of keys, or
+            a function of the old and the new `ReplayedStep` whose score must reach `min_score`, 0.5 by default.
+        live: send the model requests that have no record. Tools and tasks are never called.
+        budget, cache: for `live`, a `Budget`, and a SQLite file that keeps the replies.
+        config, context: what nodes and routers are given.
         progress: called with the number of steps done.
     """
-    if not hasattr(graph, "plan"):
-        raise TypeError(
-            f"replay() needs a compiled graph, not a {type(graph).__name__}. Pass a saver as saver=."
-        )
-    history = History(saver or graph, thread_id, reveal)
-    rows, last = history.find(at)
-    if rows.namespace:
-        raise ValueError(f"Checkpoint {at!r} is a subgraph's. Name one of the outermost graph.")
-    player = _Player(history, config or {}, context, progress)
-    divergence = player.play(graph, rows, rows.lineage(last))
-    return Replay(history.thread_id, player.steps, player.skipped, divergence is None, divergence)
+    with Replayer(graph, saver, **options) as replayer:
+        return replayer.thread(thread_id, at, progress)
 
 
-class _Player:
+class Replayer(ExitStack):
+    """What the replays of many threads share. They may run side by side."""
+
     def __init__(
-        self, history: History, config: Any, context: Any, progress: Callable[[int], object] | None
+        self,
+        graph: Any,
+        saver: Any,
+        *,
+        run: Collection[str] = (),
+        compare: Compare = "state",
+        min_score: float = 0.5,
+        live: bool = False,
+        budget: Budget | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        config: Any = None,
+        context: Any = None,
+        reveal: bool = False,
     ) -> None:
-        self.history, self.config, self.context, self.progress = history, config, context, progress
-        self.steps = self.skipped = 0
-        self._former_routes = cache(self._routes_since_removed)
-
-    def play(self, graph: Any, rows: Rows, lineage: Iterable[Stored]) -> Divergence | None:
-        start: Stored | None = None
-        before: Saved | None = None
-        for end in reversed([*lineage]):
-            after = rows.load(end, lenient=False)
-            if end.row.source == "loop":
-                if not (start and before and after) or end.number != start.number + 1:
-                    self.skipped += 1
-                elif found := self._inside(graph, rows, start, end) or self._step(graph, before, after, end):
-                    return found
-            start, before = end, after
-        return self._inside(graph, rows, start, None) if start else None
-
-    def _inside(self, graph: Any, rows: Rows, start: Stored, end: Stored | None) -> Divergence | None:
-        for task in rows.ran(end) if end else rows.started_from(start):
-            if inner := graph._subgraph(task.node):
-                for call in self.history.calls(rows.namespace, start, end, task):
-                    if found := self.play(inner, call.rows, call.lineage()):
-                        return found
-        return None
-
-    def _step(self, graph: Any, before: Saved, after: Saved, end: Stored) -> Divergence | None:
-        step, secret = after.step, self.history.secret(end)
-        nodes = tuple(dict.fromkeys(task.node for task in step.ran if task.kind in ("node", "command")))
-        found = Divergence(after.namespace, step.id, step.number, nodes, "error", "", _names(step.next))
-        try:
-            run = self._run_at(graph, before, after)
-            recorded = upgrade(graph.plan, after._replace(tasks={})).step
-        except Exception as error:
-            is_older = rank(step.marks.get("version")) < rank(graph.version)
-            if not (is_older and graph.plan.versions.migrations):
-                return replace(found, message=_described(error, secret))
-            # A migration is written for where threads wait, and may not fit an earlier state.
-            self.skipped += 1
-            return None
-        try:
-            former = () if after.namespace else self._former_routes(graph, end.marks.get("shape"))
-            at = _drive(redo(run, former), run)
-        except Exception as error:
-            return replace(found, message=_described(error, secret))
-        found = replace(found, replayed_next=_names(at.next))
-        values = graph.plan.keys.stored(at.values)
-        written = {
-            key
-            for record in run.records.values()
-            if record.kind not in CALLS
-            for key, _ in record.writes or ()
-        }
-        differing = [key for key in {**recorded.values, **values} if key in written]
-        old, new = (
-            {key: side[key] for key in differing if key in side} for side in (recorded.values, values)
-        )
-        if differences := tuple(changes(old, new, secret, generated_ids=False)):
-            keys = listed(dict.fromkeys(change.path[0] for change in differences))
-            return replace(
-                found,
-                kind="state",
-                message=f"The same updates now leave {keys} otherwise.",
-                changes=differences,
+        super().__init__()
+        if not hasattr(graph, "plan"):
+            raise TypeError(
+                f"replay() needs a compiled graph, not a {type(graph).__name__}. Pass a saver as saver=."
             )
-        if message := _other_route(recorded.next, at.next):
-            return replace(found, kind="route", message=message)
-        self.steps += 1
-        if self.progress:
-            self.progress(self.steps)
-        return None
-
-    def _run_at(self, graph: Any, before: Saved, after: Saved) -> Run:
-        """A run that stands where the step began, with its results known, and no saver to write to."""
-        configurable = {
-            **after.step.metadata,
-            **self.config.get("configurable", {}),
-            "thread_id": after.thread_id,
-        }
-        config = {**self.config, "configurable": configurable}
-        run = prepare(graph, None, config, sync, graph.plan.output, {"context": self.context})
-        stand_before(run, before, after.step)
-        return run
-
-    def _routes_since_removed(self, graph: Any, digest: str | None) -> set[tuple[str, str]]:
-        shape = digest and ledger_of(self.history.saver).shape(digest)
-        return _choices(shape["graph"]) - _choices(graph.get_graph(xray=True).to_json()) if shape else set()
-
-
-def _choices(drawing: dict[str, Any]) -> set[tuple[str, str]]:
-    edges = (edge for edge in drawing["edges"] if edge.get("conditional"))
-    return {(edge["source"].partition(":")[0], edge["target"].partition(":")[0]) for edge in edges}
-
-
-def _drive(job: Job[Any], run: Run) -> Any:
-    nodes = filter(None, map(run.plan.nodes.get, run.at.next_names))
-    if any(is_async(router.source) for node in nodes for router in node.routers):
-        from rotonda._base.waiting import finish
-        from rotonda.engine.drivers import aio
-
-        return finish(aio.drive(job))
-    return sync.drive(job)
-
-
-def _names(targets: Sequence[Target]) -> tuple[str, ...]:
-    return tuple(names_of(targets))
-
-
-def _other_route(recorded: Sequence[Target], replayed: Sequence[Target]) -> str:
-    then, now = _names(recorded), _names(replayed)
-    if then != now:
-        return (
-            f"It went to {listed(then) if then else 'END'}, and now goes to {listed(now) if now else 'END'}."
+        if not live and (budget or cache):
+            raise ValueError("budget= and cache= are for a replay that sends requests, with live=True.")
+        self.graph, self.saver, self._reveal = graph, saver or graph.checkpointer, reveal
+        graphs = dict(_graphs_in(graph, ()))
+        keys = dict.fromkeys(key for each in graphs.values() for key in each.plan.keys.writable)
+        chosen = _chosen(graphs, [run] if isinstance(run, str) else run)
+        self._setting = Setting(
+            chosen, Judge(compare, min_score, keys), config or {}, context, self._wait, {}
         )
-    for old, new in zip(recorded, replayed, strict=True):
-        if not isinstance(new, Send) or new.arg is NOT_RECORDED:
-            continue
-        if not (isinstance(old, Send) and same(old.arg, new.arg, generated_ids=False)):
-            return f"The Send to {new.node!r} now carries something else."
-    return ""
+        self.account = Account(budget, cache, getattr(self.saver, "serde", None)) if live else None
+        self._loop: Any = None
+        self._starting = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def thread(
+        self,
+        thread_id: str,
+        at: At = None,
+        progress: Callable[[int], object] | None = None,
+        saver: Any = None,
+    ) -> Replay:
+        history = History(saver or self.saver or self.graph, thread_id, self._reveal)
+        rows, last = history.find(at)
+        if rows.namespace:
+            raise ValueError(f"Checkpoint {at!r} is a subgraph's. Name one of the outermost graph.")
+        live = LiveThread(self.account, history.thread_id) if self.account else None
+        is_estimate = bool(self.account and self.account.estimate is not None)
+        return Player(history, self._setting, live, progress, is_estimate).replay(self.graph, rows, last)
+
+    def _wait(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        """All async code runs on one loop, since a client's connections belong to the loop that opened them."""
+        import asyncio
+
+        with self._starting:
+            if self._loop is None:
+                loop = self._loop = asyncio.new_event_loop()
+                (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+                self.callback(loop.close)
+                self.callback(thread.join)
+                self.callback(loop.call_soon_threadsafe, loop.stop)
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
 
-def _described(error: Exception, secret: frozenset[str]) -> str:
-    text = f"{type(error).__name__}: {error}"
-    return without_inputs(text) if secret else text
+def _graphs_in(graph: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    yield path, graph
+    for name in graph.plan.nodes if len(path) < _DEEPEST else ():
+        if inner := graph._subgraph(name):
+            yield from _graphs_in(inner, (*path, name))
+
+
+def _chosen(graphs: dict[tuple[str, ...], Any], names: Collection[str]) -> dict[tuple[str, ...], set[str]]:
+    """The nodes to run, by the path of their graph. A node that is a graph stands for all of its own."""
+    nodes = {
+        (*path, name): node
+        for path, graph in graphs.items()
+        for name, node in graph.plan.nodes.items()
+        if name != START and not node.is_handler
+    }
+    graph_nodes = {path for path, node in nodes.items() if path in graphs and hasattr(node.source, "plan")}
+    chosen: dict[tuple[str, ...], set[str]] = {}
+    for name in names:
+        found = [path for path in nodes if _ends_with(path, name.split("|"))]
+        if not found:
+            known = ["|".join(path) for path in nodes]
+            hint = did_you_mean(name, [*known, *(path[-1] for path in nodes)])
+            raise ValueError(f"The graph has no node {name!r} to run.{hint} It has {listed(known)}.")
+        for path in found:  # which grows
+            if path in graph_nodes:
+                found += [inner for inner in nodes if inner[:-1] == path]
+            else:
+                chosen.setdefault(path[:-1], set()).add(path[-1])
+    return chosen
+
+
+def _ends_with(path: Sequence[str], end: Sequence[str]) -> bool:
+    return [*path[-len(end) :]] == end

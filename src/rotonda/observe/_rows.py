@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from rotonda._records import Saved, TaskRecord, send_slot
@@ -10,6 +10,7 @@ from rotonda.checkpoint._face import LINK, Ledger, Stored, decode_task, task_lab
 from rotonda.checkpoint.backend import CheckpointRow, TaskRow
 
 _SHOWN = ("node", "command", "update", "task")
+WITH_CALLS = (*_SHOWN, "tool", "model")
 _FIRST_PAGE, _LARGEST_PAGE = 8, 512
 
 
@@ -53,18 +54,18 @@ class Rows:
         self._page, self._tasks = {row.id: row for row in rows}, None
         return rows
 
-    def ran(self, stored: Stored) -> list[TaskRecord]:
+    def ran(self, stored: Stored, kinds: Container[str] = _SHOWN) -> list[TaskRecord]:
         """The tasks that led to a checkpoint. Their writes have keys, and None for values."""
-        return [record for record in map(self._outline, stored.ran) if record.kind in _SHOWN]
+        return [record for record in map(self._outline, stored.ran) if record.kind in kinds]
 
-    def started_from(self, stored: Stored) -> list[TaskRecord]:
+    def started_from(self, stored: Stored, kinds: Container[str] = _SHOWN) -> list[TaskRecord]:
         """Like `ran`, for the step after a checkpoint, if that was never committed."""
         at = stored.row.id
         records = [
             self._outline(unpack(self._frames.open(row.body, task_label(row.namespace, at, row.slot))))
             for row in self._tasks_around(at).get(at, ())
         ]
-        shown = [record for record in records if record.kind in _SHOWN]
+        shown = [record for record in records if record.kind in kinds]
         return sorted(
             shown, key=lambda record: (record.call.root, record.started) if record.call else (record.slot, 0)
         )
@@ -89,7 +90,8 @@ class Rows:
 
     def load(self, stored: Stored, *, lenient: bool = True) -> Saved | None:
         """With its values. None if it was deleted meanwhile."""
-        return next(self._ledger.read(*self._at, checkpoint_id=stored.row.id, lenient=lenient), None)
+        found = self._ledger.read(*self._at, checkpoint_id=stored.row.id, lenient=lenient, refresh=False)
+        return next(found, None)
 
     def _outline(self, fields: list[Any]) -> TaskRecord:
         slot, node, writes, *rest = fields

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any, Literal
 
 from rotonda._codec import decode
 from rotonda._records import Source, TaskRecord
-from rotonda._secrets import mask, without_inputs
+from rotonda._secrets import mask
 from rotonda.checkpoint._face import Stored
 from rotonda.constants import START
+from rotonda.observe._calls import Call, Contents, calls_by_task, error_of
 from rotonda.observe._history import At, History, id_of
-from rotonda.observe._rows import Rows, changed_keys, scheduled
+from rotonda.observe._rows import WITH_CALLS, Rows, changed_keys, scheduled
 
 Status = Literal["done", "failed", "paused", "scheduled"]
 
@@ -53,6 +54,8 @@ class Visit:
     warnings: tuple[str, ...]
     lost: Mapping[str, int]  # how many items of a list it dropped, by key
     subgraphs: tuple[Trail, ...]
+    ended_at: float | None = None  # of its latest execution, as is `started_at`
+    calls: tuple[Call, ...] = ()  # of models and tools, in all its executions
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +103,7 @@ def trail(
     forks: bool = False,
     subgraphs: bool = True,
     reveal: bool = False,
+    replies: bool = False,
 ) -> Trail:
     """The steps that led to a checkpoint, by default the latest. No state is decoded.
 
@@ -107,6 +111,7 @@ def trail(
         limit: at most this many checkpoints, the newest; and as many of each subgraph's.
         before: the `earlier` of the page before.
         forks: every branch, in order of time. `parent_id` makes a tree of them.
+        replies: give each call its reply and any kept request. This decodes the state around the steps with calls.
     """
     if limit is not None and limit < 1:
         raise ValueError(f"limit must be 1 or more, got {limit!r}.")
@@ -114,7 +119,7 @@ def trail(
         raise ValueError("at= names the end of one branch, so it goes with neither before= nor forks=.")
     history = History(source, thread_id, reveal)
     rows, first = history.find(before or at, namespace)
-    tracer = _Tracer(history, limit, subgraphs)
+    tracer = _Tracer(history, limit, subgraphs, replies)
     if forks:
         return tracer.follow(rows, rows.newest_first(before), first if before else None)
     if before:
@@ -127,6 +132,7 @@ class _Tracer:
     history: History
     limit: int | None
     subgraphs: bool
+    replies: bool
     # A budget asks inside a subgraph, and its answer is stored with the task around that.
     answered: Mapping[str, Pause] = field(default_factory=dict)
 
@@ -152,7 +158,7 @@ class _Tracer:
             row.parent_id,
             row.source,  # type: ignore[arg-type]
             stored.created,
-            self._visits(rows, parent or stored, stored, rows.ran(stored)),
+            self._visits(rows, parent or stored, stored, rows.ran(stored, WITH_CALLS)),
             changed_keys(stored, parent),
             tuple(node for _, node in scheduled(stored)),
         )
@@ -161,39 +167,46 @@ class _Tracer:
         """The step that waits at a branch's end, or one that was dropped for new input or an update."""
         if child and child.row.source == "loop":
             return None
-        records = rows.started_from(stored)
+        records = rows.started_from(stored, WITH_CALLS)
         if child:  # the tasks that it goes on with are shown there
             carried = {*child.marks.get("task_ids", {}).values()}
             roots = {record.slot for record in records if id_of(stored, record) in carried}
             records = [r for r in records if (r.call.root if r.call else r.slot) not in roots]
         if child and (child.row.source == "update" or child.ran):  # it took over those that finished
-            records = [record for record in records if not record.done or record.pauses or record.error]
+            records = [r for r in records if not r.done or r.pauses or r.error or _is_call(r)]
             for record in records:
-                record.done = False
+                record.done = record.done and _is_call(record)
         elif child is None and stored.schedule[0] and not rows.is_closed(stored):
             known = {record.slot: record for record in records}
             waiting = [known.pop(slot, TaskRecord(slot, node)) for slot, node in scheduled(stored)]
             records = [*waiting, *known.values()]
-        if not records:
+        if all(map(_is_call, records)):
             return None
         visits = self._visits(rows, stored, None, records)
         return TrailStep(stored.number + 1, None, stored.row.id, "loop", None, visits, (), ())
 
     def _visits(
-        self, rows: Rows, start: Stored, end: Stored | None, records: Iterable[TaskRecord]
+        self, rows: Rows, start: Stored, end: Stored | None, records: Sequence[TaskRecord]
     ) -> tuple[Visit, ...]:
         secret, visits = self.history.secret(end or start), []
-        for record in records:
+        made: Mapping[str, Sequence[Call]] = {}
+        if any(map(_is_call, records)):
+            before = rows.load(start) if self.replies else None
+            contents = before and Contents(before, rows.load(end) if end else None, secret)
+            made = calls_by_task(records, contents or None, bool(secret))
+        for record in filterfalse(_is_call, records):
             calls = self.history.calls(rows.namespace, start, end, record) if self.subgraphs else ()
             pauses = (
-                tuple(map(self._with_answer, _pauses(record, secret)))
+                tuple(map(self._with_answer, pauses_of(record, secret)))
                 if record.pauses and not record.call
                 else ()
             )
             answered = {pause.id: pause for pause in pauses if pause.answered}
             tracer = replace(self, answered={**self.answered, **answered}) if answered else self
             inner = tuple(tracer.follow(call.rows, call.lineage(), None) for call in calls)
-            visits.append(_visit(record, id_of(start, record), inner, pauses, bool(secret)))
+            visits.append(
+                _visit(record, id_of(start, record), inner, pauses, made.get(record.slot, ()), bool(secret))
+            )
         return tuple(visits)
 
     def _with_answer(self, pause: Pause) -> Pause:
@@ -201,14 +214,19 @@ class _Tracer:
         return replace(outer, question=pause.question) if outer else pause
 
 
+def _is_call(record: TaskRecord) -> bool:
+    return record.kind in ("model", "tool")
+
+
 def _visit(
     record: TaskRecord,
     task_id: str,
     subgraphs: tuple[Trail, ...],
     pauses: tuple[Pause, ...],
+    calls: Sequence[Call],
     has_secrets: bool,
 ) -> Visit:
-    notes, error = record.notes or {}, repr(record.error) if record.error else None
+    notes = record.notes or {}
     return Visit(
         task_id,
         record.node,
@@ -220,13 +238,15 @@ def _visit(
         tuple(dict.fromkeys(key for key, _ in record.writes or ())),
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
         bool(notes.get("escalated")),
-        without_inputs(error) if error and has_secrets else error,
+        error_of(record, has_secrets),
         tuple((file, line, name) for file, line, name in notes.get("frames", ())) if record.error else (),
         pauses,
         notes.get("usage", {}),
         tuple(notes.get("warnings", ())),
         notes.get("lost", {}),
         subgraphs,
+        record.started + record.seconds if record.started and _status(record) != "scheduled" else None,
+        tuple(calls),
     )
 
 
@@ -242,7 +262,7 @@ def _status(record: TaskRecord) -> Status:
     return "paused" if record.waiting else "failed" if record.error else "scheduled"
 
 
-def _pauses(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
+def pauses_of(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
     """Format 1 kept only a task's latest questions, so there an earlier one has its answer and no text."""
     texts = (record.notes or {}).get("questions", {})
     answers, signed = record.answers or {}, (record.notes or {}).get("answers", {})

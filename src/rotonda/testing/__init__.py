@@ -3,6 +3,7 @@
 from rotonda.testing._clock import Clock
 from rotonda.testing._coverage import EdgeCoverage
 from rotonda.testing._crashes import crash_at_every_step
+from rotonda.testing._model import scripted_model
 from rotonda.testing._nodes import NodeOutcome, replace_nodes, run_node
 from rotonda.testing._running import NO_ANSWER, Outcome, arun, run
 
@@ -17,4 +18,5 @@ __all__ = [
     "replace_nodes",
     "run",
     "run_node",
+    "scripted_model",
 ]

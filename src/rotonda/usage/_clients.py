@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rotonda._base.optional import require
 from rotonda.engine.drivers import Job, sync
 from rotonda.engine.drivers.futures import drive_on_loop
-from rotonda.engine.replies import ModelCall, Prompt, as_text, items_in_state, records_replies, settings_text
+from rotonda.engine.replies import ModelCall, items_in_state, records_replies
+from rotonda.engine.requests import Prompt, message_text, settings_text
 from rotonda.usage._calls import Call, read_call
 from rotonda.usage._events import EventLog, as_stream, summary_of
 from rotonda.usage._reporting import record, running_task
@@ -98,7 +99,7 @@ class _Exchange:
         settings = settings_text({**body, **headers, **form, "path": self._request.url.path})
         stored = set(map(_content, items_in_state(task))) - {None}
         composed = [place for place, message in enumerate(messages, 1) if _content(message) not in stored]
-        return Prompt(self._model, [settings, *map(_text_of, messages)], [0, *composed])
+        return Prompt(self._model, [settings, *map(message_text, messages)], [0, *composed])
 
     def recorded(self) -> Any:
         response = self._call.recorded(self._response)
@@ -168,10 +169,3 @@ class _Exchange:
 def _content(message: Any) -> str | None:
     content = message.get("content") if type(message) is dict else None
     return content if type(content) is str else None
-
-
-def _text_of(message: Any) -> str:
-    if (content := _content(message)) is None:
-        return as_text(message)
-    more = {name: value for name, value in message.items() if name not in ("role", "content")}
-    return f"{message.get('role')}{' ' + as_text(more) if more else ''}\n{content}"

@@ -8,6 +8,7 @@ from rotonda.server._http.routes import (
     history,
     joining,
     overview,
+    replays,
     runs,
     state,
     store,
@@ -16,4 +17,4 @@ from rotonda.server._http.routes import (
 )
 
 _PROTOCOL = (runs, crons, joining, threads, state, assistants, store, approvals, system)
-ROUTERS = [module.router for module in (*_PROTOCOL, history, overview, continuing)]
+ROUTERS = [module.router for module in (*_PROTOCOL, history, overview, replays, continuing)]

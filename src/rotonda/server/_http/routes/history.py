@@ -37,12 +37,13 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
 async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
     """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page.
 
-    Only the roles that read every thread get an error's `frames`.
+    Only the roles that read every thread get an error's `frames`, and a call's `reply` and `request`.
     """
 
     def read(saver: Any) -> observe.Trail:
-        trail = observe.trail(saver, thread_id, limit=limit, before=before, forks=True)
-        return trail if call.caller.role in ("viewer", "admin") else _without_frames(trail)
+        sees_all = call.caller.role in ("viewer", "admin")
+        trail = observe.trail(saver, thread_id, limit=limit, before=before, forks=True, replies=sees_all)
+        return trail if sees_all else _without_frames(trail)
 
     return await _answer(call, thread_id, read)
 
