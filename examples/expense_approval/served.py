@@ -25,7 +25,8 @@ class Form(TypedDict):
 
 
 def intake(state: Any) -> Update:
-    return {"report": read_report(state["report"])}
+    given = state["report"]  # the studio's form sends a Report, and any other client its JSON
+    return {"report": read_report(given.as_text() if isinstance(given, Report) else given)}
 
 
 def served_graph(database: Path) -> StateGraph[State, None, Any]:

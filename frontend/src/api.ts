@@ -30,11 +30,11 @@ export class ApiError extends Error {
   }
 }
 
-async function send(url: string, body?: unknown, signal?: AbortSignal): Promise<Response> {
+async function send(url: string, body?: unknown, signal?: AbortSignal, headers = {}): Promise<Response> {
   const key = storedKey();
   const response = await fetch(url, {
     method: body === undefined ? "GET" : "POST",
-    headers: { "Content-Type": "application/json", ...(key && { "X-Api-Key": key }) },
+    headers: { "Content-Type": "application/json", ...(key && { "X-Api-Key": key }), ...headers },
     body: JSON.stringify(body),
     cache: "no-store",
     signal,
@@ -53,8 +53,8 @@ async function send(url: string, body?: unknown, signal?: AbortSignal): Promise<
 }
 
 /** A GET, or with a body a POST. */
-export async function api<T>(url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
-  const response = await send(url, body, signal);
+export async function api<T>(url: string, body?: unknown, signal?: AbortSignal, headers = {}): Promise<T> {
+  const response = await send(url, body, signal, headers);
   return response.status === 204 ? (undefined as T) : response.json();
 }
 

@@ -16,20 +16,23 @@ export function duration(seconds: number): string {
   return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
 }
 
+/** A unit takes over only where a rounded count of it is close: 36 hours are not 2 days. */
 const UNITS = [
-  ["day", 86400],
-  ["hour", 3600],
-  ["minute", 60],
+  ["day", 86400, 3],
+  ["hour", 3600, 2],
+  ["minute", 60, 1],
 ] as const;
 
 export function relative(time: string): string {
   const seconds = (Date.parse(time) - Date.now()) / 1000;
-  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? ["second", 1];
-  const amount = unit === "second" && seconds < 0 ? 0 : Math.round(seconds / size);
+  const [unit, size] = UNITS.find(([, size, least]) => Math.abs(seconds) >= size * least) ?? ["second", 1];
+  // A count is never much too high, so that nobody believes in time that they do not have.
+  const count = Math.sign(seconds) * Math.floor(Math.abs(seconds) / size + 0.1);
+  const amount = unit === "second" && seconds < 0 ? 0 : count;
   return new Intl.RelativeTimeFormat(language(), { numeric: amount ? "always" : "auto" }).format(amount, unit);
 }
 
-export const moment = (time: string | number) =>
-  new Date(time).toLocaleString(language(), { dateStyle: "medium", timeStyle: "medium" });
+export const moment = (time: string | number, timeStyle: "short" | "medium" = "medium") =>
+  new Date(time).toLocaleString(language(), { dateStyle: "medium", timeStyle });
 
 export const classes = (...names: (string | false | null | undefined)[]) => names.filter(Boolean).join(" ");

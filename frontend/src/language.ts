@@ -17,7 +17,8 @@ export const LANGUAGE_KEY = "rotonda.language";
 
 export function language(): "en" | "es" {
   if (segments()[0] !== "inbox") return "en";
-  const wanted = param("lang") || localStorage.getItem(LANGUAGE_KEY) || navigator.language;
+  if (param("lang")) sessionStorage.setItem(LANGUAGE_KEY, param("lang")); // for the links that do not carry it
+  const wanted = sessionStorage.getItem(LANGUAGE_KEY) || localStorage.getItem(LANGUAGE_KEY) || navigator.language;
   return wanted.startsWith("es") ? "es" : "en";
 }
 

@@ -5,6 +5,25 @@ export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        AnswerRun: {
+            run_id: string;
+            thread_id: string;
+            status: string;
+            error: components["schemas"]["Failure"] | null;
+            answered_by: string | null;
+            misfits: components["schemas"]["Misfit"][];
+        };
+        Answered: {
+            id: string;
+            thread_id: string;
+            value: Json;
+            status: "answered";
+            answered_by: string | null;
+            answered_at: string | null;
+            outcome: "running" | "went_on" | "asked_again" | "failed";
+            asked_again: components["schemas"]["Approval"] | null;
+            error: components["schemas"]["Failure"] | null;
+        };
         Approval: {
             id: string;
             value: Json;
@@ -12,6 +31,7 @@ export interface components {
                 [key: string]: Json;
             } | null;
             deadline: string | null;
+            approvers: string[] | null;
             thread_id: string;
             graph_id: string | null;
             owner: string | null;
@@ -26,6 +46,22 @@ export interface components {
             created_at: number;
             node: string;
             how: string;
+        };
+        Call: {
+            id: string;
+            kind: "model" | "tool";
+            name: string;
+            status: "done" | "failed" | "paused" | "discarded";
+            caller_id: string | null;
+            started_at: number;
+            ended_at: number;
+            seconds: number;
+            usage: {
+                [key: string]: number;
+            };
+            error: string | null;
+            reply?: Json;
+            request?: string[] | null;
         };
         Change: {
             path: Json[];
@@ -43,6 +79,36 @@ export interface components {
                 [key: string]: Json;
             };
         };
+        Difference: {
+            node: string;
+            kind: "state" | "route" | "call" | "score" | "error";
+            route: [
+                string[],
+                string[]
+            ] | null;
+            count: number;
+            answers: {
+                [key: string]: {
+                    [key: string]: number;
+                };
+            };
+            examples: components["schemas"]["Replay"][];
+        };
+        Divergence: {
+            namespace: string;
+            checkpoint_id: string;
+            step: number;
+            nodes: string[];
+            kind: "state" | "route" | "call" | "score" | "error";
+            message: string;
+            recorded_next: string[];
+            replayed_next: string[];
+            changes: components["schemas"]["Change"][];
+            old?: components["schemas"]["ReplayedStep"] | null;
+            new?: components["schemas"]["ReplayedStep"] | null;
+            request_diff: string;
+            answer?: components["schemas"]["Pause"] | null;
+        };
         Drawing: {
             nodes: components["schemas"]["DrawnNode"][];
             edges: components["schemas"]["DrawnEdge"][];
@@ -55,6 +121,10 @@ export interface components {
         };
         DrawnNode: {
             id: string;
+        };
+        Effort: {
+            usage?: components["schemas"]["Usage"];
+            seconds: number;
         };
         Failure: {
             error: string;
@@ -72,6 +142,28 @@ export interface components {
             flags: {
                 [key: string]: boolean;
             };
+        };
+        InputForm: {
+            graph_id: string;
+            input_schema: {
+                [key: string]: Json;
+            };
+            context_schema: {
+                [key: string]: Json;
+            } | null;
+            input: {
+                [key: string]: Json;
+            };
+            context: {
+                [key: string]: Json;
+            };
+            accumulating: string[];
+            waiting: string[];
+        };
+        Misfit: {
+            path: (string | number)[];
+            rule: string;
+            limit: Json;
         };
         Overview: {
             graph_id: string | null;
@@ -94,9 +186,45 @@ export interface components {
             answered_at: number | null;
             deadline: number | null;
             expired: boolean;
+            approvers?: string[] | null;
         };
         Problem: {
             detail: string;
+        };
+        Replay: {
+            thread_id: string;
+            steps: number;
+            skipped: number;
+            same: boolean;
+            divergence: components["schemas"]["Divergence"] | null;
+            ran: number;
+            scores: number[];
+            before: components["schemas"]["Effort"];
+            after: components["schemas"]["Effort"];
+            spent?: components["schemas"]["Usage"];
+        };
+        ReplayReport: {
+            threads: number;
+            same: number;
+            steps: number;
+            skipped: number;
+            ran: number;
+            differences: components["schemas"]["Difference"][];
+            scores: components["schemas"]["Scores"] | null;
+            before: components["schemas"]["Effort"];
+            after: components["schemas"]["Effort"];
+            estimate: components["schemas"]["Usage"] | null;
+            spent: components["schemas"]["Usage"];
+            stopped: string | null;
+        };
+        ReplayedStep: {
+            update: {
+                [key: string]: Json;
+            };
+            values: {
+                [key: string]: Json;
+            };
+            next: string[];
         };
         Run: {
             run_id: string;
@@ -134,6 +262,11 @@ export interface components {
             context_schema: {
                 [key: string]: Json;
             } | null;
+        };
+        Scores: {
+            count: number;
+            mean: number;
+            lowest: number;
         };
         Shape: {
             name: string;
@@ -197,6 +330,20 @@ export interface components {
             changed: string[];
             next: string[];
         };
+        Unanswered: {
+            id: string;
+            thread_id: string;
+            value: Json;
+            status: "expired" | "withdrawn";
+            deadline: string | null;
+        };
+        Usage: {
+            calls: number;
+            input_tokens: number;
+            output_tokens: number;
+            known_cost: number;
+            unpriced_calls: number;
+        };
         Visit: {
             id: string;
             node: string;
@@ -223,6 +370,25 @@ export interface components {
                 [key: string]: number;
             };
             subgraphs: components["schemas"]["Trail"][];
+            ended_at?: number | null;
+            calls: components["schemas"]["Call"][];
+        };
+        Waiting: {
+            id: string;
+            value: Json;
+            response_schema: {
+                [key: string]: Json;
+            } | null;
+            deadline: string | null;
+            approvers: string[] | null;
+            thread_id: string;
+            graph_id: string | null;
+            owner: string | null;
+            metadata: {
+                [key: string]: Json;
+            };
+            waiting_since: string;
+            status: "waiting";
         };
     };
     responses: never;
@@ -231,26 +397,41 @@ export interface components {
     headers: never;
     pathItems: never;
 }
+export type AnswerRun = components['schemas']['AnswerRun'];
+export type Answered = components['schemas']['Answered'];
 export type Approval = components['schemas']['Approval'];
 export type Blame = components['schemas']['Blame'];
+export type Call = components['schemas']['Call'];
 export type Change = components['schemas']['Change'];
 export type Diff = components['schemas']['Diff'];
+export type Difference = components['schemas']['Difference'];
+export type Divergence = components['schemas']['Divergence'];
 export type Drawing = components['schemas']['Drawing'];
 export type DrawnEdge = components['schemas']['DrawnEdge'];
 export type DrawnNode = components['schemas']['DrawnNode'];
+export type Effort = components['schemas']['Effort'];
 export type Failure = components['schemas']['Failure'];
 export type Identity = components['schemas']['Identity'];
 export type Info = components['schemas']['Info'];
+export type InputForm = components['schemas']['InputForm'];
+export type Misfit = components['schemas']['Misfit'];
 export type Overview = components['schemas']['Overview'];
 export type Pause = components['schemas']['Pause'];
 export type Problem = components['schemas']['Problem'];
+export type Replay = components['schemas']['Replay'];
+export type ReplayReport = components['schemas']['ReplayReport'];
+export type ReplayedStep = components['schemas']['ReplayedStep'];
 export type Run = components['schemas']['Run'];
 export type Schemas = components['schemas']['Schemas'];
+export type Scores = components['schemas']['Scores'];
 export type Shape = components['schemas']['Shape'];
 export type Thread = components['schemas']['Thread'];
 export type Traffic = components['schemas']['Traffic'];
 export type Trail = components['schemas']['Trail'];
 export type TrailStep = components['schemas']['TrailStep'];
+export type Unanswered = components['schemas']['Unanswered'];
+export type Usage = components['schemas']['Usage'];
 export type Visit = components['schemas']['Visit'];
+export type Waiting = components['schemas']['Waiting'];
 export type $defs = Record<string, never>;
 export type operations = Record<string, never>;

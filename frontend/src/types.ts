@@ -33,12 +33,10 @@ export interface Schema {
   enum?: Json[];
   anyOf?: Schema[];
   oneOf?: Schema[];
+  allOf?: Schema[];
   items?: Schema;
   properties?: Record<string, Schema>;
   required?: string[];
-  minProperties?: number;
   minimum?: number;
-  maximum?: number;
   exclusiveMinimum?: number;
-  maxLength?: number;
 }

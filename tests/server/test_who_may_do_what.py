@@ -66,7 +66,7 @@ def owned(server, thread):
 
 def walk(server, routes, key):
     for method, template, path, body in routes:
-        query = {"namespace": "owner.private", "key": "k"}
+        query = {"namespace": "owner.private", "key": "k", "graph_id": "expense"}
         sent = None if method == "GET" else body
         with server.http.stream(method, path, json=sent, params=query, headers=key) as reply:
             yield f"{method} {template}", reply

@@ -42,5 +42,16 @@ def visit(browser, server):
 
 
 @pytest.fixture
+def poll(server, thread):
+    """Pauses a thread on some questions at once, and gives their addresses in the inbox."""
+
+    def poll(*questions, name=thread):
+        pauses = server.run(name, "polling", "/wait", input={"questions": questions}).json()["__interrupt__"]
+        return [f"/inbox/{name}/{pause['id']}" for pause in pauses]
+
+    return poll
+
+
+@pytest.fixture
 def thread():
     return str(uuid.uuid4())

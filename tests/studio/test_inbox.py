@@ -1,11 +1,14 @@
+import re
 import sys
 
 import pytest
 from playwright.sync_api import expect
+from support.form_graphs import polling
 from support.serving import until
 from support.studio_graphs import asking
 
 from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.types import Command
 
 
 @pytest.fixture
@@ -53,6 +56,7 @@ def test_a_langchain_agents_tool_call_is_decided(server, visit, ask, thread, cho
     press(page, choice)
     if typed:
         page.get_by_label(typed, exact=True).fill("legal")
+        expect(page.get_by_role("button", name="Approve")).to_be_disabled()
         press(page, "Send")
     expect(page.get_by_text("Your answer was recorded")).to_be_visible()
     until(lambda: not server.state(thread)["next"])
@@ -62,14 +66,14 @@ def test_a_langchain_agents_tool_call_is_decided(server, visit, ask, thread, cho
     assert result in said and ("sent 2" in said) == (choice != "Reject")
 
 
-def test_the_most_urgent_comes_first_in_the_browsers_language(visit, ask, thread):
-    ask(f"Later {thread}", f"{thread}-1", hours=50)
-    ask(f"Sooner {thread}", f"{thread}-2", hours=3)
+def test_the_most_urgent_comes_first_in_the_browsers_language(visit, poll, thread):
+    poll({"question": "Later", "seconds": 36 * 3600}, name=f"{thread}-1")
+    poll({"question": "Whenever"}, {"question": "Sooner", "seconds": 3 * 3600}, name=f"{thread}-2")
     page = visit("/inbox", "finance", locale="es-PE")
     ours = page.locator(".item", has_text=thread)
-    expect(ours).to_contain_text(["Later", "Sooner"])
+    expect(ours).to_contain_text(["Later", "Whenever", "Sooner"])
     page.get_by_label("Orden").select_option("Más urgentes primero")
-    expect(ours).to_contain_text(["Vence dentro de 3 horas", "Later"])
+    expect(ours).to_contain_text(["Vence dentro de 3 horas", "Vence dentro de 36 horas", "Whenever"])
     expect(page.locator("html")).to_have_attribute("lang", "es")
     press(page, "English")
     expect(ours.first).to_contain_text("Due in 3 hours")
@@ -101,14 +105,83 @@ def test_a_question_of_a_graph_that_is_not_served_says_what_to_serve(server, vis
         expect(visit(path).locator("main")).to_contain_text("rotonda serve refunds=")
 
 
-def test_a_limit_below_what_was_spent_is_not_sent(visit, ask, thread):
-    page = visit(ask(None, graph="frugal", topic="."))
-    page.get_by_label("Your answer").fill("10")
+def test_a_budget_asks_in_the_pages_language_and_refuses_too_low_a_limit(visit, ask, thread):
+    page = visit(ask(None, graph="frugal", topic=".") + "?lang=es")
+    expect(page.locator(".request h2")).to_have_text(
+        "Esta ejecución ha agotado su presupuesto: 2 000 de 1 000 tokens"
+    )
+    page.get_by_label("Tu respuesta").press_sequentially("10\n")
+    expect(page.locator(".wrong")).to_have_text("Debe ser mayor que 2 000.")
+    expect(page.get_by_role("button", name="Detener")).to_be_disabled()
+    page.keyboard.type("000\n")
+    expect(page.get_by_text("Tu respuesta se ha registrado")).to_be_visible()
+    page.get_by_role("link", name="Bandeja").click()
+    expect(page.locator("h1")).to_have_text("Bandeja")
+
+
+def test_a_threads_other_questions_outlast_a_branch_that_runs_and_one_that_fails(server, visit, poll, thread):
+    first, second, third = poll(*({"question": f"{name} {thread}"} for name in ("One", "Two", "Three")))
+    page = visit(first, "finance")
+    page.get_by_label("Your answer").press_sequentially(f"wait {thread}")
     press(page, "Send")
-    expect(page.locator("input:invalid")).to_have_count(1)
-    page.get_by_label("Your answer").fill("9000")
+    expect(page.locator(".detail")).to_contain_text("The workflow is still working on it")
+    expect(page.locator(".item", has_text=thread)).to_contain_text(["Two", "Three"])
+
+    page.get_by_role("link", name=f"Two {thread}").click()
+    expect(page.locator(".detail")).to_be_focused()
+    page.get_by_label("Your answer").press_sequentially("fail")
+    with page.expect_request("**/approvals/**wait=true"):
+        press(page, "Send")
+    until(lambda: server.http.get(second.replace("inbox", "approvals")).json()["status"] == "answered")
+    (server.folder / thread).touch()
+    expect(page.locator(".detail h2").first).to_have_text("The workflow failed after your answer")
+    page.reload()
+    expect(page.locator(".detail")).to_contain_text("the bank is down")
+    expect(page.locator(".item", has_text=thread)).to_contain_text(["Three"])
+    seen = server.http.get(
+        second.replace("inbox", "approvals"), headers={"X-Api-Key": server.keys["audit"]}
+    ).json()
+    assert (seen["answered_by"], seen["outcome"], seen["error"]) == ("finance", "failed", None)
+    assert server.post(third.replace("inbox", "approvals"), answer="yes").is_success
+
+
+def test_a_closed_link_says_what_became_of_its_question(server, visit, poll, thread):
+    [expired] = poll({"question": "Too slow?", "seconds": 0.01}, name=f"{thread}-1")
+    [withdrawn] = poll({"question": "Dropped?"}, name=f"{thread}-2")
+    poll({"question": "Instead?"}, name=f"{thread}-2")
+    [by_program] = poll({"question": "By code?"}, name=f"{thread}-3")
+    with SqliteSaver(server.db) as saver:
+        polling.compile(saver, name="polling").invoke(
+            Command(resume="yes"), {"configurable": {"thread_id": f"{thread}-3"}}
+        )
+    page = visit(expired, "finance")
+    for path, heading, title in (
+        (expired, "The deadline passed", "Too slow?"),
+        (withdrawn, "This request was withdrawn", "Dropped?"),
+        (by_program, "Already answered by a program", "By code?"),
+    ):
+        page.goto(path)
+        expect(page.locator(".detail h2")).to_have_text(heading)
+        expect(page.locator(".outcome")).to_contain_text(title)
+
+
+def test_a_correction_that_is_refused_is_not_shown_as_recorded(server, visit, ask, thread):
+    report = {"id": thread, "employee": thread, "date": "2025-03-17", "amount": "6000"}
+    first = ask(None, graph="expense_approval", report=report).replace("inbox", "approvals")
+    server.post(f"{first}?wait=true", answer={"action": "return"})
+    [pause] = server.http.get("/approvals", params={"thread_id": thread}).json()
+    page = visit(f"/inbox/{thread}/{pause['id']}", "finance")
     press(page, "Send")
-    expect(page.get_by_text("Your answer was recorded")).to_be_visible()
+    expect(page.locator(".wrong")).to_have_text("Fill in what should change.")
+    page.get_by_label("Amount").press_sequentially("plenty\n")
+    expect(page.locator(".detail h2").first).to_have_text("The workflow asks again")
+    expect(page.locator(".outcome")).to_contain_text(re.compile("You sent.*plenty.*It now asks.*Problem"))
+
+
+def test_an_emptied_page_gives_way_to_the_one_before(visit, poll, thread):
+    poll({"question": thread})
+    page = visit("/inbox?offset=100", "finance")
+    expect(page.locator(".item", has_text=thread)).to_be_visible()
 
 
 def test_a_run_that_spent_its_budget_can_be_stopped(server, visit, ask, thread):

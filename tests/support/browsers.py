@@ -49,9 +49,9 @@ def studio_server(folder):
     with SqliteSaver(folder / "runs.db") as saver:
         database = database_of(saver)
         keys = {name: create_key(database, Caller(name, role)) for name, role in ROLES.items()}
-    server = Command(
-        folder, "serve", "--db", "runs.db", *(f"{name}=support.studio_graphs:{name}" for name in GRAPHS)
-    )
+    graphs = [f"{name}=support.studio_graphs:{name}" for name in GRAPHS]
+    graphs += [f"{name}=support.form_graphs:{name}" for name in ("ordering", "polling")]
+    server = Command(folder, "serve", "--db", "runs.db", *graphs)
     server.keys = keys
     server.http.headers["X-Api-Key"] = keys["dev"]
     return server

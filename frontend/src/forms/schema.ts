@@ -1,95 +1,75 @@
-/** From a JSON Schema to the fields of a form, and from what was typed back to JSON. */
-import { label } from "../language";
+/** Reading a JSON Schema, and making one for a value that came without. */
 import { isObject, type Json, type Schema } from "../types";
 
-export interface Field {
-  /** Its name in the form. */
-  id: string;
-  name: string;
-  title: string;
-  kind: "text" | "number" | "choice" | "lines" | "message" | "group" | "json";
-  required: boolean;
-  schema: Schema;
-  choices: Json[];
-  fields: Field[];
-}
+export type Resolved = Schema & { nullable: boolean; options: Schema[]; name?: string };
 
-const DEEPEST = 4; // a schema may refer to itself
-
-/** Without references, and without the `null` of an optional value. */
-function resolve(schema: Schema, root: Schema): Schema {
-  const { $ref, anyOf, oneOf, ...own } = schema;
-  if ($ref) return { ...root.$defs?.[$ref.split("/").pop() ?? ""], title: undefined, description: undefined, ...own };
-  const options = (anyOf ?? oneOf ?? []).filter((option) => option.type !== "null");
-  if (options.length === 1 && options[0]) return { ...resolve(options[0], root), ...own };
-  if (options.length && options.every((option) => option.const !== undefined || option.enum)) {
-    return { ...own, enum: options.flatMap((option) => option.enum ?? [option.const ?? null]) };
+/** Without references, and without the `null` of an optional value. `options` are those of a union. */
+export function resolve(given: Schema, root: Schema, depth = 0): Resolved {
+  // The server masks whatever stands under a secret's name, also in a schema.
+  if (typeof given === "string") return { type: "string", nullable: false, options: [] };
+  const { $ref, allOf, anyOf, oneOf, type, ...own } = { ...given };
+  const inner = (schema: Schema) => resolve(depth < 20 ? schema : {}, root, depth + 1);
+  const types = [type ?? []].flat();
+  if ($ref) {
+    const steps = $ref.split("/").slice(1);
+    const target = steps.reduce<unknown>((at, step) => (isObject(at) ? at[step] : undefined), root);
+    const { title, description: _, ...found } = inner($ref.startsWith("#") ? ((target as Schema) ?? {}) : {});
+    return { ...found, name: title ?? steps.at(-1), ...own };
   }
-  return options.some((option) => option.type === "string") ? { ...own, type: "string" } : own;
-}
-
-function kindOf(schema: Schema, name: string, root: Schema): Field["kind"] {
-  const type = [schema.type].flat().find((each) => each !== "null");
-  if (schema.enum || schema.const !== undefined || type === "boolean") return "choice";
-  if (type === "string") return "text";
-  if (type === "number" || type === "integer") return "number";
-  if (type === "array" && resolve(schema.items ?? {}, root).type === "string" && !schema.items?.anyOf) return "lines";
-  if (type === "array" && name === "messages") return "message";
-  return Object.keys(schema.properties ?? {}).length ? "group" : "json";
-}
-
-export function describe(root: Schema, rootName: string, { lenient = false } = {}): Field {
-  const visit = (given: Schema, trail: string[], required: boolean): Field => {
-    const schema = resolve(given, root);
-    const name = trail.at(-1) ?? "";
-    const found = kindOf(schema, name, root);
-    const kind = found === "group" && trail.length > DEEPEST ? "json" : found;
-    const needs = (key: string) => required && (schema.required ?? []).includes(key);
-    const choices = schema.enum ?? (schema.const === undefined ? [true, false] : [schema.const]);
-    const entries = kind === "group" ? Object.entries(schema.properties ?? {}) : [];
-    const fields = entries.map(([key, part]) => {
-      const field = visit(part, [...trail, key], needs(key));
-      return lenient && trail.length === 1 ? { ...field, required: false } : field;
-    });
-    const isOwnTitle = schema.title && schema.title.toLowerCase() !== name.replaceAll("_", " ").toLowerCase();
-    const title = isOwnTitle && trail.length > 1 ? (schema.title ?? "") : label(name);
-    return { id: JSON.stringify(trail), name, title, kind, required, schema, choices, fields };
-  };
-  return visit(root, [rootName], true);
-}
-
-/** A schema for editing a value that came without one. */
-export function schemaOf(value: Json): Schema {
-  if (isObject(value)) {
-    const properties = Object.fromEntries(Object.entries(value).map(([name, part]) => [name, schemaOf(part)]));
-    return { type: "object", properties, default: value };
+  if (allOf && !own.properties && !type) {
+    const parts = allOf.map(inner);
+    const properties = Object.assign({}, ...parts.map((part) => part.properties));
+    const required = parts.flatMap((part) => part.required ?? []);
+    return Object.assign({ nullable: false, options: [] }, ...parts, { properties, required }, own);
   }
-  if (Array.isArray(value)) {
-    const isLines = value.length && value.every((item) => typeof item === "string" && /^[^\n]+$/.test(item));
-    return { default: value, ...(isLines && { type: "array", items: { type: "string" } }) };
-  }
-  return { type: value === null ? undefined : typeof value, default: value };
+  const alternatives = own.properties ? undefined : (anyOf ?? oneOf);
+  const all = alternatives ?? (types.length > 1 ? types.map((each) => ({ ...own, title: undefined, type: each })) : []);
+  const options = all.filter((option) => option.type !== "null");
+  const nullable = options.length < all.length || types.includes("null") || Boolean(own.enum?.includes(null));
+  const [only] = options;
+  if (only && options.length === 1) return { ...inner({ type: alternatives && type, ...only }), ...own, nullable };
+  return { ...own, type: types.find((each) => each !== "null"), nullable, options };
 }
 
-/** Undefined for what was left empty, unless it was filled in at first. */
-export function read(field: Field, data: FormData): Json | undefined {
-  if (field.kind === "group") {
-    const entries = field.fields
-      .map((part) => [part.name, read(part, data)])
-      .filter(([, value]) => value !== undefined);
-    return entries.length ? Object.fromEntries(entries) : undefined;
-  }
-  const text = String(data.get(field.id) ?? "").replaceAll("\r\n", "\n");
-  if (field.kind === "text") return text || (typeof field.schema.default === "string" ? "" : undefined);
-  if (!text.trim()) return field.schema.default === null ? null : undefined;
-  if (field.kind === "number") return Number(text);
-  if (field.kind === "choice") return field.choices[Number(text)];
-  if (field.kind === "lines") return text.split("\n").filter(Boolean);
-  return field.kind === "message" ? [{ role: "user", content: text }] : JSON.parse(text);
+export const constantsOf = (schema: Schema): Json[] | undefined =>
+  schema.enum ?? (schema.const !== undefined ? [schema.const] : schema.type === "boolean" ? [true, false] : undefined);
+
+/** Pydantic's `Decimal` is a number, or its digits as text. Its schema is also that of `float | str`. */
+export const isDecimal = ({ options }: Resolved) =>
+  options.length === 2 && options[0]?.type === "number" && options[1]?.type === "string" && !constantsOf(options[1]);
+
+/** An enum, as a thread's state shows it, is an object around its value. */
+export const bare = (value: Json | undefined) =>
+  isObject(value) && "$type" in value && "value" in value ? value.value : value;
+
+/** Whether the controls for a schema can show a value. Its rules are for the server to check. */
+export function holds(given: Schema, value: Json, root: Schema): boolean {
+  const schema = resolve(given, root);
+  if (value === null) return schema.nullable;
+  if (schema.options.length) return schema.options.some((option) => holds(option, value, root));
+  const constants = constantsOf(schema);
+  if (constants) return constants.includes(bare(value) ?? null);
+  if (Array.isArray(value)) return schema.type === "array";
+  if (!isObject(value)) return schema.type === typeof value || (schema.type === "integer" && Number.isInteger(value));
+  if (!schema.properties) return schema.type === "object";
+  const tags = Object.entries(schema.properties).filter(([, part]) => part.const !== undefined);
+  const isOtherClass = schema.name && value.$type && value.$type !== schema.name;
+  return !isOtherClass && tags.every(([name, part]) => !(name in value) || bare(value[name]) === part.const);
 }
 
-/** A form's handler. The button that was pressed counts as one of its fields. */
-export const onSubmit = (take: (data: FormData) => void) => (event: SubmitEvent) => {
-  event.preventDefault();
-  take(new FormData(event.currentTarget as HTMLFormElement, event.submitter));
+/** For a value of any type, the person says which. */
+export const ANYTHING: Schema = {
+  anyOf: [{ type: "string" }, { type: "number" }, { type: "boolean" }, { type: "object" }, { type: "null" }],
 };
+
+export function schemaOf(value: Json): Schema {
+  if (value === null) return ANYTHING;
+  if (Array.isArray(value)) {
+    const [shape, ...others] = new Set(value.map((item) => JSON.stringify(schemaOf(item))));
+    return shape && !others.length ? { type: "array", items: JSON.parse(shape) } : { type: "array" };
+  }
+  if (!isObject(value)) return { type: typeof value };
+  if (bare(value) !== value) return { type: "object" };
+  const entries = Object.entries(value).filter(([name]) => name !== "$type");
+  return { type: "object", properties: Object.fromEntries(entries.map(([name, part]) => [name, schemaOf(part)])) };
+}

@@ -1,81 +1,111 @@
-import { useState } from "preact/hooks";
-import { choiceName, Fields } from "../forms/Fields";
-import { describe, type Field, onSubmit, read } from "../forms/schema";
+import { FormFields, ProblemAt } from "../forms/FormFields";
+import { choiceName, type Field } from "../forms/fields";
+import { isDecimal, resolve } from "../forms/schema";
+import { onSubmit, useForm } from "../forms/useForm";
+import { readRequired } from "../forms/values";
 import { t } from "../language";
 import type { Approval, Json, Schema } from "../types";
 import { Problem } from "../ui/states";
-import { leavesOf, toolRequests } from "./Question";
+import { hintsIn } from "./Question";
 import { ToolDecisions } from "./ToolDecisions";
+import { isRefusal, lookOf } from "./tone";
+import { toolCalls } from "./toolCalls";
 
 export interface AnswerProps {
   approval: Approval;
   busy: boolean;
-  send: (answer: Json) => void;
+  /** Why the latest answer was not taken. */
+  error: Error | undefined;
+  /** `shown` is the answer as its confirmation repeats it. */
+  send: (answer: Json, shown: Json) => void;
 }
 
 const MOST_BUTTONS = 6;
+const DECIDES =
+  /^(is_)?(action|decision|verdict|choice|answer|approved?|accept(ed)?|confirm(ed)?|ok|proceed|aprobado)$/i;
 
-export function lookOf(choice: Json): string {
-  if (/^(approved?|accept|confirm|yes|true|aprobar|aceptar|sí)$/i.test(String(choice))) return "primary";
-  return /^(reject(ed)?|deny|decline|rechazar|denegar)$/i.test(String(choice)) ? "danger" : "";
-}
-
-/** The one choice that an answer must make. It gets the buttons. */
+/** The choice that decides. It gets the buttons, which a Yes to something else, such as `already_paid`, must not. */
 function mainChoice(root: Field): Field | undefined {
-  const choices = (root.kind === "group" ? root.fields : [root]).filter(
-    (field) => field.kind === "choice" && field.required,
+  const fields = root.kind === "group" ? root.fields : [root];
+  const choices = fields.filter(
+    (field) => field.kind === "choice" && field.required && field.choices.length <= MOST_BUTTONS,
   );
-  return choices.length === 1 ? choices.find((field) => field.choices.length <= MOST_BUTTONS) : undefined;
+  const deciding = choices.filter((field) => DECIDES.test(field.name));
+  const [only, other] = deciding.length ? deciding : choices;
+  const isAside = !deciding.length && only?.schema.type === "boolean" && fields.length > 1;
+  return other || isAside ? undefined : only;
 }
 
 /** "A number, or `stop`" is a field for the one, and a button for the other. */
-function withoutFixedAnswers(schema: Schema | null | undefined): [rest: Schema, fixed: Json[]] {
-  if (!schema) return [{ type: "string" }, [true, false]];
-  const open = schema.anyOf?.filter((option) => option.const === undefined && option.type !== "null") ?? [];
-  const fixed = schema.anyOf?.flatMap((option) => (option.const === undefined ? [] : [option.const])) ?? [];
-  return open.length === 1 ? [{ ...schema, anyOf: open }, fixed] : [schema, []];
+function withoutFixedAnswers(schema: Schema | null): [rest: Schema, fixed: Field["choices"]] {
+  const named = (value: Json, title?: string) => ({ value, title: title ?? choiceName(value) });
+  if (!schema) return [{ type: "string" }, [named(true), named(false)]];
+  const { anyOf, oneOf, ...own } = schema;
+  const whole = resolve(schema, schema);
+  const open = whole.options.filter((option) => option.const === undefined);
+  if (open.length !== 1 || isDecimal(whole)) return [schema, []];
+  const fixed = whole.options.flatMap((option) =>
+    option.const === undefined ? [] : [named(option.const, option.title)],
+  );
+  return [{ ...own, anyOf: open }, fixed];
 }
 
-function FromSchema({ approval, busy, send }: AnswerProps) {
-  const [problem, setProblem] = useState<Error>();
+function FromSchema({ approval, busy, error, send }: AnswerProps) {
+  const form = useForm(error);
   const [schema, fixed] = withoutFixedAnswers(approval.response_schema);
-  const root = { ...describe(schema, "answer"), title: t().answer };
+  const root = form.field(schema, "answer", { title: t().answer });
   const choice = mainChoice(root);
   const rest = { ...root, fields: root.fields.filter((field) => field !== choice) };
   const submit = onSubmit((data) => {
-    const answer = read(root, data);
-    const isMissing = answer === undefined && Boolean(root.schema.minProperties);
-    setProblem(isMissing ? new Error(t().fillOne) : undefined);
-    if (!isMissing) send(answer ?? {});
+    const at = Number(data.get("choice"));
+    const picked = choice && { ...choice, entry: [at], changed: true };
+    const fields = root.fields.map((field) => (picked && field === choice ? picked : field));
+    const whole = picked && choice === root ? picked : { ...root, fields, changed: root.changed || Boolean(picked) };
+    const refuses = isRefusal(choice?.choices[at]?.value ?? null);
+    form.submit(
+      [rest],
+      (reader) => readRequired(whole, { ...reader, isRefusal: refuses }) ?? null,
+      (answer) => send(answer, choice === root ? (choice.choices[at]?.title ?? answer) : answer),
+    );
   });
   // Enter in a field would press the first button, and so decide by accident.
   const guard = (event: KeyboardEvent) =>
     choice && event.key === "Enter" && event.target instanceof HTMLInputElement && event.preventDefault();
+  const wouldDropText = fixed.length > 0 && root.changed;
   return (
-    <form class="stack" onSubmit={submit} onKeyDown={guard}>
-      {choice !== root && <Fields of={rest} hints={choice ? undefined : new Map(leavesOf(approval.value))} />}
-      <Problem error={problem} />
-      <div class="buttons answers">
-        {choice?.choices.map((each, at) => (
-          <button key={at} type="submit" name={choice.id} value={at} class={lookOf(each)} disabled={busy}>
-            {choiceName(each)}
-          </button>
-        )) ?? (
-          <button type="submit" class="primary" disabled={busy}>
-            {t().send}
-          </button>
-        )}
-        {fixed.map((each) => (
-          <button key={String(each)} type="button" disabled={busy} onClick={() => send(each)}>
-            {choiceName(each)}
-          </button>
-        ))}
-      </div>
+    <form ref={form.ref} class="stack" onSubmit={submit} onKeyDown={guard} noValidate>
+      {choice === root ? (
+        <ProblemAt id={root.id} form={form} />
+      ) : (
+        <FormFields of={rest} form={form} hints={choice ? undefined : hintsIn(approval.value)} />
+      )}
+      <fieldset class="part">
+        {choice && choice !== root && <legend>{choice.title}</legend>}
+        {choice?.schema.description && <small>{choice.schema.description}</small>}
+        <div class="buttons answers">
+          {choice?.choices.map(({ value, title }, at) => (
+            <button key={at} type="submit" name="choice" value={at} class={lookOf(value)} disabled={busy}>
+              {title}
+            </button>
+          )) ?? (
+            <button type="submit" class="primary" disabled={busy}>
+              {t().send}
+            </button>
+          )}
+          {fixed.map(({ value, title }) => (
+            <button key={title} type="button" disabled={busy || wouldDropText} onClick={() => send(value, title)}>
+              {title}
+            </button>
+          ))}
+        </div>
+        {wouldDropText && <small>{t().wouldDropText(fixed.map(({ title }) => title).join(" / "))}</small>}
+      </fieldset>
+      <Problem error={form.error} />
     </form>
   );
 }
 
 export function AnswerForm(props: AnswerProps) {
-  const calls = toolRequests(props.approval.value);
-  return calls ? <ToolDecisions {...props} calls={calls} /> : <FromSchema {...props} />;
+  const request = toolCalls(props.approval.value);
+  return request ? <ToolDecisions {...props} request={request} /> : <FromSchema {...props} />;
 }

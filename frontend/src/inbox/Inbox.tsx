@@ -1,3 +1,4 @@
+import { useLayoutEffect } from "preact/hooks";
 import { classes } from "../format";
 import { useApi } from "../hooks";
 import { t } from "../language";
@@ -7,7 +8,8 @@ import { Icon } from "../ui/Icon";
 import { Pager } from "../ui/Pager";
 import { Empty, Pending } from "../ui/states";
 import { headline, Summary } from "./Question";
-import { inboxPath, Request, Times } from "./Request";
+import { Request } from "./Request";
+import { inboxPath, Times } from "./Times";
 
 const PAGE = 50;
 
@@ -18,6 +20,12 @@ export function Inbox() {
     every: 4000,
   });
   const waiting = list.data ?? [];
+  // Answers shorten the list, and can leave a later page empty.
+  const isPastTheEnd = list.data?.length === 0 && Number(param("offset")) > 0;
+  useLayoutEffect(() => {
+    if (isPastTheEnd && !list.stale) setQuery({ offset: Math.max(Number(param("offset")) - PAGE, 0) });
+  });
+  const isEmpty = list.data?.length === 0 && !isPastTheEnd && !list.stale;
   const total = param("offset") ? "" : waiting.length > PAGE ? `${PAGE}+` : waiting.length;
   useTitle(total ? `${t().inbox} (${total})` : t().inbox);
   return (
@@ -43,8 +51,8 @@ export function Inbox() {
       <div class="columns">
         <div class="list stack">
           <div class="card">
-            {!list.data && <Pending of={list} />}
-            {list.data?.length === 0 && (
+            {!waiting.length && !isEmpty && <Pending of={list} />}
+            {isEmpty && (
               <Empty icon="check" tone="added" title={t().allClear}>
                 <p>{t().allClearHelp}</p>
               </Empty>
@@ -54,7 +62,7 @@ export function Inbox() {
                 key={approval.thread_id + approval.id}
                 class="item"
                 to={inboxPath(approval)}
-                current={approval.id === id}
+                current={approval.id === id && approval.thread_id === threadId}
               >
                 <b class="clip">{headline(approval.value)[0]}</b>
                 <Summary approval={approval} />
@@ -65,9 +73,7 @@ export function Inbox() {
           <Pager size={PAGE} found={waiting.length} />
         </div>
         {threadId && id ? (
-          <div class="card detail">
-            <Request key={threadId + id} threadId={threadId} id={id} others={waiting} onAnswer={list.reload} />
-          </div>
+          <Request key={threadId + id} threadId={threadId} id={id} others={waiting} onAnswer={list.reload} />
         ) : (
           waiting.length > 0 && (
             <div class="detail wide">

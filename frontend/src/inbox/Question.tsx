@@ -1,24 +1,45 @@
 /** A pause's question, for someone who should never have to read JSON. */
+import { spaced, withLocalMark } from "../forms/numbers";
 import { label, t } from "../language";
 import { type Approval, isObject, type Json, type JsonObject } from "../types";
 import { Some, Text } from "../ui/Value";
+import { toolCalls } from "./toolCalls";
 
 const isBlank = (value: Json) =>
   value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
 const entriesOf = (value: JsonObject) => Object.entries(value).filter(([name]) => name !== "$type");
-const wordsOf = (value: Json) => (typeof value === "boolean" ? (value ? t().yes : t().no) : String(value));
-
-/** The calls that LangChain's human-in-the-loop middleware wants a decision on. */
-export function toolRequests(value: Json): JsonObject[] | undefined {
-  if (!isObject(value) || !Array.isArray(value.action_requests) || !Array.isArray(value.review_configs)) return;
-  return value.action_requests.filter(isObject);
-}
+const wordsOf = (value: Json) =>
+  typeof value === "boolean"
+    ? value
+      ? t().yes
+      : t().no
+    : typeof value === "number"
+      ? withLocalMark(String(value))
+      : String(value);
 
 /** The texts and numbers in a value, with the names that they have there. */
-export function leavesOf(value: Json, name = ""): [string, string][] {
+function leavesOf(value: Json, most: number, name = ""): [string, string][] {
   if (isBlank(value)) return [];
-  if (Array.isArray(value)) return value.slice(0, 20).flatMap((item) => leavesOf(item, name));
-  return isObject(value) ? entriesOf(value).flatMap(([key, part]) => leavesOf(part, key)) : [[name, wordsOf(value)]];
+  if (Array.isArray(value)) return value.slice(0, most).flatMap((item) => leavesOf(item, most, name));
+  return isObject(value)
+    ? entriesOf(value).flatMap(([key, part]) => leavesOf(part, most, key))
+    : [[name, wordsOf(value)]];
+}
+
+/** The present values that a form may show in its empty fields. A name that occurs twice says nothing of either. */
+export function hintsIn(question: Json): Map<string, string> {
+  const found = new Map<string, string | null>();
+  for (const [name, text] of leavesOf(question, Infinity)) found.set(name, found.has(name) ? null : text);
+  return new Map([...found].filter((hint): hint is [string, string] => hint[1] !== null));
+}
+
+/** A budget's question has its figures beside its English text. */
+export function budgetOf(value: Json): string | undefined {
+  const { budget, per, limit, spent } = isObject(value) ? value : ({} as JsonObject);
+  const unit = t().budgetUnits[String(budget)];
+  if (!unit || typeof limit !== "number" || typeof spent !== "number") return;
+  const figure = (amount: number) => spaced(String(Number(amount.toFixed(budget === "cost" ? 6 : 2))));
+  return t().budgetSpent(per === "thread", figure(spent), `${figure(limit)} ${unit}`);
 }
 
 const TITLES = ["title", "question", "prompt", "message", "summary"];
@@ -26,8 +47,9 @@ const isShortText = (value: Json | undefined): value is string => typeof value =
 
 /** A title for a question, and what remains to be shown below it. */
 export function headline(value: Json): [title: string, rest: Json] {
-  const calls = toolRequests(value);
-  if (calls) return [calls.map((call) => label(String(call.name))).join(", "), value];
+  const [calls, budget] = [toolCalls(value)?.calls, budgetOf(value)];
+  if (calls) return [calls.map((call) => label(call.name)).join(", "), value];
+  if (budget) return [budget, t().budgetHelp];
   if (isShortText(value)) return [value, null];
   if (!isObject(value)) return [t().request, value];
   const name = TITLES.find((each) => isShortText(value[each])) ?? entriesOf(value)[0]?.[0] ?? "";
@@ -38,8 +60,8 @@ export function headline(value: Json): [title: string, rest: Json] {
 
 /** Each text is isolated, or a right-to-left mark in one would turn round the amount beside it. */
 export function Summary({ approval: { value, thread_id } }: { approval: Approval }) {
-  const parts = toolRequests(value)?.map((call) => call.args ?? null) ?? headline(value)[1];
-  const texts = leavesOf(parts).flatMap(([, text]) => (text === thread_id ? [] : text.slice(0, 160)));
+  const parts = toolCalls(value)?.calls.map((call) => call.args) ?? headline(value)[1];
+  const texts = leavesOf(parts, 20).flatMap(([, text]) => (text === thread_id ? [] : text.slice(0, 160)));
   return (
     <span class="summary">
       {texts.slice(0, 10).flatMap((text, at) => [at ? " · " : "", <bdi key={at}>{text}</bdi>])}
@@ -47,7 +69,7 @@ export function Summary({ approval: { value, thread_id } }: { approval: Approval
   );
 }
 
-function Readable({ value }: { value: Json }) {
+export function Readable({ value }: { value: Json }) {
   if (isBlank(value)) return <span class="muted">–</span>;
   if (Array.isArray(value)) {
     if (value.length === 1) return <Readable value={value[0] ?? null} />;
@@ -79,20 +101,16 @@ function Readable({ value }: { value: Json }) {
 }
 
 export function Question({ value }: { value: Json }) {
-  const calls = toolRequests(value);
+  const calls = toolCalls(value)?.calls;
   if (!calls) return value === null ? null : <Readable value={value} />;
   return (
     <>
-      {calls.map(({ name, args, description }, at) => {
-        // The middleware's own description goes on to repeat the call, in Python's notation.
-        const words = String(description ?? "").replace(/\n\nTool: .*\nArgs: .*$/s, "");
-        return (
-          <div key={at} class="stack">
-            {words && <Text text={words} />}
-            <Readable value={{ [String(name)]: args ?? null }} />
-          </div>
-        );
-      })}
+      {calls.map(({ name, args, description }, at) => (
+        <div key={at} class="stack">
+          {description && <Text text={description} />}
+          <Readable value={{ [name]: args }} />
+        </div>
+      ))}
     </>
   );
 }

@@ -1,5 +1,5 @@
 import { storedKey, storeKey } from "../api";
-import { onSubmit } from "../forms/schema";
+import { onSubmit } from "../forms/useForm";
 import { t } from "../language";
 import { Problem } from "../ui/states";
 

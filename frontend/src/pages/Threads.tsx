@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { classes, moment, plural, relative } from "../format";
-import { onSubmit } from "../forms/schema";
+import { onSubmit } from "../forms/useForm";
 import { useApi } from "../hooks";
 import { Link, param, path, type Query, setQuery, useTitle } from "../router";
 import { useSession } from "../session";

@@ -1,59 +1,64 @@
-import { checkJson } from "../forms/Fields";
-import { onSubmit } from "../forms/schema";
+import { FormFields } from "../forms/FormFields";
+import { schemaOf } from "../forms/schema";
+import { onSubmit, useForm } from "../forms/useForm";
+import { readChanges } from "../forms/values";
 import { useAction, useApi } from "../hooks";
+import { t } from "../language";
 import { path, setQuery } from "../router";
-import type { Diff, Json, Thread } from "../types";
+import type { Diff, JsonObject, Schema, Schemas, Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending, Problem } from "../ui/states";
 import type { Row } from "./rows";
 import type { RunOn } from "./running";
 
-const written = (value: Json) => JSON.stringify(value, null, 2);
+/** Every key that the state declares or has, under its own name. A default is no value of the thread's. */
+function schemaFor(values: JsonObject, declared: Schema): Schema {
+  const found = Object.entries(values).map(([key, value]): [string, Schema] => [key, schemaOf(value)]);
+  const all = Object.entries({ ...Object.fromEntries(found), ...declared.properties });
+  const properties = Object.fromEntries(all.map(([key, part]) => [key, { ...part, default: undefined }]));
+  return { $defs: declared.$defs, type: "object", properties };
+}
 
 export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn: RunOn }) {
   const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: row.key }));
+  const schemas = useApi<Schemas>(path(["assistants", thread.graph_id ?? "", "schemas"]));
   const action = useAction();
-  if (!diff.data) return <Pending of={diff} />;
-  const entries = Object.entries(diff.data.values);
+  const form = useForm(action.error);
+  if (!diff.data || !schemas.data) return <Pending of={diff.data ? schemas : diff} />;
+  const { values } = diff.data;
+  const root = form.field(schemaFor(values, schemas.data.state_schema ?? {}), "values", { initial: values });
+  const keys = root.fields.map((field) => ({ ...field, title: field.name }));
+  const [set, unset] = [true, false].map((isSet) =>
+    keys.filter((field) => Object.hasOwn(values, field.name) === isSet),
+  );
   const nodes = [...new Set(row.step.visits.filter((visit) => visit.kind !== "task").map((visit) => visit.node))];
-  const submit = onSubmit((data) => {
-    const values = entries.flatMap(([name, old], at) => {
-      const value = JSON.parse(String(data.get(`key${at}`)));
-      return written(value) === written(old) ? [] : [[name, value]];
-    });
-    const as_node = data.get("as_node")?.toString() ?? null;
-    action.run(() => runOn({ checkpoint_id: row.key, values: Object.fromEntries(values), as_node }));
-  });
+  const submit = onSubmit((data) =>
+    form.submit(
+      [root],
+      (reader) => (root.kind === "group" ? readChanges(root, reader) : undefined) ?? {},
+      (changes) =>
+        action.run(() =>
+          runOn({ checkpoint_id: row.key, values: changes, as_node: data.get("as_node")?.toString() ?? null }),
+        ),
+    ),
+  );
   return (
-    <form onSubmit={submit}>
+    <form ref={form.ref} class="editor" onSubmit={submit} noValidate>
       <div class="pane-head">
-        <h2 class="grow">Fork after step {row.step.step}</h2>
+        <h2 class="grow">{t().forkAfter(row.step.step)}</h2>
       </div>
       <div class="pane-body stack">
-        <p class="muted">
-          The run goes on from here on a new branch, and the old one is kept. Later nodes run again, with their side
-          effects.
-        </p>
-        {entries.map(([name, value], at) => (
-          <div key={name} class="field">
-            <label class="code" for={`key${at}`}>
-              {name}
-            </label>
-            <textarea
-              id={`key${at}`}
-              name={`key${at}`}
-              class="code"
-              rows={Math.min(written(value).split("\n").length, 14)}
-              defaultValue={written(value)}
-              onInput={checkJson}
-              spellcheck={false}
-              required
-            />
-          </div>
-        ))}
+        <p class="muted">{t().forkHelp}</p>
+        {Boolean(set?.length) && <FormFields of={{ ...root, fields: set ?? [] }} form={form} />}
+        {Boolean(unset?.length) && (
+          <>
+            <h3>{t().unsetKeys}</h3>
+            <FormFields of={{ ...root, id: "unset", fields: unset ?? [] }} form={form} />
+          </>
+        )}
         {nodes.length > 1 && (
           <label class="field">
-            <span>Follow the edges of</span>
+            <span>{t().followEdges}</span>
             <select name="as_node">
               {nodes.map((node) => (
                 <option key={node}>{node}</option>
@@ -63,13 +68,13 @@ export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn
         )}
       </div>
       <div class="pane-foot stack">
-        <Problem error={action.error} />
+        <Problem error={form.error} />
         <div class="buttons">
           <button type="submit" class="primary" disabled={action.busy}>
-            <Icon name="play" /> Fork and run
+            <Icon name="play" /> {t().forkAndRun}
           </button>
           <button type="button" onClick={() => setQuery({ edit: null })}>
-            Cancel
+            {t().cancelEdit}
           </button>
         </div>
       </div>

@@ -7,7 +7,7 @@ import { path, setQuery } from "../router";
 import { useSession } from "../session";
 import { type Approval, type Diff, isObject, type Thread } from "../types";
 import { Icon } from "../ui/Icon";
-import { Pending, Problem } from "../ui/states";
+import { Pending } from "../ui/states";
 import { Some } from "../ui/Value";
 import { Drafts } from "./Conversation";
 import { checkpointOf, isCommitted, type Row, titleOf, visitsOf } from "./rows";
@@ -39,11 +39,11 @@ function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
         <AnswerForm
           approval={approval}
           busy={action.busy}
+          error={action.error}
           send={(answer) => action.run(() => runOn({ answers: { [approval.id]: answer } }))}
         />
       )}
       {!mayRun && <p class="muted">{session.whyNoAnswer(thread.graph_id)}</p>}
-      <Problem error={action.error} />
     </div>
   );
 }
@@ -77,7 +77,7 @@ function Keys({ thread, row, diff }: Props & { diff: Diff }) {
 export function Inspector(props: Props) {
   const { thread, row, isLatest, version } = props;
   const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
-  const mayWait = isLatest && !isCommitted(row) && thread.status === "interrupted";
+  const mayWait = isLatest && !isCommitted(row) && ["interrupted", "error"].includes(thread.status);
   const approvals = useApi<Approval[]>(mayWait ? path(["approvals"], { thread_id: thread.thread_id }) : null, {
     version,
   });

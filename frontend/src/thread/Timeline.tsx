@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { classes, duration } from "../format";
-import { setQuery } from "../router";
+import { param, setQuery } from "../router";
 import type { Visit } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
 import { Problem } from "../ui/states";
@@ -130,6 +130,7 @@ export function Timeline({ rows, chosen, compared, paging }: Props) {
     const press = (event: KeyboardEvent) => {
       const target = event.target as Element;
       if (event.ctrlKey || event.metaKey || event.altKey || target.closest("form, select")) return;
+      if (param("edit")) return; // another step would close the editor, with what was typed in it
       const anywhere = { k: at - 1, j: at + 1, ArrowLeft: at - 1, ArrowRight: at + 1 };
       const unlessScrolling = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: rows.length - 1 };
       const moves: Record<string, number> = { ...anywhere, ...(!target.closest(".state") && unlessScrolling) };

@@ -15,7 +15,7 @@ from rotonda.graph._calls import prepare
 from rotonda.graph._compile import keys_of, retry_policies
 from rotonda.graph._compiled import CompiledGraph
 from rotonda.graph._config import for_run, merge
-from rotonda.graph._json_schema import declared, json_schema
+from rotonda.graph._json_schema import declared, json_schema, key_adapters
 from rotonda.graph._naming import UNNAMED, is_unnamed
 from rotonda.graph._specs import NodeSpec
 from rotonda.graph._updates import UpdateReader
@@ -37,6 +37,7 @@ __all__ = [
     "is_runnable",
     "is_unnamed",
     "json_schema",
+    "key_adapters",
     "keys_of",
     "merge",
     "name_of",

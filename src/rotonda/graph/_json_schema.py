@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 import typing
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import is_dataclass
+from enum import EnumMeta
 from functools import reduce
 from importlib.util import find_spec
 from operator import or_
@@ -83,6 +85,20 @@ def json_schema(kind: Any, by_alias: bool = False) -> dict[str, Any]:
     is_recursive = f"#/$defs/{name}'" in repr(schema)
     top = schema["$defs"][name] if is_recursive else schema["$defs"].pop(name)
     return {**top, **schema} if schema["$defs"] else top
+
+
+def key_adapters(kind: Any) -> dict[str | None, Any]:
+    """Pydantic's adapter for each key of `kind` whose type it knows. A type without keys is under None."""
+    pydantic, adapters = _pydantic(), {}
+    hints: dict[Any, Any] = {None: kind}
+    if is_model_class(kind):
+        hints = {name: info.rebuild_annotation() for name, info in kind.model_fields.items()}
+    elif has_keys(kind) and not isinstance(kind, EnumMeta):
+        hints = _plain_hints(kind)
+    for key, hint in hints.items() if kind is not None else ():
+        with suppress(pydantic.PydanticUserError):
+            adapters[key] = pydantic.TypeAdapter(_for_pydantic(hint))
+    return adapters
 
 
 def _as_dumped(top: Any) -> type:

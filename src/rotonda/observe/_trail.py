@@ -31,6 +31,7 @@ class Pause:
     answered_at: float | None
     deadline: float | None
     expired: bool  # its deadline closed it, and there is no answer
+    approvers: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -282,4 +283,5 @@ def pauses_of(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:
             signature.get("at"),
             pause.deadline if pause else None,
             expired,
+            pause.approvers if pause else None,
         )

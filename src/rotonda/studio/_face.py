@@ -1,6 +1,6 @@
 """What the server may use of `studio`."""
 
 from rotonda.studio._pages import router as pages
-from rotonda.studio._revising import revise
+from rotonda.studio._revising import UnfitEditError, revise
 
-__all__ = ["pages", "revise"]
+__all__ = ["UnfitEditError", "pages", "revise"]

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from rotonda._secrets import MASK, mask
 from rotonda.observe._face import TYPE, to_json
@@ -18,8 +18,24 @@ _NEW: Any = object()  # in place of an old value
 _SHOWN_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)
 
 
-def revise(old: Any, new: Any, secret: Collection[str] = ()) -> Any:
-    """`old`, changed to read as `new`. What is masked in `new` stays as it was."""
+class UnfitEditError(ValueError):
+    def __init__(self, cause: Exception, path: list[str | int]) -> None:
+        super().__init__(str(cause))
+        self.cause, self.path = cause, path
+
+
+def revise(old: Any, new: Any, secret: Collection[str] = (), *at: str | int) -> Any:
+    """`old`, changed to read as `new`. What is masked in `new` stays as it was. `at` is its place in its parent."""
+    try:
+        return _revised(old, new, secret)
+    except UnfitEditError as error:
+        error.path[:0] = at
+        raise
+    except (TypeError, ValueError) as error:
+        raise UnfitEditError(error, [*at]) from None
+
+
+def _revised(old: Any, new: Any, secret: Collection[str]) -> Any:
     if new == MASK and old is _NEW:
         raise ValueError("a hidden value cannot be moved or copied. Type it out, or leave it where it was")
     if new == MASK or _shows_as(old, new, secret):
@@ -56,10 +72,27 @@ def _items(old: list[Any], new: list[Any], secret: Collection[str]) -> list[Any]
         tail += 1
     edited, kept = old[: len(old) - tail], old[len(old) - tail :]
     revised = [
-        revise(edited[at] if at < len(edited) else _NEW, item, secret)
+        revise(edited[at] if at < len(edited) else _NEW, item, secret, at)
         for at, item in enumerate(new[: len(new) - tail])
     ]
     return revised + kept
+
+
+def _validated(old: Any, parts: dict[str, Any]) -> dict[str, Any]:
+    """The fields that changed, as their class takes them. The others stay as they are, even if they do not fit."""
+    changed = {name for name, part in parts.items() if part is not getattr(old, name, _NEW)}
+    try:
+        made = TypeAdapter(type(old)).validate_python(parts, by_name=True)
+    except PydanticUserError:  # a field of a type that pydantic does not know
+        return parts
+    except ValidationError as error:
+        if any(not each["loc"] or each["loc"][0] in changed for each in error.errors()):
+            raise
+        return parts
+    # A class that does not check its fields keeps what was typed, where that has the old value's type.
+    kept = {name for name in changed if type(parts[name]) is type(getattr(old, name, _NEW))}
+    taken = changed if isinstance(old, BaseModel) else changed - kept
+    return parts | {name: getattr(made, name, parts[name]) for name in taken}
 
 
 def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
@@ -67,13 +100,14 @@ def _record(old: Any, new: dict[str, Any], secret: Collection[str]) -> Any:
     if isinstance(old, dict) and TYPE not in new:
         keys = {str(key): key for key in old}
         return {
-            keys.get(name, name): revise(old.get(keys.get(name, name), _NEW), part, secret)
+            keys.get(name, name): revise(old.get(keys.get(name, name), _NEW), part, secret, name)
             for name, part in given.items()
         }
     if TYPE not in new:
-        return {name: revise(_NEW, part, secret) for name, part in given.items()}
+        return {name: revise(_NEW, part, secret, name) for name, part in given.items()}
     if new[TYPE] == type(old).__name__:
-        parts = {name: revise(getattr(old, name, _NEW), part, secret) for name, part in given.items()}
+        parts = {name: revise(getattr(old, name, _NEW), part, secret, name) for name, part in given.items()}
+        parts = _validated(old, parts)
         if isinstance(old, BaseModel):
             return old.model_copy(update=parts)
         if is_dataclass(old) and not isinstance(old, type):

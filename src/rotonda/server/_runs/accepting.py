@@ -45,8 +45,9 @@ _STORED = (
     "webhook",
     "_restricted",
     "_user",
+    "_typed",
 )
-_CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability")
+_CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability", "_typed")
 
 
 @dataclass
@@ -309,6 +310,8 @@ def _continuation(
         carried = {name: request[name] for name in _CARRIED_OVER if name in request}
         if order.reach.identity is None and "_user" in request:  # a timer acts for the run before it
             carried["_user"] = request["_user"]
+        if carried.get("context") and "context" in body:
+            body = {**body, "context": {**carried["context"], **body["context"]}}
         body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
     return assistant, body
 

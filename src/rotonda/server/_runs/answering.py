@@ -14,6 +14,7 @@ from rotonda.server._data.schema import ACTIVE, Answer, Run, answers, runs
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._problems import Refusal
+from rotonda.server._runs import questions
 from rotonda.server._runs.services import Services
 from rotonda.types import Interrupt
 
@@ -43,6 +44,8 @@ def pin(
     unasked = thread.status if thread and not (thread.interrupts or (view and view.was_cancelled)) else None
     if unasked == "failed":  # a new answer may replace one that made its node fail
         pending = _asked_by_unfinished_tasks(services, thread_id)
+    if is_by_id(resume) and unasked == "running":
+        pending = questions.unanswered(services, thread)
     if not is_by_id(resume) and (unasked == "interrupted" or (unasked == "failed" and pending)):
         return []  # there is no open question to tie it to
     if is_by_id(resume):

@@ -25,7 +25,7 @@ from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
-from rotonda.server._runs import approvers, rerouting, totals, webhooks
+from rotonda.server._runs import approvers, rerouting, totals, typed, webhooks
 from rotonda.server._runs.graphs import Graph
 from rotonda.server._runs.removal import erase_temporary_thread
 from rotonda.server._runs.services import Services, log
@@ -85,6 +85,9 @@ async def attempt(
         name = request.get("_graph_name", run.graph_id)
         if request.get("_restricted"):
             request = await _vetted(services, run, name, request)
+        if request.get("_typed"):
+            async with services.graphs.open(name, config_of(run, request)) as graph:
+                request = await services.call(typed.request_for, graph, request)
         config, input = config_of(run, request), input_of(request)
         options.update((name, request[name]) for name in _PASSED_ON if request.get(name) is not None)
         options.update(_lease_owner=run.run_id, _answered_at=run.created_at)

@@ -6,6 +6,7 @@ from rotonda.server._http.routes import (
     continuing,
     crons,
     history,
+    inputs,
     joining,
     overview,
     replays,
@@ -17,4 +18,4 @@ from rotonda.server._http.routes import (
 )
 
 _PROTOCOL = (runs, crons, joining, threads, state, assistants, store, approvals, system)
-ROUTERS = [module.router for module in (*_PROTOCOL, history, overview, replays, continuing)]
+ROUTERS = [module.router for module in (*_PROTOCOL, history, overview, inputs, replays, continuing)]

@@ -1,23 +1,28 @@
 """The pauses that wait for a person, and their answers."""
 
-from collections.abc import Iterator
+import time
 from typing import Annotated, Any, Literal
 
 from fastapi import Path, Response
+from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from rotonda.server._auth.users import user_of
+from rotonda import observe
+from rotonda.server._auth.users import User, user_of
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import answers
-from rotonda.server._data.table import Where, page_of
+from rotonda.server._data.schema import runs as stored_runs
+from rotonda.server._data.table import page_of
 from rotonda.server._data.threads import ThreadView
+from rotonda.server._http import replies
 from rotonda.server._http.routes import following, runs
 from rotonda.server._http.routes.common import Call, needs, new_router
+from rotonda.server._http.routes.declaring import as_id
 from rotonda.server._problems import not_found
-from rotonda.server._runs import views
+from rotonda.server._runs import fitting, questions, views
 from rotonda.server._runs.approvers import objection
-from rotonda.server._runs.bodies import Body, Json, Limit, Offset, Page
-from rotonda.server._runs.states import learn_secret_keys
+from rotonda.server._runs.bodies import Json, Limit, Offset, Page
+from rotonda.server._runs.services import Services
 
 router = new_router("approvals")
 
@@ -26,10 +31,10 @@ Reader = Annotated[Call, needs("approvals", "read")]
 Approver = Annotated[Call, needs("approvals", "answer")]
 PauseId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 
-_ORDERS = {"oldest": "state_updated_at", "deadline": "wake_at IS NULL, wake_at, state_updated_at"}
+_ORDERS = {"oldest": questions.oldest_first, "deadline": questions.most_urgent_first}
 
 
-class AnswerBody(Body):
+class AnswerBody(BaseModel):
     answer: Any
 
 
@@ -46,28 +51,111 @@ class Approval(TypedDict):
     waiting_since: str
 
 
-def _waiting(call: Call, thread: ThreadView) -> Iterator[Json]:
-    """What the caller may answer. A viewer answers nothing, and sees everything."""
-    services, caller = call.services, call.caller
-    user = None if caller.is_anonymous or caller.role == "viewer" else user_of(caller)
-    learn_secret_keys(services, thread.thread_id, thread.graph)
-    stored = services.ledger.thread(thread.thread_id)
-    claimed = Where(thread_id=thread.thread_id).add("settled_at IS NULL")
-    taken = {answer.interrupt_id for answer in answers.select(services.query, claimed)}
-    for pause in stored.interrupts if stored else ():
-        if pause.id not in taken and not pause.is_timer and not objection(pause, user):
-            yield {
-                "id": pause.id,
-                "value": pause.value,
-                "response_schema": pause.response_schema,
-                "deadline": jsonify.timestamp(pause.deadline),
-                "approvers": pause.approvers,
-                "thread_id": thread.thread_id,
-                "graph_id": thread.graph and services.graphs.id_of(thread.graph),
-                "owner": thread.owner,
-                "metadata": thread.metadata,
-                "waiting_since": jsonify.timestamp(thread.state_updated_at),
-            }
+class Waiting(Approval):
+    status: Literal["waiting"]
+
+
+class _Closed(TypedDict):
+    id: str
+    thread_id: str
+    value: Any  # null if it may have been for other approvers
+
+
+class Answered(_Closed):
+    """`asked_again` is what its task asks now. Only whoever answered gets the `error`."""
+
+    status: Literal["answered"]
+    answered_by: str | None
+    answered_at: str | None
+    outcome: Literal["running", "went_on", "asked_again", "failed"]
+    asked_again: Approval | None
+    error: replies.Failure | None
+
+
+class Unanswered(_Closed):
+    status: Literal["expired", "withdrawn"]
+    deadline: str | None
+
+
+class AnswerRun(TypedDict):
+    """`misfits` are why the question's own type refused the answer. The question then still waits."""
+
+    run_id: str
+    thread_id: str
+    status: str
+    error: replies.Failure | None
+    answered_by: str | None
+    misfits: list[fitting.Misfit]
+
+
+def _user(call: Call) -> User | None:
+    """Whom a question's approvers are compared with. A viewer answers nothing, and sees everything."""
+    return None if call.caller.is_anonymous or call.caller.role == "viewer" else user_of(call.caller)
+
+
+def _may_read(call: Call, visit: observe.Visit, pause: observe.Pause) -> bool:
+    """Of a closed question. Only a task's latest one still names its approvers."""
+    user = _user(call)
+    if user is None or call.caller.role == "admin" or pause.answered_by == user["identity"]:
+        return True
+    names = {user["identity"], *user["permissions"]}
+    return pause is visit.pauses[-1] and (pause.approvers is None or not names.isdisjoint(pause.approvers))
+
+
+def _view(services: Services, asked: questions.Asked) -> Approval:
+    thread, pause = asked
+    return {
+        "id": pause.id,
+        "value": pause.value,
+        "response_schema": pause.response_schema,
+        "deadline": jsonify.timestamp(pause.deadline),
+        "approvers": None if pause.approvers is None else [*pause.approvers],
+        "thread_id": thread.thread_id,
+        "graph_id": thread.graph and services.graphs.id_of(thread.graph),
+        "owner": thread.owner,
+        "metadata": thread.metadata,
+        "waiting_since": jsonify.timestamp(thread.state_updated_at) or "",
+    }
+
+
+def _standing(call: Call, thread: ThreadView, pause_id: str) -> Waiting | Answered | Unanswered:
+    """The history says what became of a question. The server's claim only covers an answer that is on its way."""
+    services, thread_id = call.services, thread.thread_id
+    claim = answers.get(services.query, thread_id, pause_id)
+    run = claim and stored_runs.get(services.query, claim.run_id)
+    waiting = {each.pause.id: each for each in questions.answerable(services, thread)}
+    own = {name: each for name, each in waiting.items() if not objection(each.pause, _user(call))}
+    if pause_id in own:
+        return {**_view(services, own[pause_id]), "status": "waiting"}
+    if pause_id in waiting:
+        raise not_found("approval", pause_id)
+    visit, pause = questions.in_history(services, thread_id, pause_id) or (None, None)
+    question = pause.question if visit and pause and _may_read(call, visit, pause) else None
+    about: _Closed = {"id": pause_id, "thread_id": thread_id, "value": question}
+    if pause and pause.answered:
+        who, when = pause.answered_by, pause.answered_at
+    elif claim and run and (run.is_active or (not pause and run.status == "success")):
+        who, when = claim.answered_by, claim.answered_at
+    elif pause:
+        is_late = pause.expired or (pause.deadline is not None and pause.deadline <= time.time())
+        deadline = jsonify.timestamp(pause.deadline)
+        return {**about, "status": "expired" if is_late else "withdrawn", "deadline": deadline}
+    else:
+        raise not_found("approval", pause_id)
+    run = run if run and run.started_by == who else None
+    again = next((own[each.id] for each in visit.pauses if each.id in own), None) if visit else None
+    error = views.run(run, services.vault)["error"] if run else None
+    has_failed = error or (visit and visit.status == "failed")
+    ended: Any = "asked_again" if again else "failed" if has_failed else "went_on"
+    return {
+        **about,
+        "status": "answered",
+        "answered_by": who,
+        "answered_at": jsonify.timestamp(when),
+        "outcome": "running" if run and run.is_active else ended,
+        "asked_again": again and _view(services, again),
+        "error": error if who == call.caller.identity else None,
+    }
 
 
 @router.get("/approvals", response_model=list[Approval])
@@ -81,37 +169,45 @@ async def list_approvals(
 ) -> Response:
     """One entry for each pause that has no answer yet."""
     services = call.services
-    where = call.reach.where(run_status="interrupted", thread_id=thread_id)
+    where = call.reach.where(thread_id=thread_id)
     if graph_id is not None:
         where.among("graph", services.graphs.names_of(graph_id))
-    paused = services.threads.scan(services.query, where, None, _ORDERS[order])
-    pauses = (pause for thread in paused for pause in _waiting(call, thread))
+    found, user = _ORDERS[order](services, where), _user(call)
+    pauses = (_view(services, each) for each in found if not objection(each.pause, user))
     return call.page(
         await services.call(page_of, pauses, limit + 1, offset), Page(limit=limit, offset=offset)
     )
 
 
-@router.get("/approvals/{thread_id}/{interrupt_id}")
+@router.get("/approvals/{thread_id}/{interrupt_id}", response_model=Waiting | Answered | Unanswered)
 async def get_approval(call: Reader, thread_id: str, interrupt_id: PauseId) -> Response:
-    """The pause while it waits, and afterwards who answered it."""
-    services, thread = call.services, await call.thread(thread_id)
-    for pause in await services.call(lambda: [*_waiting(call, thread)]):
-        if pause["id"] == interrupt_id:
-            return call.reply({**pause, "status": "waiting"})
-    if (answer := await services.read(answers.get, thread_id, interrupt_id)) is None:
-        raise not_found("approval", interrupt_id)
-    who = {"answered_by": answer.answered_by, "answered_at": jsonify.timestamp(answer.answered_at)}
-    return call.reply({"id": interrupt_id, "thread_id": thread_id, "status": "answered", **who})
+    """The pause while it waits, and afterwards what became of it."""
+    return call.reply(await call.services.call(_standing, call, await call.thread(thread_id), interrupt_id))
 
 
-@router.post("/approvals/{thread_id}/{interrupt_id}")
+async def check_answers(call: Call, thread: ThreadView, given: Json) -> None:
+    """By the ids of their questions. One that comes too late, or from someone else, is for its run to refuse."""
+
+    def check() -> None:
+        for _, pause in questions.answerable(call.services, thread):
+            if pause.id in given and not objection(pause, _user(call)):
+                fitting.refuse(fitting.against_schema(pause.response_schema, given[pause.id], ["answer"]))
+
+    await call.services.call(check)
+
+
+@router.post("/approvals/{thread_id}/{interrupt_id}", response_model=AnswerRun)
 async def answer_approval(
     call: Approver, thread_id: str, interrupt_id: PauseId, body: AnswerBody, wait: bool = False
 ) -> Response:
     """Go on with the config, context and webhook of the run that paused. A second answer gets 409.
 
+    An answer that does not fit the pause's `response_schema` gets 422 with `misfits`, and is not stored.
     With `wait`, the reply comes when the run has ended, and has its status and error.
     """
+    reading = await call.to("approvals", "read", {"thread_id": as_id(thread_id)})
+    thread = await reading.thread(thread_id)
+    await check_answers(call, thread, {interrupt_id: body.answer})
     command = {"command": {"resume": {interrupt_id: body.answer}}}
     run = await runs.start(call, thread_id, command, continues=True, is_approval=True)
     if wait:
@@ -120,4 +216,9 @@ async def answer_approval(
     view = views.run(run, call.services.vault)
     # Not the whole run: an approver may not read its thread.
     shown = {name: view[name] for name in ("run_id", "thread_id", "status", "error")}
-    return call.reply({**shown, "answered_by": run.started_by}, following.headers(run))
+    misfits = []
+    if view["error"] and view["error"]["error"] == "ValidationError":
+        waiting = await call.services.call(lambda: [*questions.answerable(call.services, thread)])
+        if any(each.pause.id == interrupt_id for each in waiting):
+            misfits = fitting.of_refused_answer(view["error"]["message"], ["answer"])
+    return call.reply({**shown, "answered_by": run.started_by, "misfits": misfits}, following.headers(run))

@@ -8,12 +8,12 @@ from pydantic import Field
 
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._http import replies
-from rotonda.server._http.routes import granting, runs, state
+from rotonda.server._http.routes import approvals, granting, runs, state
 from rotonda.server._http.routes.common import Call, Runner, new_router
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import states
+from rotonda.server._runs import fitting, states, typed, views
 from rotonda.server._runs.bodies import Body, Id, Json, StreamMode
-from rotonda.studio._face import revise
+from rotonda.studio._face import UnfitEditError, revise
 from rotonda.types import Overwrite
 
 router = new_router("runs")
@@ -54,6 +54,7 @@ async def continue_thread(call: Runner, thread_id: str, body: Continuation) -> R
     )
     request.update(checkpoint=address, multitask_strategy="reject")
     if body.answers:
+        await approvals.check_answers(call, thread, body.answers)
         request["command"] = {"resume": body.answers}
     return runs.created(call, await runs.start(call, thread_id, request, continues=True))
 
@@ -61,13 +62,15 @@ async def continue_thread(call: Runner, thread_id: str, body: Continuation) -> R
 async def _edit(call: Call, thread: ThreadView, address: Json, old: Any, body: Continuation) -> Json:
     if not isinstance(old, dict):
         raise Refusal(422, "Only a state with keys can be edited here.")
+    call.services.graphs.check_stored(graph_id := states.graph_id_of(thread))
     values = {}
-    for key, new in body.values.items():
-        try:
-            values[key] = Overwrite(revise(old.get(key), new, call.services.graphs.secret_keys))
-        except (TypeError, ValueError) as error:
-            reason = error.errors()[0]["msg"] if hasattr(error, "errors") else error
-            raise Refusal(422, f"The new value of {key!r} does not fit: {reason}.") from None
+    async with call.services.graphs.open(graph_id, views.config_of(thread.thread_id)) as graph:
+        for key, new in body.values.items():
+            try:
+                revised = revise(old.get(key), new, call.services.graphs.secret_keys)
+            except UnfitEditError as unfit:
+                fitting.refuse(fitting.of_error(unfit.cause, ["values", key, *unfit.path]))
+            values[key] = Overwrite(typed.edited(graph, key, old.get(key), revised, ["values", key]))
     update = state.Update.model_construct(values=values, as_node=body.as_node)
     saved = await state.edit(call, thread, address, [state.Superstep.model_construct(updates=[update])])
     return {"checkpoint_id": saved["configurable"]["checkpoint_id"]}
