@@ -22,12 +22,14 @@ def main():
         metavar="FEATURE",
         help="leave out any of: %(choices)s",
     )
+    parser.add_argument("--always", nargs="+", default=[], metavar="FEATURE", help="give every program these")
     parser.add_argument("--explain", type=int, default=1, metavar="N", help="shrink N failures of each kind")
     options = parser.parse_args()
 
     failed, counts, events, samples = 0, Counter(), Counter(), {}
     started = time.process_time()
-    for trial in search(range(options.seed, options.seed + options.histories), frozenset(options.without)):
+    seeds = range(options.seed, options.seed + options.histories)
+    for trial in search(seeds, frozenset(options.without), frozenset(options.always)):
         events.update(trial.verdict.events)
         failed += bool(trial.verdict.violations)
         for kind in dict.fromkeys(violation.kind for violation in trial.verdict.violations):

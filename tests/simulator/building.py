@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Annotated, TypedDict
 
@@ -28,15 +28,17 @@ class Doomed(Exception):
     """Carries the node's results to its error handler."""
 
 
-def build(program, change=None):
+def build(program, change=None, in_steps=False):
     """`change` is what a deploy did to the questions. The graph has no saver yet."""
-    setting = Setting(program.is_async, program.is_async, change, _compile)
-    return _compile(program.graph, setting, sees_edits=True)
+    setting = Setting(program.is_async, program.is_async, change, partial(_compile, in_steps))
+    return setting.compile(program.graph, setting, sees_edits=True)
 
 
-def _compile(graph, setting, trail=(), depth=0, sees_edits=False):
+def _compile(in_steps, graph, setting, trail=(), depth=0, sees_edits=False):
     builder = _Builder(graph, setting, trail, depth, sees_edits)
-    return builder.wired().compile(checkpointer=graph.memory or None)
+    return builder.wired().compile(
+        checkpointer=graph.memory or None, schedule="eager" if graph.eager and not in_steps else "steps"
+    )
 
 
 @cache
@@ -62,12 +64,12 @@ class _Builder:
 
     def wired(self):
         """Stages are added last to first, so that each knows the nodes that follow it."""
-        entries = []  # filled in at the end, and not read before the run
-        following = [self.add_loop(entries)] if self.graph.rounds > 1 else [END]
+        following = [self.add_counter()] if self.graph.rounds > 1 else [END]
         for stage in reversed(self.graph.stages):
             following = self.add_stage(stage, following)
-        entries.extend(following)
-        self.lead(START, entries)
+        if self.graph.rounds > 1:
+            self.add_loop(following)
+        self.lead(START, following)
         return self.builder
 
     def lead(self, source, targets):
@@ -80,7 +82,7 @@ class _Builder:
                 self.lead(self.add_node(node), following)
                 return [node.name]
             case Step(node, by):
-                return [self.add_chooser(node, by, lambda state, unit: following)]
+                return [self.add_chooser(node, by, lambda state, unit: following, following)]
             case Fork(branches):
                 for branch in branches:
                     names = [*map(self.add_node, branch)]
@@ -95,26 +97,32 @@ class _Builder:
                 def sends(state, unit):
                     return [Send(worker.name, {"at": f"{unit}[{item}]"}) for item in range(width)]
 
-                return [self.add_chooser(head, by, sends)]
+                return [self.add_chooser(head, by, sends, [worker.name])]
             case Tools():
                 return [self.add_tools(stage, following)]
+
+    def add_counter(self):
+        def count(state, unit, results):
+            return {"log": results, self.round: state.get(self.round, 0) + 1}
+
+        return self.add_node(Work("loop"), count)
 
     def add_loop(self, entries):
         async def again(state):
             return entries if state[self.round] % self.graph.rounds else END
 
-        def count(state, unit, results):
-            return {"log": results, self.round: state.get(self.round, 0) + 1}
+        self.builder.add_conditional_edges("loop", self.function(again), self.declared([*entries, END]))
 
-        self.add_node(Work("loop"), count)
-        self.builder.add_conditional_edges("loop", self.function(again))
-        return "loop"
+    def declared(self, routes):
+        return tuple(routes) if self.graph.eager else None
 
-    def add_chooser(self, work, by, choose):
+    def add_chooser(self, work, by, choose, routes):
         """A node that leads to `choose(state, unit)`, by a `Command` or by a router."""
         if by == "command":
             return self.add_node(
-                work, lambda state, unit, results: Command(update={"log": results}, goto=choose(state, unit))
+                work,
+                lambda state, unit, results: Command(update={"log": results}, goto=choose(state, unit)),
+                routes=self.declared(routes),
             )
         # A retry runs a node again for its router's failure.
         may_fail = self.setting.may_fail and not work.retry
@@ -125,7 +133,7 @@ class _Builder:
                 await world.moment(unit, "router", on_loop=self.setting.on_loop, may_fail=may_fail)
             return choose(state, unit)
 
-        self.builder.add_conditional_edges(self.add_node(work), self.function(route))
+        self.builder.add_conditional_edges(self.add_node(work), self.function(route), self.declared(routes))
         return work.name
 
     def add_tools(self, stage, following):
@@ -165,12 +173,12 @@ class _Builder:
     def trail_to(self, name):
         return (*self.trail, (name, self.round))
 
-    def add_node(self, work, give=lambda state, unit, results: {"log": results}, sent=False):
+    def add_node(self, work, give=lambda state, unit, results: {"log": results}, sent=False, routes=None):
         """`give` makes the node's return value of its results."""
         trail = ((work.name, self.round),) if sent else self.trail_to(work.name)
         sees_edits = self.sees_edits and not sent
         if work.subgraph:
-            subgraph = _compile(work.subgraph, self.setting, trail, self.depth + 1, sees_edits)
+            subgraph = self.setting.compile(work.subgraph, self.setting, trail, self.depth + 1, sees_edits)
             self.builder.add_node(work.name, subgraph, retry_policy=retry_policy(work))
             return work.name
         setting = replace(
@@ -194,6 +202,7 @@ class _Builder:
             work.name,
             as_function(node, setting.on_loop),
             retry_policy=retry_policy(work),
+            destinations=routes,
             error_handler=work.handler and self.handler(work.handler, trail, give),
         )
         return work.name

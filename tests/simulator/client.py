@@ -14,6 +14,7 @@ from rotonda.types import Command
 from simulator.building import EDITED, build
 from simulator.histories import Deploy, Edit, History, Run
 from simulator.ledger import Ledger, Violation, check, is_within, unit_of
+from simulator.programs import Graph, parts_of
 from simulator.world import WORLD, Death, Failure, Process, World, open_backend
 
 RAISED = "an error that no fault explains"
@@ -41,8 +42,12 @@ class Subject:
     def __init__(self, program, loop):
         self.program, self.loop, self.graph = program, loop, build(program)
         self.deployed = cache(partial(build, program))  # by what the deploy changed
+        in_steps = None
+        if any(isinstance(part, Graph) and part.eager for part in parts_of(program)):
+            (client := _Client(self, History(), build(program, in_steps=True))).play(None)
+            in_steps = client.outcome()
         client = _Client(self, History())
-        self.verdict = client.play(None)
+        self.verdict = client.play(in_steps)
         self.outcome, self.size = client.outcome(), client.size
 
     def play(self, history):
@@ -50,8 +55,8 @@ class Subject:
 
 
 class _Client:
-    def __init__(self, subject, history):
-        self.subject, self.history, self.graph = subject, history, subject.graph
+    def __init__(self, subject, history, graph=None):
+        self.subject, self.history, self.graph = subject, history, graph or subject.graph
         self.entries, self.story, self.events = [], [], []
         self.ledger = Ledger(self.entries.append)
         self.backend = open_backend(history.sqlite)

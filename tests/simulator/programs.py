@@ -24,6 +24,7 @@ FEATURES = {
     "plain": 0.1,  # `def` nodes in an async program
     "tools": 0.06,
     "model": 0.08,
+    "eager": 0.35,  # most of its graphs have that schedule
 }
 DEEPEST = 3
 
@@ -102,6 +103,7 @@ class Graph:
     memory: bool = False
     takes_list: bool = False
     returns_edits: bool = False
+    eager: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,9 @@ class _Place:
     looped: bool = False
 
 
-def draw_program(random, without=frozenset()):
-    features = {name for name, chance in FEATURES.items() if random.random() < chance} - without
+def draw_program(random, without=frozenset(), always=frozenset()):
+    features = {name for name, chance in FEATURES.items() if random.random() < chance} - without | always
+    features |= {"fork"} - without if "eager" in features else set()
     is_async = "async" in features
     return Program(_Author(random, features, is_async).graph(_Place()), is_async)
 
@@ -131,7 +134,7 @@ class _Author:
     def __init__(self, random, features, is_async):
         self.random, self.features, self.is_async = random, features, is_async
         self.numbers = itertools.count(1)
-        self.room = random.randint(2, 8)  # in named parts
+        self.room = random.randint(2, 8) + 3 * ("eager" in features)  # in named parts
 
     def uses(self, feature, chance):
         return feature in self.features and self.random.random() < chance
@@ -147,7 +150,9 @@ class _Author:
     def graph(self, place, **options):
         rounds = 2 if not place.looped and self.uses("loop", 0.6) else 1
         place = replace(place, looped=place.looped or rounds > 1)
-        return Graph(self.some(1, 3, lambda: self.stage(place)), rounds, **options)
+        return Graph(
+            self.some(1, 3, lambda: self.stage(place)), rounds, eager=self.uses("eager", 0.85), **options
+        )
 
     def stage(self, place):
         by = "command" if self.uses("command", 0.5) else "router"
@@ -159,7 +164,11 @@ class _Author:
             worker = self.node(replace(place, has_amount=False, concurrent=True))
             return Spread(Work(self.name("send")), worker, self.random.choice([1, 2, 2, 3]), by)
         if self.uses("fork", 0.5):
-            return Fork(self.some(2, 3, lambda: self.some(1, 2, lambda: self.node(place))))
+            return Fork(
+                self.some(
+                    2, 3, lambda: self.some(1, 2 + ("eager" in self.features), lambda: self.node(place))
+                )
+            )
         if self.uses("handler", 0.5):
             doomed = replace(self.work("node", place), catches=False)
             return Step(replace(doomed, handler=self.work("handler", place)), "command")

@@ -32,14 +32,14 @@ class Trial(NamedTuple):
     verdict: Verdict
 
 
-def search(seeds, without=frozenset()):
+def search(seeds, without=frozenset(), always=frozenset()):
     """A seed and `without` settle the program and the history. Only the turns that threads take are left open."""
     number = subject = None
     with _event_loop() as loop:
         for seed in seeds:
             if number != seed // HISTORIES_PER_PROGRAM:
                 number = seed // HISTORIES_PER_PROGRAM
-                program, subject = draw_program(Random(f"program {number}"), without), None
+                program, subject = draw_program(Random(f"program {number}"), without, always), None
             history = History()
             try:
                 with _deadline():

@@ -1,7 +1,7 @@
 """What the engine and a saver hand each other, as live Python values."""
 
 from rotonda._records.ids import checkpoint_id, digest, interrupt_id, task_id
-from rotonda._records.notes import Amounts, Asked, Marks, Notes, Signature
+from rotonda._records.notes import Ahead, Amounts, Asked, Marks, Notes, Signature
 from rotonda._records.steps import (
     CALLS,
     UNNAMED,
@@ -18,11 +18,13 @@ from rotonda._records.steps import (
     handler_id,
     id_in,
     send_slot,
+    slot_with_id,
 )
 
 __all__ = [
     "CALLS",
     "UNNAMED",
+    "Ahead",
     "Amounts",
     "Asked",
     "Call",
@@ -45,5 +47,6 @@ __all__ = [
     "interrupt_id",
     "keeping",
     "send_slot",
+    "slot_with_id",
     "task_id",
 ]

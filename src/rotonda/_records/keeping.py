@@ -53,6 +53,7 @@ class Lease(Protocol):
 
     input_digest: str | None
     parked: Any
+    listens: bool
     loop_thread: int | None
     spend: Callable[[], Amounts] | None
 
@@ -64,6 +65,21 @@ class Lease(Protocol):
     def head_of_run(self, idempotency_key: str) -> str | None: ...
 
     def release(self) -> None: ...
+
+
+class Mailbox(Protocol):
+    """Answers that callers offer to a thread's holder. An offer's slot is its receipt."""
+
+    def post(self, offer: TaskRecord) -> None: ...
+
+    def withdraw(self, receipt: str) -> None: ...
+
+    def offers(self) -> list[TaskRecord]: ...
+
+    def close(self, journal: Journal, receipt: str, is_taken: bool) -> None:
+        """With the holder's next write, remove the offer and keep what became of it."""
+
+    def was_taken(self, receipt: str) -> bool: ...
 
 
 class Ledger(Protocol):
@@ -84,6 +100,8 @@ class Ledger(Protocol):
     def local_lease(self, thread_id: str) -> Lease | None: ...
 
     def thread(self, thread_id: str) -> Standing | None: ...
+
+    def mailbox(self, thread_id: str) -> Mailbox: ...
 
     def read(
         self,

@@ -27,6 +27,7 @@ class Marks(TypedDict, total=False):
     within: str
     seen: Mapping[str, int]
     delivered: int
+    eager: bool
     breakpoint: bool
     escalated: bool
     visits: Mapping[str, int]
@@ -59,6 +60,15 @@ class Asked(TypedDict):
     changes: int  # how many answered questions it has replaced in a row
 
 
+class Ahead(TypedDict):
+    """Where a task stands among the branches that have parted at its checkpoint."""
+
+    node: str
+    depth: int
+    after: Sequence[str]  # the slots of the tasks that led to it, and "" for the checkpoint
+    sent: int | None
+
+
 class Notes(TypedDict, total=False):
     """Of a task."""
 
@@ -69,6 +79,11 @@ class Notes(TypedDict, total=False):
     took: str
     escalated: bool
     commanded: int
+    ahead: Ahead
+    led: Sequence[str]  # its plain edges when it finished
+    rerouted: int
+    follows: Sequence[str]  # once the branches have met: the ids of the tasks that led to it
+    offered: Signature
     overruled: Sequence[str]
     moved_to: str
     place: Sequence[str]

@@ -109,7 +109,14 @@ class Step:
 
 def id_in(checkpoint: str, marks: Marks, slot: str) -> str:
     """The id of the task in this slot of a checkpoint."""
+    if slot.startswith("::"):
+        return slot[2:]
     return marks.get("task_ids", {}).get(slot) or task_id(checkpoint, slot)
+
+
+def slot_with_id(task: str) -> str:
+    """That of a task which runs ahead of its checkpoint's step."""
+    return f"::{task}"
 
 
 def handler_id(checkpoint: str, marks: Marks, slot: str, place: Sequence[str] | None) -> str:

@@ -158,6 +158,11 @@ class Ledger:
         row.held = self.is_held(row)
         return read_thread(row, self.frames(thread_id))
 
+    def mailbox(self, thread_id: str) -> keeping.Mailbox:
+        from rotonda.checkpoint._holding.mailbox import Mailbox
+
+        return Mailbox(self.backend, self.frames(thread_id))
+
     def thread_ids(self, status: Status) -> Iterator[str]:
         """Those that have had this status longest come first."""
         return (row.thread_id for row in Listing(self, {"status": status}).rows())

@@ -25,7 +25,7 @@ from rotonda._records import (
     checkpoint_id,
     digest,
 )
-from rotonda._records.keeping import Journal, Lease, Ledger, Standing, Writing
+from rotonda._records.keeping import Journal, Lease, Ledger, Mailbox, Standing, Writing
 from rotonda._secrets import storable_metadata
 from rotonda.checkpoint._face import keeper_of
 from rotonda.constants import START
@@ -39,6 +39,7 @@ from rotonda.types import Interrupt, Send
 
 if TYPE_CHECKING:
     from rotonda.engine.meter import Meter
+    from rotonda.engine.offering import Offer
     from rotonda.engine.plan import Program
     from rotonda.engine.run import Run
     from rotonda.engine.transition import Position
@@ -49,6 +50,7 @@ T = TypeVar("T")
 # count as left behind.
 _FORGOTTEN_SECONDS = 3.0
 _LONGEST_POLL = 0.05
+_OFFER_SECONDS = 1.0  # that a live run has to take an answer, however impatient its caller is
 
 
 def _write_in_group(given: tuple[Ledger, object, Writing]) -> Awaitable[None]:
@@ -61,7 +63,11 @@ def _write_in_group(given: tuple[Ledger, object, Writing]) -> Awaitable[None]:
 _SHARED_WRITE = Action(lambda given: given[0].write(given[2]), _write_in_group)
 
 
-def attach(run: Run) -> Job[Recorder]:
+class HandedOver(Exception):
+    """The run that holds the thread has this call's answer."""
+
+
+def attach(run: Run, offer: Offer | None = None) -> Job[Recorder]:
     """Get hold of the run's thread, waiting for it if need be."""
     if run.settings.saver is True:
         raise RuntimeError(
@@ -69,7 +75,7 @@ def attach(run: Run) -> Job[Recorder]:
             "checkpointer'. Give this graph a saver, such as InMemorySaver()."
         )
     recorder = run.recorder = Recorder(run)
-    yield from recorder.take(run)
+    yield from recorder.take(run, offer)
     recorder.journal = recorder.lease.journal(run.namespace)
     if recorder.owned:
         recorder.lease.parked = run.outbox
@@ -101,6 +107,12 @@ def _stored_shape(graph: Program, recorder: Recorder) -> Job[str]:
     return name
 
 
+def _is_read_here(holder: Lease, driver: Driver) -> bool:
+    """Whether the holder's stream cannot go on while this call waits."""
+    reader, _ = holder.parked.suspended or (None, 0.0)
+    return reader in driver.readers() or (driver.loop_thread() is None and holder.loop_thread == get_ident())
+
+
 class Recorder:
     lease: Lease
     journal: Journal
@@ -113,6 +125,8 @@ class Recorder:
     def __init__(self, run: Run) -> None:
         self.ledger: Ledger = keeper_of(run.settings.saver, run.config)
         self.thread_id = thread_id_in(run.configurable)
+        if run.graph.is_eager:  # a saver that has none is refused before anything runs
+            self.ledger.mailbox(self.thread_id)
         self.sets_status = False  # only the outermost run on a thread does
         self.metadata = storable_metadata(run.config)
         self.opening: ThreadChange | None = None  # what the run's first write also says of the thread
@@ -131,6 +145,10 @@ class Recorder:
         self._held_notes: list[tuple[Step, Sequence[TaskRecord]]] = []
         self._in_flight: SimpleQueue[BaseException | None] | None = None
 
+    @property
+    def mailbox(self) -> Mailbox:
+        return self.ledger.mailbox(self.thread_id)
+
     def call(self, work: Callable[[], T]) -> Job[T]:
         """Something that may touch the database."""
         if not self.ledger.blocking:
@@ -146,7 +164,7 @@ class Recorder:
 
     # The lease
 
-    def take(self, run: Run) -> Job[None]:
+    def take(self, run: Run, offer: Offer | None) -> Job[None]:
         """Wait for the thread, unless a task that this call runs inside of already holds it."""
         task: Any = run.parent or task_of(run.config) or CURRENT_TASK.get()
         thread = self.thread_id, self.ledger.identity
@@ -162,23 +180,39 @@ class Recorder:
         patience = self.ledger.lease_wait if settings.busy_timeout is None else settings.busy_timeout
         began, nap, loop_thread = time.monotonic(), 0.001, driver.loop_thread()
         while True:
-            yield from self._write(
-                self._claiming(self._left_behind(driver), settings.lease_owner, loop_thread)
-            )
+            if (holder := self._left_behind(driver)) and holder.listens and _is_read_here(holder, driver):
+                yield from self._hand_over(offer)
+            yield from self._write(self._claiming(holder, settings.lease_owner, loop_thread))
             if self.owned:
                 return
             if not self.waited:
                 self.found = yield from self.call(lambda: self.ledger.thread(self.thread_id))
                 self.waited = True
+                if offer and run.graph.is_eager and offer.fits(self.found):
+                    yield from self.call(partial(offer.post, self.mailbox))
+                    patience = max(patience, _OFFER_SECONDS)
             if loop_thread is None and time.monotonic() - began > _FORGOTTEN_SECONDS:
                 self._refuse_if_blocking_the_holder(driver)
             if time.monotonic() - began >= patience:
+                if offer and offer.is_posted and (yield from self.call(partial(offer.settle, self.mailbox))):
+                    raise HandedOver
                 raise ThreadBusyError(
                     f"Thread {self.thread_id!r} is held by another run, and was not free within {patience:g} s. "
                     "Nothing was changed. Try again later, or wait longer with busy_timeout=."
                 )
             yield sleep(nap)
             nap = min(nap * 1.5, _LONGEST_POLL)
+
+    def _hand_over(self, offer: Offer | None) -> Job[None]:
+        """To take the thread from branches that are running would make them run twice."""
+        if offer is None:
+            raise ThreadBusyError(
+                f"Other branches of thread {self.thread_id!r} are still running, in a stream that this code is "
+                "reading. Nothing was changed. Answer by id, as in Command(resume={interrupt.id: answer}), with no "
+                "update or goto, or first read the stream to its end."
+            )
+        yield from self.call(partial(offer.post, self.mailbox, is_awaited=False))
+        raise HandedOver
 
     def _claiming(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> Writing:
         """A claim commits by itself. It queues with the writes, lest many threads contend for one connection."""
@@ -201,9 +235,8 @@ class Recorder:
         reader, since = getattr(holder and holder.parked, "suspended", None) or (None, 0.0)
         if reader is None:
             return None
-        if driver.loop_thread() is None and holder and holder.loop_thread == get_ident():
-            return holder
-        return holder if reader in driver.readers() or time.monotonic() - since > _FORGOTTEN_SECONDS else None
+        is_forgotten = time.monotonic() - since > _FORGOTTEN_SECONDS
+        return holder if holder and (is_forgotten or _is_read_here(holder, driver)) else None
 
     # Checkpoints and records
 
@@ -273,11 +306,11 @@ class Recorder:
             )
         self.touched = True
 
-    def save(self, pauses: Sequence[Interrupt] = ()) -> Job[None]:
-        """Write what is new, while the run goes on."""
+    def save(self, pauses: Sequence[Interrupt] = (), restates: bool = False) -> Job[None]:
+        """Write what is new, while the run goes on. The thread's row gets `pauses` at first, or if it `restates`."""
         if self._holding:
             return
-        change = self._change("running", pauses) if self.opening and self.sets_status else None
+        change = self._change("running", pauses) if (self.opening or restates) and self.sets_status else None
         if not self.ledger.blocking:
             self.ledger.write(self.journal.flushing(change, False))
         elif self._durability == "sync":

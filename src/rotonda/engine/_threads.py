@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,9 +13,10 @@ from rotonda._records import Saved, TaskRecord, ThreadChange
 from rotonda._records.keeping import Standing
 from rotonda.constants import START
 from rotonda.engine import continuing
-from rotonda.engine._recorder import Recorder, attach
+from rotonda.engine._recorder import HandedOver, Recorder, attach
 from rotonda.engine.answers import waiting
 from rotonda.engine.drivers import Job, sleep
+from rotonda.engine.offering import Offer
 from rotonda.engine.opening import take_input
 from rotonda.engine.run import Run
 from rotonda.engine.standing import finished, shown, stand_at
@@ -30,7 +31,18 @@ _TURN_SECONDS = 0.005
 
 
 def begin_on_thread(run: Run, input: Any, command: Command[Any] | None) -> Job[None]:
-    recorder = yield from attach(run)
+    offer = Offer.of(run, command)
+    try:
+        recorder = yield from attach(run, offer)
+    except HandedOver:
+        yield from _show_live_run(run, offer)
+        return
+    may_be_posted = offer and (offer.is_posted or (offer.is_keyed and run.graph.is_eager))
+    if offer and may_be_posted and (yield from recorder.call(partial(offer.settle, recorder.mailbox))):
+        if recorder.lease.thread and recorder.lease.thread.status in ("done", "interrupted"):
+            _repeat_result(run, (yield from recorder.load()), True)
+            return
+        input = command = None
     if run.parent and run.nesting:
         yield from _begin_subgraph(run, run.parent, run.nesting, recorder, input, command)
     else:
@@ -39,6 +51,14 @@ def begin_on_thread(run: Run, input: Any, command: Command[Any] | None) -> Job[N
         yield from recorder.close("interrupted")
     elif recorder.touched and run.input is None:  # an input shares the commit of the step that applies it
         yield from recorder.save([*waiting(run.records.values()).values()])
+
+
+def _show_live_run(run: Run, offer: Offer | None) -> Job[None]:
+    """The thread's holder has the answer and goes on, so this call returns the state so far."""
+    recorder, run.recorder = run.recorder, None
+    assert recorder is not None and offer is not None
+    found = recorder.ledger.read(recorder.thread_id, "", limit=1)
+    _repeat_result(run, (yield from recorder.call(partial(next, found, None))), True, offer.given)
 
 
 def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
@@ -204,7 +224,7 @@ def _digest(run: Run, recorder: Recorder, input: Any, named: list[str]) -> str:
     return ""
 
 
-def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
+def _repeat_result(run: Run, saved: Saved | None, is_latest: bool, answered: Container[str] = ()) -> None:
     """A retry of a call that already ended gets that call's result, and changes nothing."""
     stand_at(run, saved)
     run.shown = shown(run.plan, run.at, finished(run.plan, run.at, run.records))
@@ -213,7 +233,7 @@ def _repeat_result(run: Run, saved: Saved | None, is_latest: bool) -> None:
             pause for record in saved.tasks.values() if record.kind == "node" for pause in record.pauses
         ]
     elif saved and run.at.next:
-        run.pauses = [*waiting(run.records.values()).values()]
+        run.pauses = [pause for pause in waiting(run.records.values()).values() if pause.id not in answered]
         was_asking = any(record.pauses for record in run.records.values())
         if not (is_latest or was_asking or saved.step.marks.get("breakpoint")):
             warn(
@@ -260,7 +280,7 @@ def _begin_subgraph(
         if named:
             continuing.fork(run, saved, is_head=saved.is_newest)
         if edits:
-            continuing.take_edits(run, outer, edits)
+            continuing.take_edits(run, caller, edits)
         continuing.go_on(run, recorder)
         if not named and _has_unseen_breakpoint(run, caller, saved):
             run.stop_at_breakpoint()

@@ -454,7 +454,7 @@ class Calls:
     @property
     def _is_current(self) -> bool:
         """A thread that was left behind may end when its step is long over."""
-        return self.remembers and self._keeper.number == self._keeper.run.number + 1
+        return self.remembers and self._keeper.number > self._keeper.run.number
 
     def _unrecorded_callers(self) -> list[TaskRecord]:
         if self._task is self._keeper:

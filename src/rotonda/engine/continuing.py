@@ -8,19 +8,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base import clock
-from rotonda._records import Marks, Saved, Source, Target, TaskRecord, Write
+from rotonda._records import Marks, Saved, Source, Target, TaskRecord, Write, id_in
 from rotonda.channels.base import MISSING
 from rotonda.constants import START
 from rotonda.engine import answers
 from rotonda.engine.drivers import Job
 from rotonda.engine.run import Run
-from rotonda.engine.standing import EDITED, commands_in, edited
+from rotonda.engine.standing import EDITED, commands_in, edited, finished, shown
 from rotonda.engine.transition import Position, due, with_more
 from rotonda.types import Command, Overwrite
 
 if TYPE_CHECKING:
     from rotonda._records.keeping import Standing
     from rotonda.engine._recorder import Recorder
+    from rotonda.engine.task import Task
 
 
 def go_on(run: Run, recorder: Recorder, given: Mapping[str, Any] | None = None) -> None:
@@ -31,7 +32,8 @@ def go_on(run: Run, recorder: Recorder, given: Mapping[str, Any] | None = None) 
     records = run.records.values() if given or not run.parent else ()
     if settled := answers.settle(records, given or {}, settings.answered_by, settings.answered_at):
         run.note(settled)
-    run.continuing, run.shown = True, run.at.values
+    done = finished(run.plan, run.at, run.records) if run.has_branches else ()
+    run.continuing, run.shown = True, shown(run.plan, run.at, done)
     resumption.answered, resumption.unasked = given or (), answers.unclaimed(run.records)
     resumption.is_selective = not resumption.named and any(
         len(record.waiting) < len(record.pauses) for record in run.records.values() if not record.done
@@ -54,7 +56,14 @@ def _store_upgrade(run: Run) -> None:
 
 
 def same_slots(run: Run) -> dict[str, str]:
-    return {task.slot: task.slot for task in due(run.plan, run.at.next)}
+    slots = [task.slot for task in due(run.plan, run.at.next)]
+    if run.has_branches:
+        slots += [
+            *run.at.deferred,
+            *run.calls,
+            *(s for s, record in run.records.items() if record.kind == "node"),
+        ]
+    return {slot: slot for slot in slots}
 
 
 def carry(
@@ -71,7 +80,7 @@ def carry(
     kept = step.marks
     own = same_slots(run)
     ids = {slot: task for slot, task in kept.get("task_ids", {}).items() if slot not in own}
-    ids |= {new: step.task_id(old) for old, new in moves.items()}
+    ids |= {new: step.task_id(old) for old, new in moves.items() if id_in("", {}, new) != step.task_id(old)}
     names = {moves[old]: name for old, name in kept.get("known_as", {}).items() if old in moves}
     more: Marks = {"task_ids": ids, "known_as": names, "pause_ids": kept.get("pause_ids", {})}
     more["delivered"] = _delivered(run)
@@ -232,18 +241,18 @@ def _give(
     run.resumption.replaced = [*before, *run.resumption.replaced]
 
 
-def take_edits(run: Run, outer: Run, edits: Sequence[TaskRecord]) -> None:
+def take_edits(run: Run, caller: Task, edits: Sequence[TaskRecord]) -> None:
     """Edits of the state that a subgraph was called with reach the keys that it shares."""
-    keys, around = run.plan.keys, outer.plan.keys
+    keys, around = run.plan.keys, caller.run.plan.keys
     for number, edit in list(enumerate(edits, 1))[_delivered(run) :]:
         writes = []
         for key, value in edit.writes or ():
-            if key in run.plan.input_keys and key in outer.at.values:
+            if key in run.plan.input_keys and key in caller.values:
                 if not (keys.accumulates(key) and around.accumulates(key)):
                     writes.append(
                         (
                             key,
-                            Overwrite(outer.at.values[key]) if key in keys.reducers else outer.at.values[key],
+                            Overwrite(caller.values[key]) if key in keys.reducers else caller.values[key],
                         )
                     )
                 elif keys.tried(run.at.values, key, value) is not MISSING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,13 +12,16 @@ from typing import Any
 from rotonda._base.copies import equal
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda._base.likeness import Settled, likeness
-from rotonda._records import Marks, Saved, Step, Target, TaskRecord, ThreadChange
+from rotonda._records import Marks, Notes, Saved, Step, Target, TaskRecord, ThreadChange, send_slot
 from rotonda.constants import END, START
 from rotonda.engine import payloads
 from rotonda.engine._recorder import Recorder, attach
 from rotonda.engine.answers import waiting
 from rotonda.engine.continuing import carry, same_slots
 from rotonda.engine.drivers import Job
+from rotonda.engine.eager.flow import Flow
+from rotonda.engine.eager.lineage import Unit, Views
+from rotonda.engine.eager.meeting import close_up
 from rotonda.engine.opening import validate_input
 from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
@@ -98,7 +101,17 @@ class _Editor:
             )
         if special is None and len(updates) > 1 and not all(update.as_node for update in updates):
             raise InvalidUpdateError("as_node is required when applying multiple updates in one superstep.")
-        if special is None:
+        run = self._run
+        is_ahead = run.has_branches and finished(self._plan, run.at, run.records)
+        coming = {None, *(unit.node for unit in run.flow().open.values())} if is_ahead else ()
+        is_among = is_ahead and all(update.as_node in coming for update in updates)
+        if is_ahead and not is_among and updates[0].as_node != "__copy__":
+            close_up(run)
+        if is_among:
+            yield from self._among_branches(updates)
+            if not run.flow().open:
+                close_up(run)
+        elif special is None:
             yield from self._as_nodes(updates) if updates[0].as_node else self._amend(updates[0].values)
         elif special.as_node == "__copy__":
             yield from self._copy(special.values)
@@ -352,6 +365,66 @@ class _Editor:
         self._is_head = True
         if isinstance(updates, list) and updates:
             yield from self.superstep([StateUpdate(*update) for update in updates])
+
+    # Among eager branches, some of which have got ahead
+
+    def _among_branches(self, updates: list[StateUpdate]) -> Job[None]:
+        """With as_node it is that task's result. Without, the routers that nothing has followed choose again."""
+        run, plan, given = self._run, self._plan, []
+        flow = run.flow()
+        views = Views(plan, run.at, flow.root)
+        for position, (values, name, wanted) in enumerate(updates):
+            node = plan.nodes.get(name or flow.finished[-1].node, plan.nodes[START])
+            given.append(task := self._given(node, values, position))
+            for number, unit in enumerate(self._open_units(flow, name, wanted)):
+                if not number:
+                    yield from self._route(task, replace(run.at, values=views.seen_by(unit), edited=None))
+                was = run.records.get(unit.slot) or TaskRecord(unit.slot, unit.node)
+                notes: Notes = (task.notes or {}) | {"ahead": unit.note}
+                result = replace(was, node=unit.node, writes=[], goto=() if number else task.goto, done=True)
+                run.remember([replace(result, notes=(was.notes or {}) | notes)])
+        self._apply(given)
+        chosen = () if updates[0].as_node else given[0].goto
+        if not updates[0].as_node:
+            yield from self._choose_again(updates[0].values)
+        run.at = replace(run.at, next=with_more(run.at.next, chosen))
+        writes = [write for task in given for write in task.writes or ()]
+        run.remember([TaskRecord(f":command{len(run.records)}", START, writes, chosen, True, kind="command")])
+        carry(run, "update", run.at, same_slots(run), [task.record() for task in given])
+
+    def _open_units(self, flow: Flow, node: str | None, wanted: str | None) -> list[Unit]:
+        step = self._run.step
+        units = [unit for unit in flow.open.values() if unit.node == node]
+        return [unit for unit in units if step and wanted in (None, step.task_id(unit.slot))]
+
+    def _choose_again(self, values: Any) -> Job[None]:
+        run, flow = self._run, self._run.flow()
+        views, sent = Views(self._plan, run.at, flow.root), defaultdict[Unit, list[Unit]](list)
+        for unit in flow.open.values():
+            sent[unit.parents[0]] += [] if unit.sent is None else [unit]
+        for unit in sorted(flow.tips, key=lambda unit: unit.slot):
+            record, node = run.records[unit.slot], self._plan.nodes.get(run.records[unit.slot].node)
+            if not (node and node.routers) or (record.notes or {}).get("escalated"):
+                continue
+            task, state = self._stand_in(node, "", None), views.after([unit])
+            task.writes, task.notes, task.goto, task.result = [], record.notes, record.goto, values
+            task.goto = task.commanded
+            yield from self._route(task, replace(run.at, values=state, edited=None))
+            goto, moves = _matched(due(self._plan, record.goto), due(self._plan, task.goto), Settled(state))
+            notes: Notes = {"rerouted": (record.notes or {}).get("rerouted", 0) + 1}
+            run.remember([replace(record, goto=goto, notes=(record.notes or {}) | notes)])
+            places = {each.slot: each.index for each in due(self._plan, goto)}
+            for child in sent[unit]:
+                was = run.records.pop(child.slot, None) or TaskRecord(child.slot, child.node)
+                if moved := moves.get(send_slot(child.sent)):
+                    child.sent = places[moved]
+                    run.remember([replace(was, notes=(was.notes or {}) | {"ahead": child.note})])
+        flow = run.flow()
+        kept = {task.slot for task in flow.scheduled()}
+        for slot, record in [*run.records.items()]:
+            if record.kind == "node" and slot not in kept and record.node not in flow.waiting:
+                del run.records[slot]
+        run.calls = {slot: book for slot, book in run.calls.items() if slot in kept or slot in run.records}
 
     # What they share
 

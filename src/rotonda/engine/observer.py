@@ -10,6 +10,7 @@ from rotonda.engine.drivers import Job
 if TYPE_CHECKING:
     from rotonda.engine.plan import Router
     from rotonda.engine.run import Run
+    from rotonda.engine.state import Values
     from rotonda.engine.task import Task
 
 T = TypeVar("T")
@@ -55,6 +56,13 @@ class Observer:
 
     def stepped(self, run: Run, ran: Sequence[Task]) -> None:
         """There is a new checkpoint. `ran` is empty for one that takes input or forks."""
+
+    def went_ahead(self, run: Run, finished: Sequence[Task], state: Callable[[], Values]) -> None:
+        """Eager tasks have finished before their branches met. `state` gives all that has been written so far."""
+
+    def passed(self, run: Run, ran: Sequence[Task]) -> None:
+        """Eager branches have met, and this checkpoint is one of those before the last."""
+        self.stepped(run, ran)
 
     def task_scheduled(self, task: Task) -> None:
         """`task.done` is already true if an earlier run finished it."""

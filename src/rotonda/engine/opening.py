@@ -78,6 +78,8 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
         )
     if run.marks:
         run.mark({}, without=("run_began", "span", "escalated"))  # a budget per run counts from here
+    if run.graph.is_eager or run.is_eager:
+        run.set_schedule(run.graph.is_eager)
     plan, payload = run.plan, input
     values = run.at.values if values is None else values
     if plan.entry == START:
@@ -90,7 +92,7 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
             writes = [*plan.close_abandoned(run, values, writes), *writes]
         validate_input(run, values, writes)
         payload = [*writes, (_GOTO, goto)] if goto else writes
-    deferred = run.at.deferred and [name for name in run.at.deferred if name in plan.nodes]
+    deferred = run.at.deferred and [n for n in run.at.deferred if n in plan.nodes and plan.nodes[n].defer]
     at = Position(values, [Send(plan.entry, payload)], NONE, deferred, NONE)
     if plan.subscribers:  # it has no step that applies the input
         values, woken = subscriptions.after_input(plan, values, Writes(START, writes), run.at.next_names)

@@ -12,12 +12,14 @@ from rotonda._base.diagnostics import add_note
 from rotonda.engine import policies
 from rotonda.engine.calls import Escalation
 from rotonda.engine.drivers import Action, Job, SelfCancelled
+from rotonda.engine.eager.routes import check_targets
 from rotonda.engine.questions import is_refused_answer
 from rotonda.engine.subgraphs import handed_back, to_parent
 from rotonda.engine.transition import checked, routed, written
 from rotonda.errors import (
     GraphBubbleUp,
     GraphInterrupt,
+    InvalidUpdateError,
     NodeCancelledError,
     ParentCommand,
     RotondaWarning,
@@ -135,10 +137,13 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         if not run.parent:
             task.writes, task.goto = None, ()
             raise ParentCommand(*(to_parent(run, command) for command in commands))
-    elif node.routers:
-        if task.goto:  # an edit or a replay keeps these, and asks the routers again
+    elif node.routers or (plan.validate and "ahead" in (task.notes or ())):
+        if task.goto and node.routers:  # an edit or a replay keeps these, and asks the routers again
             task.note({"commanded": len(task.goto)})
-        values = written(plan, run.at, (task,), not last_word)
+        if run.at.edited is None or "ahead" in (task.notes or ()):
+            values = plan.keys.apply(task.values, (task,), trial=not last_word)
+        else:
+            values = written(plan, run.at, (task,), not last_word)
         if plan.validate and run.recorder:
             plan.validate(values, (task,))
         targets: Sequence[Target] = ()
@@ -163,6 +168,16 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         task.goto = [*task.goto, *targets] if task.goto else targets
         if last_word:
             task.reduced = values
+    if run.is_eager and task.goto and not task.parent:
+        _check_declared(task)
+
+
+def _check_declared(task: Task) -> None:
+    try:
+        check_targets(task.run.plan.nodes[task.name], task.goto)
+    except InvalidUpdateError:
+        task.writes, task.goto = None, ()  # the mended node has to choose again
+        raise
 
 
 def _observed(task: Task, router: Router, state: Any) -> Job[Any]:

@@ -13,6 +13,7 @@ from rotonda.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
 if TYPE_CHECKING:
     from rotonda._records import Target, TaskRecord, Write
+    from rotonda.engine.eager.order import Order
     from rotonda.engine.run import Run
     from rotonda.engine.state import Keys, Values, View, Writer
     from rotonda.engine.task import Task
@@ -118,6 +119,7 @@ class Plan:
     versions: Versions | None = None
     shapes: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # digest and description, by name
     waits: bool = False  # it has joins or deferred nodes
+    order: Order | None = None  # once the eager schedule has needed it
     has_caps: bool = False  # a node has `max_visits`
     depth: int = 0  # of the graphs that are its nodes, and theirs
     input_keys: Collection[str] = ()
@@ -145,6 +147,7 @@ class Program(Protocol):
     context_schema: Any
     step_timeout: float | None
     keep_requests: bool
+    is_eager: bool
     interrupt_before_nodes: Collection[str]
     interrupt_after_nodes: Collection[str]
 

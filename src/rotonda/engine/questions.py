@@ -19,6 +19,7 @@ from rotonda._base.likeness import changed_part, likeness
 from rotonda._base.optional import require
 from rotonda._records import Asked, digest, interrupt_id
 from rotonda.engine.calls import Escalation
+from rotonda.engine.eager.routes import check_targets
 from rotonda.engine.transition import checked
 from rotonda.errors import DeadlinePassedError, GraphBubbleUp, GraphInterrupt, UnsteadyQuestionError
 from rotonda.types import Interrupt
@@ -61,6 +62,9 @@ def _answer(task: Task, question: Question) -> Any:
     adapter = None if schema is None or isinstance(schema, dict) else _adapter(schema)
     if question.escalate_to is not None:
         checked(task.run.plan, [question.escalate_to], f"The escalate_to= of {task.name!r}")
+        if task.run.is_eager:
+            scheduled = next(each for each in around if not each.parent)
+            check_targets(task.run.plan.nodes[scheduled.name], [question.escalate_to])
     pause_id, replaces = _identify(task, around, question)
     is_for_anyone = not question.is_timer and question.approvers is None
     holder = _holder(around, pause_id) or (_take_unasked(around, pause_id) if is_for_anyone else None)

@@ -6,19 +6,20 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import Context, copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rotonda._base.cached import cached
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import listed
 from rotonda._base.likeness import Settled, likeness
-from rotonda._records import Marks, Source, Step, TaskRecord, checkpoint_id, task_id
+from rotonda._records import Marks, Source, Step, TaskRecord, checkpoint_id, id_in, task_id
 from rotonda.constants import START
 from rotonda.engine.calls import CallBook
 from rotonda.engine.drivers import Abandoned, Action, Driver, Job
 from rotonda.engine.meter import Meter
 from rotonda.engine.state import Values
-from rotonda.engine.transition import NONE, Position, due, names_of
+from rotonda.engine.transition import NONE, Due, Position, due, names_of, runs_ahead
 from rotonda.errors import UnknownNodeError
 from rotonda.runtime import RunControl
 from rotonda.types import Command, Durability, Interrupt
@@ -26,6 +27,7 @@ from rotonda.types import Command, Durability, Interrupt
 if TYPE_CHECKING:
     from rotonda._records.keeping import Standing
     from rotonda.engine._recorder import Recorder
+    from rotonda.engine.eager.flow import Flow
     from rotonda.engine.observer import Observer
     from rotonda.engine.plan import Program
     from rotonda.engine.script import Script
@@ -135,6 +137,7 @@ class Run:
         self.records: dict[str, TaskRecord] = {}  # of the current step, as far as stored, without its calls
         self.calls: dict[str, CallBook] = {}  # those, by the slot of the task that they were made in
         self.input: Any = None  # until the step that applies it is committed
+        self.is_eager = False  # the schedule of the run that is under way, whatever the graph's is now
         self.continuing = False  # the current step was scheduled by an earlier run
 
         self.shown: Values | None = None  # the state when a key of the output was last written
@@ -201,11 +204,38 @@ class Run:
 
     # Where it stands
 
+    def unstored_id(self, number: int) -> str:
+        """A subgraph without checkpoints starts again on resume, and its questions must get the same ids."""
+        return task_id(self.parent.whole.id + self.namespace if self.parent else self.id, str(number))
+
+    def set_schedule(self, is_eager: bool) -> None:
+        if is_eager != self.is_eager:
+            self.is_eager = is_eager
+            self.mark({"eager": True}, without=() if is_eager else ["eager"])
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether the current step's tasks may run ahead of each other."""
+        return self.is_eager and runs_ahead(self.plan, self.at)
+
+    def flow(self) -> Flow:
+        from rotonda.engine.eager.flow import Flow
+
+        step = self.step
+        checkpoint, marks = (
+            (step.id, step.marks) if step else (self.unstored_id(self.number), Marks(task_ids=self.ids))
+        )
+        return Flow(self.plan, self.at, self.records, partial(id_in, checkpoint, marks))
+
+    @property
+    def scheduled(self) -> list[Due]:
+        return self.flow().scheduled() if self.has_branches else due(self.plan, self.at.next)
+
     @property
     def unfinished(self) -> list[str]:
         """The nodes of the current step that have a task still to do."""
         done = {slot for slot, record in self.records.items() if record.done}
-        return [*dict.fromkeys(task.node for task in due(self.plan, self.at.next) if task.slot not in done)]
+        return [*dict.fromkeys(task.node for task in self.scheduled if task.slot not in done)]
 
     @property
     def edits(self) -> list[TaskRecord]:
@@ -275,9 +305,12 @@ class Run:
                     return True
         return False
 
-    def is_breakpoint(self, ran: Sequence[Task], at: Position) -> bool:
-        before, after = self.settings.break_before, self.settings.break_after
-        return _any_of(after, [task.name for task in ran]) or _any_of(before, at.next_names)
+    def stops_between(self, ran: Sequence[str], coming: Sequence[str]) -> bool:
+        return _any_of(self.settings.break_after, ran) or _any_of(self.settings.break_before, coming)
+
+    def is_breakpoint(self, ran: Sequence[str], at: Position) -> bool:
+        """Among eager branches, one that stops before a node stops no other."""
+        return self.stops_between(ran, () if self.is_eager and runs_ahead(self.plan, at) else at.next_names)
 
     def stop_at_breakpoint(self) -> None:
         self.pauses = ()
@@ -289,7 +322,10 @@ class Run:
         routed = [
             target for record in self.records.values() if record.kind == "node" for target in record.goto
         ]
-        wanted = dict.fromkeys(names_of([*self.at.next, *self.at.deferred, *routed]))
+        coming = [*self.at.next, *self.at.deferred, *routed]
+        if self.has_branches:
+            coming = [*(flow := self.flow()).upcoming, *flow.waiting]
+        wanted = dict.fromkeys(names_of(coming))
         if missing := [name for name in wanted if name not in self.plan.nodes and name != Command.PARENT]:
             raise UnknownNodeError(
                 f"Thread {self.thread_id!r} is to go on at {listed(missing)}, and this graph has no such node. "
@@ -329,6 +365,11 @@ class Run:
         self.note(records, synced)
         if self.recorder:
             yield from self.recorder.save()
+
+    def take_answers(self, answered: Sequence[TaskRecord]) -> None:
+        """While other branches run. Those tasks go on as they would in a later run."""
+        self.note(answered)
+        self.continuing = self.resumption.is_selective = True
 
     def announce(self, tasks: Sequence[Task]) -> None:
         for task in tasks:

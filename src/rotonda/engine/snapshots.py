@@ -17,7 +17,7 @@ from rotonda.engine.plan import Plan
 from rotonda.engine.standing import finished, position_of, shown
 from rotonda.engine.state import Keys, View
 from rotonda.engine.subgraphs import lasting, latest_label, without_ids
-from rotonda.engine.transition import NONE, Due, Position, due
+from rotonda.engine.transition import NONE, Due, Position, due, runs_ahead
 from rotonda.engine.versions import upgrade
 from rotonda.errors import GraphVersionError, MissingThreadError
 from rotonda.types import PregelTask, StateSnapshot
@@ -138,8 +138,13 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
     step = saved.step
     # Without the reducers, what came after the checkpoint cannot be applied to it.
     at = position_of(plan, saved) if place.graph else Position(dict(step.values), step.next, NONE, (), NONE)
-    order = {name: index for index, name in enumerate(plan.nodes)} if len(at.next) > 1 else {}
-    scheduled = sorted(due(plan, at.next), key=lambda task: -1 if task.send else order.get(task.node, 0))
+    scheduled = first = due(plan, at.next)
+    if step.marks.get("eager") and not saved.closed and runs_ahead(plan, at):
+        from rotonda.engine.eager.flow import Flow
+
+        scheduled = Flow(plan, at, saved.tasks, step.task_id).scheduled()
+    order = {name: index for index, name in enumerate(plan.nodes)} if len(scheduled) > 1 else {}
+    scheduled = sorted(scheduled, key=lambda task: -1 if task.send else order.get(task.node, 0))
     done = finished(plan, at, saved.tasks) if is_latest and saved.tasks else []
     values, ended = shown(plan, at, done if place.graph else ()), {record.slot for record in done}
     graphs: dict[str, list[TaskRecord]] = {}
@@ -149,6 +154,8 @@ def _snapshot(place: Place, saved: Saved, *, is_latest: bool, subgraphs: bool) -
     tasks = tuple(
         _task(place, plan, saved, task, graphs.get(task.slot, []), is_latest, subgraphs) for task in scheduled
     )
+    if not is_latest:  # what ran ahead is no part of the state that this shows
+        ended = {task.slot for task in scheduled} - {task.slot for task in first}
     waiting = tuple(task.node for task in scheduled if task.slot not in ended)
     return StateSnapshot(
         plan.state.plain(values),

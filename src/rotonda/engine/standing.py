@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from rotonda._records import Saved, TaskRecord
 from rotonda.constants import START
+from rotonda.engine.eager.lineage import started
 from rotonda.engine.opening import parts_of, stand_at_nothing
 from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine.state import Values, Writer, Writes
@@ -16,7 +18,6 @@ from rotonda.engine.transition import (
     NONE,
     Position,
     due,
-    in_write_order,
     rejoined,
     standing_writes,
     with_more,
@@ -46,6 +47,7 @@ def stand_at(run: Run, saved: Saved | None) -> None:
     """Make `saved` the run's checkpoint, or an empty state. The recursion limit counts from there."""
     if saved is None:
         stand_at_nothing(run)
+        run.set_schedule(run.graph.is_eager)
         return
     placed = _placed(run.plan, saved) if saved.step.marks.get("by_position") and not saved.closed else saved
     saved = upgrade(run.plan, placed)
@@ -55,6 +57,7 @@ def stand_at(run: Run, saved: Saved | None) -> None:
     run.number, run.at = step.number, position_of(run.plan, saved)
     run.last_step = step.number + 2 + run.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT)
     run.records, run.calls = {}, {}
+    run.set_schedule(bool(step.marks.get("eager")) if step.next else run.graph.is_eager)
     if not saved.closed:
         run.remember([*saved.tasks.values()])
         if step.next and isinstance(first := step.next[0], Send) and first.node == START:
@@ -97,20 +100,20 @@ def commands_in(records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
     return sorted(given, key=lambda record: (len(record.slot), record.slot))
 
 
-def started(plan: Plan, at: Position, records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
-    """The records of the scheduled tasks, in write order."""
-    return [records[task.slot] for task in in_write_order(due(plan, at.next)) if task.slot in records]
+def _depth(record: TaskRecord) -> int:
+    return record.notes["ahead"]["depth"] if record.notes and "ahead" in record.notes else 1
 
 
 def finished(plan: Plan, at: Position, records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
-    return [record for record in started(plan, at, records) if record.done]
+    return [record for record in started(plan, at.next, records) if record.done]
 
 
 def shown(plan: Plan, at: Position, done: Sequence[TaskRecord]) -> Values:
     """The state with what the finished tasks of an unfinished step wrote. Writes that clash are left out."""
-    if done:
+    for _, level in groupby(done, _depth):
         with suppress(Exception):
-            return written(plan, at, [replace(record) for record in done], trial=True)
+            values = written(plan, at, [replace(record) for record in level], trial=True)
+            at = replace(at, values=values, edited=None if at.edited is None else {})
     return at.values
 
 
@@ -126,17 +129,17 @@ def edited(
     touched = {key for writer in edit for key, _ in writer.writes or ()} | {*(at.edited or ())}
     earlier = [
         (record, own)
-        for record in started(plan, at, records)
+        for record in started(plan, at.next, records)
         if (own := [write for write in standing_writes(record).writes or () if write[0] in touched])
     ]
     if not earlier and not at.edited:
         return replace(at, values=keys.apply(at.values, edit, is_step=is_step)), []
-    added = [
-        Writes(record.node, [write for write in own if keys.accumulates(write[0])]) for record, own in earlier
-    ]
-    before = keys.apply(keys.replaced(at.values, at.edited or {}), added, trial=True, is_step=False)
+    before, taken = keys.replaced(at.values, at.edited or {}), {*(at.edited or ())}
+    for _, level in groupby(earlier, lambda each: _depth(each[0])):
+        added = [Writes(record.node, [w for w in own if keys.accumulates(w[0])]) for record, own in level]
+        before = keys.apply(before, added, trial=True, is_step=False)
+        taken.update(key for writer in added for key, _ in writer.writes or ())
     after = keys.stored(keys.apply(before, edit, trial=True, is_step=False))
-    taken = {key for writer in added for key, _ in writer.writes or ()} | {*(at.edited or ())}
     values = {key: after[key] for key in sorted(taken) if key in after}
     changed = [_overruled(record, {key for key, _ in own}) for record, own in earlier]
     changed.append(TaskRecord(EDITED, START, [*values.items()], done=True, kind="edited"))

@@ -7,24 +7,22 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from rotonda._base.diagnostics import add_note, listed
 from rotonda._base.tracebacks import with_short_traceback
 from rotonda._records import Target, TaskRecord
 from rotonda.constants import START
 from rotonda.engine import _limits
 from rotonda.engine._salvage import salvage
 from rotonda.engine.drivers import FLUSH, Job
+from rotonda.engine.ending import commit, give_up, stop_unless_done, timed_out
 from rotonda.engine.opening import begin, parts_of
 from rotonda.engine.perform import perform
 from rotonda.engine.questions import is_refused_answer, still_waits
 from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
-from rotonda.engine.subgraphs import Returned, sent_up
+from rotonda.engine.subgraphs import Returned
 from rotonda.engine.task import Task
-from rotonda.engine.transition import advance, due, in_write_order, written
+from rotonda.engine.transition import due, in_write_order
 from rotonda.errors import GraphDrained, GraphInterrupt
 from rotonda.types import Send
-
-_GLANCE = 0.05  # seconds between two looks at the tasks that a stopped step waits for
 
 
 def job_of(run: Run, input: Any) -> Job[None]:
@@ -56,6 +54,11 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
                     )
             if not run.at.next:
                 break
+            if run.is_eager and run.has_branches:
+                from rotonda.engine.eager.running import run_branches
+
+                yield from run_branches(run)
+                continue
 
             tasks = todo = _make_tasks(run)
             if run.observers:
@@ -70,9 +73,9 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
 
             if not alone or tasks[0].outcome != "done" or tasks[0].sent_up or run.continuing:
                 tasks = in_write_order(tasks)
-                yield from _stop_unless_done(run, tasks)
+                yield from stop_unless_done(run, tasks)
             if run.pauses is None:
-                yield from _commit(run, tasks)
+                yield from commit(run, tasks)
         if run.recorder:
             yield from run.recorder.close("done") if run.recorder.touched else run.recorder.release()
     except GeneratorExit:
@@ -164,7 +167,7 @@ def _run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
             ended = [task for task in posted if task is not None]
             running.difference_update(ended)
             if running and deadline and time.monotonic() >= deadline:
-                raise _timed_out(run, [task.name for task in tasks if task in running])
+                raise timed_out(run, [task.name for task in tasks if task in running])
             if failure is None and (failure := _first_failure(ended)) is not None:
                 queued.clear()
                 crew.stop()
@@ -174,11 +177,7 @@ def _run_together(run: Run, tasks: Sequence[Task], alone: bool) -> Job[None]:
     except GeneratorExit:
         raise
     except BaseException as error:
-        run.abandoned = True
-        crew.stop(abandon=True)
-        # A thread that overran the step's timeout is left behind, and its writes are dropped.
-        while crew.is_busy and (run.driver.IS_ASYNC or not isinstance(error, TimeoutError)):
-            yield crew.wait(_GLANCE)
+        yield from give_up(run, crew, error)
         raise
     finally:
         if run.outbox:
@@ -198,86 +197,3 @@ def _first_failure(tasks: Sequence[Task]) -> BaseException | None:
         ):
             return failure
     return None
-
-
-def _timed_out(run: Run, nodes: list[str]) -> Exception:
-    return run.driver.timed_out(
-        f"Timed out: step {run.number + 1} took over {run.graph.step_timeout} s, and {listed(nodes)} had not "
-        "finished. Raise the graph's step_timeout, and continue the thread with None as input."
-    )
-
-
-def _stop_unless_done(run: Run, tasks: Sequence[Task]) -> Job[None]:
-    """A failure comes first, then a pause, then a drain, and then a Command for another graph."""
-    failures = [task.failure for task in tasks if task.failure is not None]
-    for failure in failures:
-        if not isinstance(failure, GraphDrained):
-            raise failure
-    if any(task.outcome == "paused" for task in tasks):
-        yield from _pause(run, tasks)
-    elif failures:
-        raise failures[0]
-    elif run.parent and any(task.goto and task.sends_up for task in tasks):
-        raise sent_up(run, tasks)
-
-
-def _commit(run: Run, tasks: Sequence[Task]) -> Job[None]:
-    plan, recorder, settings = run.plan, run.recorder, run.settings
-    try:
-        at = advance(plan, run.at, tasks, tasks[0].reduced)
-        if plan.validate and recorder and tasks[0].reduced is None and tasks[0].name != START:
-            plan.validate(at.values, tasks)
-    except Exception as error:
-        if recorder:
-            add_note(error, f"Thread {run.thread_id!r} is unchanged since step {run.number}.")
-        raise
-    at_breakpoint = (settings.break_before or settings.break_after) and run.is_breakpoint(tasks, at)
-    if recorder:
-        ran = [task.record() for task in tasks]
-        if run.records:
-            ran += [record for record in run.records.values() if record.kind in ("command", "edited")]
-        kept = [*ran, *_calls_of(run, tasks)] if run.calls else ran
-        run.move_to("loop", at, kept, {"breakpoint": True} if at_breakpoint else None)
-        if not at.next:
-            yield from recorder.close("done")
-        elif at_breakpoint:
-            yield from recorder.close("interrupted")
-        else:
-            yield from recorder.save()
-        if recorder.changed and plan.guard:
-            plan.guard.check_step(tasks, ran, recorder.changed)
-    else:
-        run.move_to("loop", at)
-    if run.shows(tasks):
-        run.shown = at.values
-    if run.observers:
-        run.announce(tasks)
-        for observer in run.observers:
-            observer.stepped(run, tasks)
-    if at_breakpoint:
-        run.stop_at_breakpoint()
-    elif at.joins and not at.next and plan.guard:
-        plan.guard.inspect_end(run)
-
-
-def _calls_of(run: Run, tasks: Sequence[Task]) -> list[TaskRecord]:
-    books = ((run.calls[task.slot], task.writes or ()) for task in tasks if task.slot in run.calls)
-    return [record for book, writes in books for record in book.committed(writes)]
-
-
-def _pause(run: Run, tasks: Sequence[Task]) -> Job[None]:
-    finished, paused = [task for task in tasks if task.done], [task for task in run.tasks if task.paused]
-    pauses = [*{pause.id: pause for task in paused for pause in task.pauses}.values()]
-    if run.shows(finished):
-        run.shown = written(run.plan, run.at, finished, trial=True)
-    elif run.shown is None and pauses and not run.settings.output.bare:
-        run.shown = run.at.values
-    if run.recorder:
-        for task in paused if not run.parent else ():
-            task.note({"shown_at": time.time()})
-        run.note([task.record() for task in tasks if task.attempts and not task.announced])
-        yield from run.recorder.close("interrupted", pauses)
-    run.announce(finished)
-    run.pauses = pauses
-    for observer in run.observers:
-        observer.paused(run, paused)

@@ -14,6 +14,7 @@ from rotonda.engine.observer import Observer
 
 if TYPE_CHECKING:
     from rotonda.engine.run import Run
+    from rotonda.engine.state import Values
     from rotonda.engine.task import Task
 
 Namespace = tuple[str, ...]
@@ -60,6 +61,7 @@ class Streamer(Observer):
         # A subgraph's pause is shown only once the outermost run has stored it and let go of the thread.
         self._held_back: list[tuple[Namespace, str, Any]] = []
         self._asked: set[str] = set()
+        self._ahead: Callable[[], Values] | None = None  # the state so far, while eager branches run
 
     def nested(self, run: Run) -> Observer | None:
         return Streamer(run, self.modes, self._sink, True, self._root or self) if self.subgraphs else None
@@ -70,7 +72,7 @@ class Streamer(Observer):
 
     def resumed(self, run: Run) -> None:
         if "values" in self.modes:
-            self._sink(self._namespace, "values", run.settings.output.plain(run.at.values))
+            self._sink(self._namespace, "values", run.settings.output.plain(run.shown or run.at.values))
         self._checkpoint(run)
 
     def repeated(self, run: Run) -> None:
@@ -84,7 +86,16 @@ class Streamer(Observer):
             self._sink(self._namespace, "updates", question)
         self._checkpoint(run)
 
+    def went_ahead(self, run: Run, finished: Sequence[Task], state: Callable[[], Values]) -> None:
+        self._ahead = state
+        if "values" in self.modes and run.shows(finished):
+            self._sink(self._namespace, "values", run.settings.output.plain(state()))
+
+    def passed(self, run: Run, ran: Sequence[Task]) -> None:
+        self._checkpoint(run)
+
     def stepped(self, run: Run, ran: Sequence[Task]) -> None:
+        self._ahead = None
         self._release()
         if "values" in self.modes and run.shows(ran):
             self._sink(self._namespace, "values", run.settings.output.plain(run.at.values))
@@ -111,7 +122,8 @@ class Streamer(Observer):
         self._release()
         sink = self._when_stored
         for task in tasks:
-            self._question(sink, task)
+            if not task.announced:
+                self._question(sink, task)
         if (
             not run.parent
             and "values" in self.modes
@@ -131,7 +143,7 @@ class Streamer(Observer):
             if new and "updates" in self.modes:
                 sink(self._namespace, "updates", question)
             if new and "values" in self.modes:
-                state = task.run.settings.output.plain(task.values)
+                state = task.run.settings.output.plain(self._ahead() if self._ahead else task.values)
                 sink(self._namespace, "values", state | question if isinstance(state, dict) else question)
             self._detail(sink, "tasks", "task_result", task.number, payloads.task_result, task)
 

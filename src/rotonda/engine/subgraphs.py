@@ -162,7 +162,7 @@ def _shared(caller: Task, run: Run, input: Any) -> Collection[str]:
 def handed_back(task: Task, writes: Sequence[Write]) -> list[Write]:
     """A node's writes, with only what its subgraphs added to the keys that they were given whole."""
     assert task.inside is not None
-    keys, is_alone = task.run.plan.keys, len(task.run.tasks) == 1
+    keys, is_alone = task.run.plan.keys, len(task.run.tasks) == 1 and "ahead" not in (task.notes or ())
     kept = []
     for key, value in writes:
         for inner in task.inside.returned:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rotonda._base.context import CURRENT_TASK, TASK_KEY
 from rotonda._base.tracebacks import own_frames
-from rotonda._records import UNNAMED, Call, Kind, Notes, Step, Target, TaskRecord, Write, handler_id, task_id
+from rotonda._records import UNNAMED, Call, Kind, Notes, Step, Target, TaskRecord, Write, handler_id, id_in
 from rotonda.constants import START
 from rotonda.engine import questions
 from rotonda.engine.calls import Calls
@@ -99,11 +99,7 @@ class Task:
 
     @property
     def checkpoint_id(self) -> str:
-        if self.step:
-            return self.step.id
-        # A subgraph without checkpoints starts again on resume, and its questions must get the same ids.
-        run = self.run
-        return task_id(run.parent.whole.id + run.namespace if run.parent else run.id, str(self.number))
+        return self.step.id if self.step else self.run.unstored_id(self.number)
 
     @property
     def id(self) -> str:
@@ -112,7 +108,7 @@ class Task:
             if self.handling:
                 self._id = handler_id(self.checkpoint_id, marks, self.slot, (self.notes or {}).get("place"))
             else:
-                self._id = marks.get("task_ids", {}).get(self.slot) or task_id(self.checkpoint_id, self.slot)
+                self._id = id_in(self.checkpoint_id, marks, self.slot)
         return self._id
 
     @property

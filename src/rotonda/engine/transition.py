@@ -99,8 +99,9 @@ def advance(
         return Position(values, with_more([to for task in ran for to in task.goto], woken), NONE, (), NONE)
     if values is None:
         values = plan.keys.apply(at.values, ran) if at.edited is None else written(plan, at, ran)
-    if len(ran) == 1 and not plan.waits and not (ran[0].goto and (ran[0].node.edges or len(ran[0].goto) > 1)):
-        after = Position(values, ran[0].goto or ran[0].node.edges, NONE, (), at.visits)
+    only = ran[0] if len(ran) == 1 and not (plan.waits or at.deferred) else None
+    if only and not (only.goto and (only.node.edges or len(only.goto) > 1)):
+        after = Position(values, only.goto or only.node.edges, NONE, (), at.visits)
     else:
         after = _merged(plan, at, ran, values)
     if plan.has_caps:
@@ -111,6 +112,17 @@ def advance(
     if not after.next and is_step and plan.keys.channels:
         plan.keys.finish(values)
     return after
+
+
+def leading_to(plan: Plan, at: Position, targets: Sequence[Target]) -> Position:
+    """As if a task that wrote nothing had chosen these."""
+    chooser: Any = SimpleNamespace(node=_NO_EDGES, name=plan.entry, slot="", goto=targets)
+    return advance(plan, at, [chooser], at.values)
+
+
+def runs_ahead(plan: Plan, at: Position) -> bool:
+    """Under the eager schedule: whether this is more than a step of one task."""
+    return len(at.next) > 1 or any(name in plan.nodes and not plan.nodes[name].defer for name in at.deferred)
 
 
 def written(
@@ -133,7 +145,7 @@ def _merged(plan: Plan, at: Position, ran: Sequence[Finished], values: Values) -
     targets = [target for task in ran for target in (*task.node.edges, *task.goto)]
     sends = [target for target in targets if isinstance(target, Send)]
     names = {target for target in targets if isinstance(target, str)}
-    if not plan.waits:
+    if not (plan.waits or at.deferred):
         return Position(values, [*sends, *sorted(names)], NONE, (), at.visits)
 
     left = consume(plan, at.joins, {task.slot for task in ran})

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from rotonda._base.diagnostics import add_note, brief
 from rotonda._records import Marks, Saved, Target, TaskRecord
 from rotonda.constants import START
-from rotonda.engine.transition import due, in_write_order, standing_writes, with_more
+from rotonda.engine.eager.lineage import started
+from rotonda.engine.transition import due, standing_writes, with_more
 from rotonda.errors import GraphVersionError
 from rotonda.types import Migration, Send
 
@@ -96,11 +97,19 @@ def _renamed(plan: Plan, saved: Saved, names: Mapping[str, str]) -> Saved:
     def record(old: TaskRecord) -> TaskRecord:
         call = old.call and old.call._replace(root=slots.get(old.call.root, old.call.root))
         node = name(old.node) if old.kind in ("node", "update") else old.node
-        return replace(
-            old, slot=slots.get(old.slot, old.slot), node=node, goto=[*map(target, old.goto)], call=call
-        )
+        notes = old.notes.copy() if old.notes else None
+        if notes and (ahead := notes.get("ahead")):
+            after = [slots.get(slot, slot) for slot in ahead["after"]]
+            notes["ahead"] = ahead | {"node": name(ahead["node"]), "after": after}
+        if notes and "led" in notes:
+            notes["led"] = [*map(name, notes["led"])]
+        goto = [*map(target, old.goto)]
+        return replace(old, slot=slots.get(old.slot, old.slot), node=node, goto=goto, call=call, notes=notes)
 
     known_as = {slots[task.slot]: step.known_as(task.slot, task.node) for task in due(plan, step.next)}
+    for slot, each in saved.tasks.items():
+        if slot not in slots and each.notes and "ahead" in each.notes:
+            known_as[slot] = step.known_as(slot, each.notes["ahead"]["node"])
     joins = {}
     for join, arrived in step.joins.items():
         sources, _, end = join.rpartition(":")
@@ -131,8 +140,7 @@ def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: t
     step, tasks = saved.step, dict(saved.tasks)
     keys, scheduled = plan.keys, list(step.next)
     commands = sorted((r for r in tasks.values() if r.kind == "command"), key=lambda r: (len(r.slot), r.slot))
-    started = [] if saved.closed else [tasks.get(task.slot) for task in in_write_order(due(plan, step.next))]
-    waiting = [record for record in started if record and record.writes]
+    waiting = [] if saved.closed else [record for record in started(plan, step.next, tasks) if record.writes]
     if scheduled and isinstance(first := scheduled[0], Send) and first.node == START:
         written = [write for write in first.arg if not write[0].startswith(":")]
         waiting = [TaskRecord(START, START, written), *(record for record in waiting if record.slot != START)]

@@ -28,7 +28,7 @@ from rotonda.graph._arguments import (
 )
 from rotonda.graph._callee import Callee, name_of
 from rotonda.graph._compile import compile_plan, validate
-from rotonda.graph._compiled import CompiledStateGraph
+from rotonda.graph._compiled import CompiledStateGraph, Schedule
 from rotonda.graph._references import broken_references
 from rotonda.graph._schema import Schema, has_keys, read_schema, same_behaviour
 from rotonda.graph._specs import BranchSpec, NodeDefaults, NodeSpec
@@ -275,12 +275,14 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         version: int | str | None = None,
         migrations: Migrations | None = None,
         keep_requests: bool = False,
+        schedule: Schedule = "steps",
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Check the graph and make it runnable. `checkpoint=` is another spelling of `checkpointer=`.
 
         `strict` makes an error of what `check()` finds in the declarations, and of each certain mistake in an update.
         `check_types`, which is on under `strict`, holds inputs and updates to the schema's types.
         `keep_requests` stores what each model was asked, beside its reply.
+        With `schedule="eager"`, a node starts as soon as those that lead to it have finished.
         """
         if checkpoint is not None and checkpointer is not None:
             raise TypeError(
@@ -312,7 +314,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             plan.check_types, plan.harmless = TypeChecker(channels, plan.keys.conversations), frozenset()
         enforce(plan, "*" if "*" in (interrupt_before, interrupt_after) else stops)
         plan.versions = Versions.of(version, migrations)
-        return CompiledStateGraph(
+        graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT] = CompiledStateGraph(
             plan,
             builder=self,
             nodes=nodes,
@@ -327,6 +329,8 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             budget=budget,
             keep_requests=keep_requests,
         )
+        graph.schedule = schedule
+        return graph
 
     def _add_schema(self, kind: Any) -> Any:
         if kind not in self.schemas:

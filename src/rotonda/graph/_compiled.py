@@ -17,6 +17,7 @@ from rotonda._base.reach import find_reached
 from rotonda._guards import Finding, check
 from rotonda._langchain import bridge
 from rotonda.engine.drivers import Driver, Job, sync
+from rotonda.engine.eager.routes import check_routers
 from rotonda.engine.plan import Plan
 from rotonda.engine.policies import cache_namespace
 from rotonda.engine.run import Run, Settings
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _HISTORY_PAGE = 20
+Schedule = Literal["steps", "eager"]
+
 _DRAWN_DEPTH = 5  # of the subgraphs in the description that is stored for viewers
 
 
@@ -50,6 +53,7 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     budget: Budgets | None = None
     keep_requests = False
     stream_mode: Modes = "updates"
+    is_eager = False
 
     def __init__(
         self,
@@ -88,6 +92,19 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         self.interrupt_after_nodes = interrupt_after
         self.debug = debug
         self._subgraphs: dict[str, CompiledGraph[Any, Any, Any, Any] | None] = {}
+
+    @property
+    def schedule(self) -> Schedule:
+        """When a node starts: `"steps"`, once all of the step before has finished, or `"eager"`."""
+        return "eager" if self.is_eager else "steps"
+
+    @schedule.setter
+    def schedule(self, schedule: Schedule) -> None:
+        if schedule not in ("steps", "eager"):
+            raise ValueError(f"schedule must be 'steps' or 'eager', not {schedule!r}.")
+        if schedule == "eager":
+            check_routers(self.plan)
+        self.is_eager = schedule == "eager"
 
     # Running
 

@@ -13,7 +13,6 @@ from rotonda.engine.run import Run, Settings
 from rotonda.engine.snapshots import require_saver
 from rotonda.engine.standing import stand_at
 from rotonda.engine.subgraphs import lasting, latest_label
-from rotonda.engine.transition import due
 from rotonda.errors import ThreadBusyError
 from rotonda.graph import _calls, _config
 from rotonda.graph._naming import is_unnamed
@@ -125,10 +124,10 @@ def _try_to_continue(graph: Program, saver: Any, thread_id: str, namespace: str)
         run = Run(graph, {"configurable": {"thread_id": thread_id}}, None, sync, Settings(graph))
         stand_at(run, saved)
         run.check_nodes_exist()
-        for slot, name, send, _ in due(run.plan, run.at.next):
+        for slot, name, send, _ in run.scheduled:
             if slot in run.records and run.records[slot].done:
                 continue
-            if send is None:
+            if send is None and not run.has_branches:
                 run.plan.nodes[name].view.read(run.at.values)
             if run.step and (inner := graph._subgraph(name)):
                 path = f"{namespace}|{run.step.known_as(slot, name)}:{run.step.task_id(slot)}".lstrip("|")

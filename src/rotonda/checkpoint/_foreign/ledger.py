@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -111,6 +111,12 @@ class Ledger:
         head = Reader(self.calls, frames, "").get(None)
         return head and _standing(head, frames)
 
+    def mailbox(self, thread_id: str) -> NoReturn:
+        raise NotImplementedError(
+            f"schedule='eager' needs several checkpoints stored in one commit, which {self._name} cannot do through "
+            "put(). Use a saver from rotonda.checkpoint, or schedule='steps'."
+        )
+
     def read(
         self,
         thread_id: str,
@@ -155,6 +161,7 @@ class Lease:
     head: str | None = None  # follows this lease's own writes
     input_digest: str | None = None
     parked: Any = None
+    listens = False
     loop_thread: int | None = None
     spend: Callable[[], Amounts] | None = None
     inner: _ledger.Lease | None = None

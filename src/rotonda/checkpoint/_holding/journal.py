@@ -136,6 +136,11 @@ class Journal:
             self._tasks.setdefault(row.checkpoint_id, {})[row.slot] = row
             self._needs_sync = True
 
+    def clear(self, checkpoint_id: str) -> None:
+        """The next flush deletes the task rows under this id."""
+        with self._buffering:
+            self._cleared.append((self._namespace, checkpoint_id))
+
     def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
         """Write all that is buffered, atomically, if the lease still holds."""
         write(self._lease.backend, self.flushing(change, release))

@@ -1,0 +1,54 @@
+"""An answer for a run that is still going. It is left in the database, where the thread's holder finds it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rotonda._base import clock
+from rotonda._records import Signature, TaskRecord, digest
+from rotonda.constants import START
+from rotonda.engine import answers
+from rotonda.types import Command
+
+if TYPE_CHECKING:
+    from rotonda._records.keeping import Mailbox, Standing
+    from rotonda.engine.run import Run
+
+
+class Offer:
+    is_posted = False
+
+    def __init__(self, given: Mapping[str, Any], key: str | None, by: str | None, at: float | None) -> None:
+        self.given, self.is_keyed = given, key is not None
+        self._receipt = os.urandom(16).hex() if key is None else digest(key)
+        self._signature = Signature(by=by, at=at or clock.now())
+
+    @classmethod
+    def of(cls, run: Run, command: Command[Any] | None) -> Offer | None:
+        """Only answers with ids, and nothing beside them, can be handed to a live run."""
+        if not command or not is_offerable(command) or run.parent or run.configurable.get("checkpoint_id"):
+            return None
+        settings = run.settings
+        return cls(command.resume, settings.idempotency_key, settings.answered_by, settings.answered_at)
+
+    def fits(self, thread: Standing | None) -> bool:
+        return bool(
+            thread and thread.status == "running" and self.given.keys() <= {p.id for p in thread.interrupts}
+        )
+
+    def post(self, mailbox: Mailbox, is_awaited: bool = True) -> None:
+        """The record is `done` if its caller will not come back for the outcome."""
+        offer = TaskRecord(self._receipt, START, done=not is_awaited, answers=self.given, kind="command")
+        offer.started, offer.notes, self.is_posted = clock.now(), {"offered": self._signature}, True
+        mailbox.post(offer)
+
+    def settle(self, mailbox: Mailbox) -> bool:
+        """Whether it was taken. If not, it no longer can be."""
+        mailbox.withdraw(self._receipt)
+        return mailbox.was_taken(self._receipt)
+
+
+def is_offerable(command: Command[Any]) -> bool:
+    return answers.is_by_id(command.resume) and command.update is None and not command.goto
