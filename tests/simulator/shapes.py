@@ -128,8 +128,8 @@ class Shape:
         assert len({*self.runs}) == len(entries), "a task ran again on another state"
         assert sorted(entries.values()) == sorted(state.values["log"]), "a task changed its key"
         assert crashes or len(self.runs) == len(entries), "finished work ran again"
-        history = [(each.values["log"], each.next) for each in graph.get_state_history(CONFIG)]
-        return state.values["log"], history
+        history = () if disturbed else graph.get_state_history(CONFIG)
+        return state.values["log"], [(each.values["log"], each.next) for each in history]
 
 
 async def check(seed):

@@ -1,7 +1,10 @@
 """A brief run of the simulator, with every feature."""
 
+import asyncio
+
 import pytest
 
+from simulator import shapes
 from simulator.search import explain, search
 
 
@@ -10,3 +13,8 @@ def test_nothing_is_lost_doubled_or_done_unapproved(first):
     for trial in search(range(first, first + 1000, 5)):  # a few histories for each of many programs
         if trial.verdict.violations:
             pytest.fail(explain(trial, trial.verdict.violations[0].kind), pytrace=False)
+
+
+@pytest.mark.filterwarnings("ignore::rotonda.errors.RotondaWarning")  # joins that stay half met
+def test_an_eager_graph_has_one_result_whatever_its_timing():
+    assert asyncio.run(shapes.check_all(range(60))) > 5  # so many were also compared with steps
