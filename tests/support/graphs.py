@@ -84,3 +84,13 @@ class Caller:
             return [event async for event in graph.astream(*args, **options)]
 
         return asyncio.run(collect()) if self.is_async else list(graph.stream(*args, **options))
+
+
+def wired(edges, ran=None, **nodes):
+    """`edges` is like ">a a>b a+b>c", where "" is START. A node that is not given logs its name."""
+    builder, pairs = StateGraph(State), [edge.split(">") for edge in edges.split()]
+    for name in sorted({*nodes, *edges.replace(">", " ").replace("+", " ").split()}):
+        builder.add_node(name, nodes.get(name, logs(name, ran)))
+    for sources, target in pairs:
+        builder.add_edge(sources.split("+") if "+" in sources else sources or START, target)
+    return builder

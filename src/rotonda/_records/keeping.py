@@ -76,10 +76,11 @@ class Mailbox(Protocol):
 
     def offers(self) -> list[TaskRecord]: ...
 
-    def close(self, journal: Journal, receipt: str, is_taken: bool) -> None:
+    def close(self, journal: Journal, receipt: str, error: Exception | None = None) -> None:
         """With the holder's next write, remove the offer and keep what became of it."""
 
-    def was_taken(self, receipt: str) -> bool: ...
+    def outcome(self, receipt: str) -> TaskRecord | None:
+        """It is `done` if the offer was taken, and has an error if its answer did not fit."""
 
 
 class Ledger(Protocol):

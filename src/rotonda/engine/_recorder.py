@@ -191,6 +191,8 @@ class Recorder:
                 if offer and run.graph.is_eager and offer.fits(self.found):
                     yield from self.call(partial(offer.post, self.mailbox))
                     patience = max(patience, _OFFER_SECONDS)
+            elif offer and offer.is_posted:
+                yield from self.call(partial(offer.look, self.mailbox))
             if loop_thread is None and time.monotonic() - began > _FORGOTTEN_SECONDS:
                 self._refuse_if_blocking_the_holder(driver)
             if time.monotonic() - began >= patience:

@@ -416,7 +416,7 @@ class _Editor:
             places = {each.slot: each.index for each in due(self._plan, goto)}
             for child in sent[unit]:
                 was = run.records.pop(child.slot, None) or TaskRecord(child.slot, child.node)
-                if moved := moves.get(send_slot(child.sent)):
+                if moved := moves.get(send_slot(child.sent or 0)):
                     child.sent = places[moved]
                     run.remember([replace(was, notes=(was.notes or {}) | {"ahead": child.note})])
         flow = run.flow()

@@ -47,7 +47,14 @@ class Offer:
     def settle(self, mailbox: Mailbox) -> bool:
         """Whether it was taken. If not, it no longer can be."""
         mailbox.withdraw(self._receipt)
-        return mailbox.was_taken(self._receipt)
+        return self.look(mailbox)
+
+    def look(self, mailbox: Mailbox) -> bool:
+        """Whether it has been taken. Raises if it did not fit."""
+        outcome = mailbox.outcome(self._receipt)
+        if outcome and outcome.error is not None:
+            raise outcome.error
+        return outcome is not None
 
 
 def is_offerable(command: Command[Any]) -> bool:

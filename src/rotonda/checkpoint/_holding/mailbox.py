@@ -32,14 +32,15 @@ class Mailbox:
     def offers(self) -> list[TaskRecord]:
         return sorted(self._read(_OFFERED, _TAKEN), key=lambda offer: offer.started)
 
-    def close(self, journal: keeping.Journal, receipt: str, is_taken: bool) -> None:
+    def close(self, journal: keeping.Journal, receipt: str, error: Exception | None = None) -> None:
         assert isinstance(journal, Journal)
-        journal.note(_TAKEN + receipt, [TaskRecord(receipt, "", done=is_taken, kind="command")])
+        journal.note(
+            _TAKEN + receipt, [TaskRecord(receipt, "", done=error is None, error=error, kind="command")]
+        )
         journal.clear(_OFFERED + receipt)
 
-    def was_taken(self, receipt: str) -> bool:
-        at = _TAKEN + receipt
-        return any(record.done for record in self._read(at, at))
+    def outcome(self, receipt: str) -> TaskRecord | None:
+        return next(iter(self._read(_TAKEN + receipt, _TAKEN + receipt)), None)
 
     def _write(self, rows: Sequence[TaskRow], cleared: Sequence[tuple[str, str]]) -> None:
         """Under the token of whoever holds the thread."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from rotonda._base import clock
 from rotonda._records import TaskRecord
 from rotonda.engine import answers
 from rotonda.engine.drivers import Job
@@ -25,7 +26,7 @@ class Listener:
         # A subgraph's questions are its task's, and under "exit" nothing is stored before the run ends.
         self.is_open = not run.parent and not (run.recorder and run.settings.durability == "exit")
         self._recorder = run.recorder if self.is_open and run.recorder and run.recorder.sets_status else None
-        self._looked = -math.inf
+        self._began, self._looked = clock.now(), -math.inf
         self._awaited: dict[
             str, TaskRecord
         ] = {}  # by question: the offers whose callers wait for the outcome
@@ -63,12 +64,17 @@ class Listener:
         """An offer that this run leaves is for its caller to make again, once the thread is free."""
         given, questions = offer.answers or {}, answers.waiting(records.values())
         signature = (offer.notes or {}).get("offered", {})
-        if self._recorder and all(name in questions and not questions[name].is_timer for name in given):
+        is_current = offer.done or offer.started >= self._began  # its caller may have given up since
+        if (
+            self._recorder
+            and is_current
+            and all(name in questions and not questions[name].is_timer for name in given)
+        ):
             with suppress(LateAnswerError):
                 answers.refuse_late(
                     self._run.thread_id, map(questions.__getitem__, given), signature.get("at")
                 )
-                self._recorder.mailbox.close(self._recorder.journal, offer.slot, True)
+                self._recorder.mailbox.close(self._recorder.journal, offer.slot)
                 self._awaited |= {} if offer.done else dict.fromkeys(given, offer)
                 return answers.settle(records.values(), given, signature.get("by"), signature.get("at"))
         return []
@@ -77,9 +83,11 @@ class Listener:
         """An offered answer that does not fit is an error for who gave it, and the task goes on waiting."""
         if not self._recorder or task.failure is None or not is_refused_answer(task, task.failure):
             return False
+        refusal = ValueError(f"The answer to {task.name!r} does not fit, so it still waits. {task.failure}")
         unfit = [p.id for p in task.pauses if p.id in self._awaited and p.id not in (task.answers or ())]
         for question in unfit:
-            self._recorder.mailbox.close(self._recorder.journal, self._awaited.pop(question).slot, False)
+            self._recorder.mailbox.close(self._recorder.journal, self._awaited.pop(question).slot, refusal)
+        if unfit:
             task.start_over()
             task.outcome = "paused"
         return bool(unfit)

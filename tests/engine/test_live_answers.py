@@ -1,0 +1,104 @@
+"""Under the eager schedule a question is answered while other branches still run."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.graphs import THREAD, asks, logs, wired
+
+from rotonda.errors import ThreadBusyError, UnknownInterruptError
+from rotonda.types import Command
+
+PATIENCE = 30
+
+
+class Live:
+    """The slow branch ends only after the node behind the question has run."""
+
+    def __init__(self, saver, **options):
+        self.ran, self.asked, self.paid = [], threading.Event(), threading.Event()
+        builder = wired(
+            ">ask ask>pay >slow",
+            ask=asks("ok?", **options),
+            pay=lambda _: self.ran.append("pay") or self.paid.set() or {"log": ["pay"]},
+            slow=lambda state: self.paid.wait(PATIENCE) and logs("slow", self.ran)(state),
+        )
+        self.graph = builder.compile(saver, schedule="eager")
+
+    def read(self):
+        for event in self.graph.stream({}, THREAD):
+            if "__interrupt__" in event:
+                [self.question] = event["__interrupt__"]
+                self.asked.set()
+        return self.graph.get_state(THREAD).values["log"]
+
+    def start(self, pool):
+        running = pool.submit(self.read)
+        assert self.asked.wait(PATIENCE)
+        return running
+
+    def answer(self, value, **options):
+        return self.graph.invoke(Command(resume={self.question.id: value}), THREAD, **options)
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor() as pool:
+        yield pool
+
+
+def test_the_question_is_listed_at_once_and_the_live_run_takes_its_answer(saver, pool):
+    live = Live(saver)
+    running = live.start(pool)
+    [thread] = saver.threads()
+    assert (thread.status, [*thread.interrupts]) == ("running", [live.question])
+    whole = ["ok?=yes", "slow", "pay"]
+    assert live.answer("yes", idempotency_key="click")["log"] == running.result() == whole
+    assert live.answer("yes", idempotency_key="click")["log"] == whole
+    assert live.ran == ["pay", "slow"]
+
+
+def test_of_two_answers_one_counts_and_the_other_is_refused(saver, pool):
+    live = Live(saver)
+    running = live.start(pool)
+    answers = {value: pool.submit(live.answer, value) for value in ("yes", "no")}
+    [taken] = [value for value, answer in answers.items() if not answer.exception()]
+    assert running.result()[0] == f"ok?={taken}"
+    assert {type(answer.exception()) for answer in answers.values()} == {UnknownInterruptError, type(None)}
+
+
+def test_an_unfit_answer_is_an_error_for_its_giver_and_not_for_the_run(saver, pool):
+    live = Live(saver, response_schema=int)
+    running = live.start(pool)
+    with pytest.raises(ValueError, match="does not fit, so it still waits"):
+        live.answer("many")
+    assert live.answer(3)["log"] == running.result() == ["ok?=3", "slow", "pay"]
+
+
+def test_the_reader_of_the_stream_can_answer_by_id_and_nothing_runs_twice(saver):
+    live = Live(saver)
+    for event in live.graph.stream({}, THREAD):
+        if "__interrupt__" in event:
+            with pytest.raises(ThreadBusyError, match="Answer by id"):
+                live.graph.invoke(Command(resume="yes"), THREAD)
+            [live.question] = event["__interrupt__"]
+            assert "__interrupt__" not in live.answer("yes")
+    assert live.graph.get_state(THREAD).values["log"] == ["ok?=yes", "slow", "pay"]
+    assert live.ran == ["pay", "slow"]
+
+
+def test_so_can_the_reader_of_an_async_stream(saver):
+    graph = Live(saver).graph
+
+    async def read():
+        async for event in graph.astream({}, THREAD):
+            for question in event.get("__interrupt__", ()):
+                await graph.ainvoke(Command(resume={question.id: "yes"}), THREAD)
+
+    asyncio.run(read())
+    assert graph.get_state(THREAD).values["log"] == ["ok?=yes", "slow", "pay"]
+
+
+def test_a_deadline_passes_while_other_branches_run(saver):
+    assert Live(saver, deadline=0.01, default="late").read() == ["ok?=late", "slow", "pay"]
