@@ -188,7 +188,7 @@ class Recorder:
             if not self.waited:
                 self.found = yield from self.call(lambda: self.ledger.thread(self.thread_id))
                 self.waited = True
-                if offer and run.graph.is_eager and offer.fits(self.found):
+                if offer and run.graph.is_eager and offer.fits(self.found, settings.vet_answer):
                     yield from self.call(partial(offer.post, self.mailbox))
                     patience = max(patience, _OFFER_SECONDS)
             elif offer and offer.is_posted:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base import clock
 from rotonda._records import Signature, TaskRecord, digest
 from rotonda.constants import START
 from rotonda.engine import answers
-from rotonda.types import Command
+from rotonda.types import Command, Interrupt
 
 if TYPE_CHECKING:
     from rotonda._records.keeping import Mailbox, Standing
@@ -33,10 +33,17 @@ class Offer:
         settings = run.settings
         return cls(command.resume, settings.idempotency_key, settings.answered_by, settings.answered_at)
 
-    def fits(self, thread: Standing | None) -> bool:
-        return bool(
-            thread and thread.status == "running" and self.given.keys() <= {p.id for p in thread.interrupts}
+    def fits(self, thread: Standing | None, vet: Callable[[Interrupt], None] | None) -> bool:
+        """Whether a run that is under way lists all its questions. `vet` raises if one is not the caller's to answer."""
+        listed = (
+            {pause.id: pause for pause in thread.interrupts} if thread and thread.status == "running" else {}
         )
+        if not self.given.keys() <= listed.keys():
+            return False
+        for question in self.given:
+            if vet:
+                vet(listed[question])
+        return True
 
     def post(self, mailbox: Mailbox, is_awaited: bool = True) -> None:
         """The record is `done` if its caller will not come back for the outcome."""
