@@ -213,3 +213,30 @@ class Steps:
         for _ in range(STEPS):
             state = await workflow.execute_activity("add", state, start_to_close_timeout=timedelta(minutes=1))
         return state["count"]
+
+
+@workload(
+    Row(
+        f"fleet: slowest of 5 quick runs, behind 1,000 queued runs of {WAIT_SECONDS} s on {SLOTS} slots", "ms"
+    ),
+    beside=(),
+)
+def fleet_fairness(lib: Library) -> list[float]:
+    async def measure(made: Any, client: Any) -> list[float]:
+        worker = made.worker("--slots", str(SLOTS))
+        await run(client, "counting")
+        for _ in range(120):  # some end while the rest are sent
+            await asyncio.gather(*(client.submit("waiting", {}, thread_id=str(uuid4())) for _ in range(10)))
+        await asyncio.sleep(3 * WAIT_SECONDS)  # until Temporal has queued them all
+        waits = [await seconds(run(client, "counting")) for _ in range(5)]
+        worker.stop()
+        with psycopg.connect(made.db) as database:
+            [(queued,)] = database.execute(
+                "SELECT count(*) FROM rotonda_server_runs WHERE status = 'pending'"
+            )
+        expect(queued >= 1_000, True)
+        return [max(waits)]
+
+    import psycopg
+
+    return on_a_fleet(lib, 1, measure)

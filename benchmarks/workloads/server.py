@@ -13,7 +13,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from statistics import median
 from typing import Any
@@ -38,6 +38,9 @@ async def add(state):
 async def idle(state):
     await asyncio.sleep(600)
 
+async def second(state):
+    await asyncio.sleep(1)
+
 async def ask(state):
     return {"count": interrupt("How many?")}
 
@@ -45,6 +48,7 @@ def line(**nodes):
     return StateGraph(State).add_sequence(list(nodes.items())).set_entry_point("a").compile()
 
 three, waiting, asking = line(a=add, b=add, c=add), line(a=idle), line(a=ask)
+batch = line(a=second)
 """
 
 
@@ -79,16 +83,16 @@ class Client:
 
 
 @contextmanager
-def serving(lib: Library, *peer_flags: str) -> Iterator[tuple[int, int]]:
+def serving(lib: Library, *peer_flags: str, own_flags: Sequence[str] = ()) -> Iterator[tuple[int, int]]:
     """Yields the port and the process id."""
     (lib.folder / "graphs.py").write_text(GRAPHS)
-    graphs = {name: f"./graphs.py:{name}" for name in ("three", "waiting", "asking")}
+    graphs = {name: f"./graphs.py:{name}" for name in ("three", "waiting", "asking", "batch")}
     (lib.folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     peer = [str(PEER), "dev", "--no-browser", "--no-reload", *peer_flags]
-    command = [sys.executable, "-m", "rotonda", "serve"] if lib.name == "rotonda" else peer
+    command = [sys.executable, "-m", "rotonda", "serve", *own_flags] if lib.name == "rotonda" else peer
     quiet = {
         "LANGGRAPH_CLI_NO_ANALYTICS": "1",
         "LANGSMITH_TRACING": "false",
@@ -209,3 +213,25 @@ def server_memory(lib: Library) -> list[float]:
         with serving(lib) as (port, pid):
             figures.append(asyncio.run(measure(port, pid)))
     return figures[::-1]
+
+
+@workload(
+    Row("server: slowest of 10 quick runs, behind 1,000 queued runs of 1 s on 4 slots", "ms"), beside=()
+)
+def server_fairness(lib: Library) -> list[float]:
+    async def measure(port: int) -> list[float]:
+        client, waits = await Client().connect(port), []
+        for _ in range(1_200):  # some end while the rest are sent
+            client.send("/runs", assistant_id="batch", input={"count": 0})
+            await client.reply()
+        for _ in range(10):
+            began = time.perf_counter()
+            await client.run("three")
+            expect(json.loads(await client.reply()), {"count": 3})
+            waits.append(time.perf_counter() - began)
+        client.send("/threads/count", status="busy")
+        expect(int(await client.reply()) >= 1_000, True)
+        return [max(waits)]
+
+    with serving(lib, own_flags=["--max-concurrent-runs", "4"]) as (port, _):
+        return asyncio.run(measure(port))

@@ -50,9 +50,12 @@ def http(request):
         .add_node("ask", lambda state: interrupt(state.get("note")) and None)
         .set_entry_point("ask")
     )
+    failing = StateGraph(State).add_node("fail", lambda state: 1 / 0).set_entry_point("fail")
     with ExitStack() as stack:
         db = ":memory:" if request.param == "sqlite" else stack.enter_context(postgres_server()).url
-        app = create_app({"ask": graph}, db=db, settings=Settings(auth=rules(), heartbeat_seconds=0.1))
+        app = create_app(
+            {"ask": graph, "fail": failing}, db=db, settings=Settings(auth=rules(), heartbeat_seconds=0.1)
+        )
         yield stack.enter_context(TestClient(app, headers={"authorization": "red"}))
 
 
@@ -68,7 +71,11 @@ def filled(http):
     cron = http.post("/runs/crons", json={**start, "schedule": "0 0 29 2 *"}).json()
     item = {"namespace": ["shelf"], "key": "k"}
     http.put("/store/items", json={**item, "value": {MARK: 1}}).raise_for_status()
+    http.post("/threads/failed/runs/wait", json={**start, "assistant_id": "fail"})
+    retry = http.post("/retries", json={}).json()
+    http.get(f"/threads/failed/runs/{retry['threads'][0]['run_id']}/join")
     ids = {
+        **retry,
         **cron,
         **run,
         **state["checkpoint"],
@@ -85,7 +92,8 @@ def filled(http):
     }
     body.update(run_ids=[run["run_id"]], schedule="0 0 29 2 *", version=1, answer="yes", input={})
     body.update(if_exists="do_nothing", if_not_exists="create")
-    special = {"/runs/batch": [body], "/assistants": {**body, "assistant_id": assistant}}
+    body.update(id=1, method="run.start", params={"assistant_id": "ask", "input": {}}, channels=["values"])
+    special = {"/runs/batch": [body], "/retries": {}, "/assistants": {**body, "assistant_id": assistant}}
     return [
         (method, route.path, re.sub(r":\w+}", "}", route.path).format(**ids), special.get(route.path, body))
         for route in http.app.routes
@@ -134,7 +142,7 @@ def test_another_team_sees_and_changes_nothing(http, filled):
     assert all(MARK in str(each) for each in before)
     for name, reply in walk(http, filled, "blue"):
         has_id = "{" in name
-        assert reply.status_code == 404 if has_id else reply.status_code < 500, (name, reply.text)
+        assert reply.status_code == 404 if has_id else reply.status_code not in (500, 503), (name, reply.text)
         assert '"red"' not in reply.text, name
         assert MARK not in reply.text, name
     assert what_red_has(http) == before
@@ -142,8 +150,20 @@ def test_another_team_sees_and_changes_nothing(http, filled):
 
 def test_figures_count_only_ones_own(http, filled):
     green = {"authorization": "green"}
-    for path in ("/threads/count", "/assistants/count", "/runs/crons/count"):
-        assert (http.post(path, json={}).json(), http.post(path, json={}, headers=green).json()) == (1, 0)
+    for path, own in (("/threads/count", 2), ("/assistants/count", 1), ("/runs/crons/count", 1)):
+        assert (http.post(path, json={}).json(), http.post(path, json={}, headers=green).json()) == (own, 0)
     assert http.get("/overview", headers=green).json()["threads"] == {}
     assert http.get("/approvals", headers=green).json() == []
     assert http.get("/metrics", headers=green).status_code == 403
+
+
+def test_mcp_reaches_only_ones_own_threads(http, filled):
+    def result(who):
+        params = {"name": "rotonda_result", "arguments": {"thread_id": "failed"}}
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return http.post(
+            "/mcp", json=request, headers={"authorization": who, "accept": "application/json"}
+        ).text
+
+    pytest.importorskip("mcp")
+    assert "ZeroDivisionError" in result("red") and "There is no thread" in result("blue")

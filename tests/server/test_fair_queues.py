@@ -152,3 +152,9 @@ def test_a_run_that_is_cancelled_in_the_queue_takes_no_slot():
 def test_a_wrong_limit_stops_the_start(limits, said):
     with pytest.raises(ValueError, match=said), open_shop(run_limits=limits):
         pass
+
+
+def test_a_cron_gives_a_runner_no_higher_priority():
+    cron = {"assistant_id": "batch", "schedule": "0 0 29 2 *", "metadata": {"queue_priority": "high"}}
+    with open_shop() as shop:
+        assert shop.http.post("/runs/crons", json=cron, headers={"who": "ana"}).status_code == 403

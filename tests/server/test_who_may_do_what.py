@@ -38,7 +38,11 @@ def owned(server, thread):
     ).json()
     item = {"namespace": ["owner", "private"], "key": "k", "value": mark}
     assert server.http.put("/store/items", json=item, headers=key).status_code == 204
+    server.run(f"{thread}-failed", "job", "/wait", key, input={"do": "fail"})
+    retry = server.post("/retries", key, ids=[f"{thread}-failed"]).json()
+    server.http.get(f"/threads/{thread}-failed/runs/{retry['threads'][0]['run_id']}/join", headers=key)
     ids = {
+        **retry,
         **run,
         **cron,
         **state["checkpoint"],
@@ -54,8 +58,12 @@ def owned(server, thread):
     }
     body.update(run_ids=[run["run_id"]], schedule="0 0 1 1 *", version=1, answer="yes", input={})
     body.update(if_exists="do_nothing", if_not_exists="create")
+    body.update(
+        id=1, method="run.start", params={"assistant_id": "expense", "input": {}}, channels=["values"]
+    )
+    special = {"/runs/batch": [body], "/retries": {}}
     routes = [
-        (method.upper(), path, path.format(**ids), [body] if path == "/runs/batch" else body)
+        (method.upper(), path, path.format(**ids), special.get(path, body))
         for path, methods in server.http.get("/openapi.json").json()["paths"].items()
         for method in methods
         if path not in PUBLIC
@@ -96,7 +104,7 @@ def test_no_route_shows_or_changes_what_another_runner_owns(server, owned):
 def test_a_viewer_reads_everything_and_changes_nothing(server, owned):
     before = tables(server)
     for route, reply in walk(server, owned, server.keys["viewer"]):
-        reads = re.search("^GET|search$|count$|history$|versions$|checkpoint$|namespaces$", route)
+        reads = re.search("^GET|search$|count$|history$|versions$|checkpoint$|namespaces$|events$", route)
         assert reply.status_code == (200 if reads else 403), route
     assert tables(server) == before
 

@@ -43,6 +43,10 @@ from rotonda.engine.transition import (
 from rotonda.errors import GraphInterrupt, InvalidUpdateError, UnknownNodeError
 from rotonda.types import Send, StateUpdate
 
+VALUES_ONLY = (
+    "__values__"  # as `as_node`: for a step that was cut off, which stays as it is, with no router asked
+)
+
 
 def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) -> Job[dict[str, Any]]:
     """Add one checkpoint for each superstep, all or none of them. Returns the config of the last."""
@@ -72,7 +76,8 @@ def edit(run: Run, place: Place, supersteps: Sequence[Sequence[StateUpdate]]) ->
         if (thread := recorder.lease.thread) and (thread.status == "done" or not is_head):
             recorder.opening.input_digest = ""  # what follows is no part of the call before it
         pauses = [*waiting(run.records.values()).values()]
-        yield from recorder.close("interrupted" if run.at.next else "done", pauses)
+        stays = thread and supersteps[-1][0][1:2] == (VALUES_ONLY,) and thread.status
+        yield from recorder.close(stays or ("interrupted" if run.at.next else "done"), pauses)
     finally:
         run.ended = True
         if run.recorder:
@@ -93,7 +98,8 @@ class _Editor:
 
     def superstep(self, updates: list[StateUpdate]) -> Job[None]:
         special = next(
-            (update for update in updates if update.as_node in (END, "__input__", "__copy__")), None
+            (update for update in updates if update.as_node in (END, "__input__", "__copy__", VALUES_ONLY)),
+            None,
         )
         if special and len(updates) > 1:
             raise InvalidUpdateError(
@@ -117,6 +123,8 @@ class _Editor:
             yield from self._copy(special.values)
         elif special.as_node == "__input__":
             self._as_input(special.values)
+        elif special.as_node == VALUES_ONLY:
+            yield from self._beside_waiting(special.values)
         elif special.values is None:
             self._drop_waiting()
         else:
@@ -322,6 +330,15 @@ class _Editor:
             for slot in (each.slot for each in left if each.node == task.name and wanted is None):
                 replaced.setdefault(slot, TaskRecord(slot, task.name, (), done=True))
         return replaced
+
+    def _beside_waiting(self, values: Any) -> Job[None]:
+        if not (waiting := due(self._plan, self._run.at.next)):
+            raise InvalidUpdateError(f"as_node={VALUES_ONLY!r} needs a step that has not finished.")
+        given, origin = (
+            [self._given(self._plan.nodes[waiting[0].node], values, 0)],
+            (yield from self._origin()),
+        )
+        self._move(self._apply(given), given, [], {"amends": origin.id} if origin else {})
 
     def _drop_waiting(self) -> None:
         run, plan, followed = self._run, self._plan, self._finished()

@@ -42,11 +42,11 @@ def unauthenticated() -> Refusal:
 
 
 def reply_to(error: Exception) -> JSONResponse:
-    refusal = _as_refusal(error)
+    refusal = refusal_for(error)
     return JSONResponse(refusal.body, refusal.status, refusal.headers)
 
 
-def _as_refusal(error: Exception) -> Refusal:
+def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, RequestValidationError):  # without the values, which may be secret

@@ -46,6 +46,7 @@ _STORED = (
     "_restricted",
     "_user",
     "_typed",
+    "_retries",
 )
 _CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability", "_typed")
 
@@ -74,8 +75,9 @@ class Order:
 
     @property
     def key(self) -> str | None:
-        """The idempotency key, as this caller's."""
-        return self.idempotency_key and json.dumps([self.reach.identity, self.idempotency_key])
+        """The idempotency key, as this caller's. A retry's is the server's own."""
+        caller = None if self.body.get("_retries") else self.reach.identity
+        return self.idempotency_key and json.dumps([caller, self.idempotency_key])
 
     @property
     def digest(self) -> str:
@@ -101,6 +103,8 @@ async def _accept(services: Services, order: Order) -> Run:
         run, displaced = earlier, []
     if run.is_active:
         await services.dispatcher.submit(run)
+    if arrival := services.arrivals.pop(run.thread_id, None):
+        arrival.set()
     for other in _waiting_first(displaced):
         await services.dispatcher.cancel(other)
     return run
@@ -209,6 +213,8 @@ async def _prepared(
     if not (has_mask or restricted or answering.is_answer(body)):
         return body, []
     thread = await services.read(_thread_for, services, order)  # before anything is told of it
+    if answering.is_answer(body) and isinstance(body.get("input"), dict) and "messages" in body["input"]:
+        await answering.drop_echo(services, thread, body)
     answered = (
         await services.call(answering.pin, services, thread_id, thread, body)
         if answering.is_answer(body)
@@ -313,6 +319,8 @@ def _continuation(
         if carried.get("context") and "context" in body:
             body = {**body, "context": {**carried["context"], **body["context"]}}
         body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
+        if body.get("_retries"):  # its nodes go on as the user whose run failed
+            body["_user"] = request.get("_user")
     return assistant, body
 
 

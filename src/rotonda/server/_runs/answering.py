@@ -9,12 +9,14 @@ from typing import Any
 from rotonda import _sql
 from rotonda._base.diagnostics import listed
 from rotonda.engine.answers import is_by_id
+from rotonda.server._data import jsonify
 from rotonda.server._data.jsonify import timestamp
 from rotonda.server._data.schema import ACTIVE, Answer, Run, answers, runs
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._problems import Refusal
-from rotonda.server._runs import questions
+from rotonda.server._runs import questions, states
+from rotonda.server._runs.bodies import NOT_BOTH
 from rotonda.server._runs.services import Services
 from rotonda.types import Interrupt
 
@@ -30,6 +32,16 @@ def wake_key(thread_id: str, wake_at: float) -> str:
 
 def is_answer(request: dict[str, Any]) -> bool:
     return (request.get("command") or {}).get("resume") is not None
+
+
+async def drop_echo(services: Services, thread: ThreadView | None, request: dict[str, Any]) -> None:
+    """Input beside an answer is not applied, so it must not bring a message that would be lost."""
+    sent = request.pop("input")["messages"]
+    values = jsonify.plain((await states.state_of(services, thread)).values, frozenset()) if thread else None
+    stored = values.get("messages") if isinstance(values, dict) else None
+    known = {str(each.get("id")) for each in stored or () if isinstance(each, dict) and each.get("id")}
+    if not all(isinstance(each, dict) and str(each.get("id")) in known for each in sent):
+        raise Refusal(422, f"The input has a new message: {NOT_BOTH}.")
 
 
 def pin(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 MAX_PAGE = 1000
+NOT_BOTH = "give input or command, not both; a command's update can carry the values"
 
 Json = dict[str, Any]
 # For what is made here. A thread that a program made may have any id, so a path takes any.
@@ -156,7 +157,10 @@ class RunCreate(RunSettings, AtCheckpoint):
     @model_validator(mode="after")
     def _one_input(self) -> "RunCreate":
         if self.command and self.command.given() and self.input not in (None, {}):
-            raise ValueError("give input or command, not both; a command's update can carry the values")
+            # AG-UI's clients send the conversation back beside an answer. `answering` checks that it has no news.
+            is_echo = isinstance(self.input, dict) and isinstance(self.input.get("messages"), list)
+            if not (is_echo and self.command.resume is not None):
+                raise ValueError(NOT_BOTH)
         return self
 
     def given(self) -> Json:

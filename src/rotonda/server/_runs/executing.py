@@ -8,6 +8,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,7 +26,16 @@ from rotonda.server._data import jsonify
 from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
-from rotonda.server._runs import approvers, rerouting, totals, typed, webhooks
+from rotonda.server._runs import (
+    approvers,
+    cut_off_text,
+    listening,
+    rerouting,
+    thread_events,
+    totals,
+    typed,
+    webhooks,
+)
 from rotonda.server._runs.graphs import Graph
 from rotonda.server._runs.removal import erase_temporary_thread
 from rotonda.server._runs.services import Services, log
@@ -83,6 +93,8 @@ async def attempt(
         request = services.vault.open(run.run_id, run.request)
         require_credentials(request)
         name = request.get("_graph_name", run.graph_id)
+        if request.get("_retries"):
+            await _cancel_unless_failed(services, run)
         if request.get("_restricted"):
             request = await _vetted(services, run, name, request)
         if request.get("_typed"):
@@ -94,11 +106,17 @@ async def attempt(
         if isinstance(input, Command) and input.resume is not None:
             options["answered_by"] = run.started_by
             options["_vet_answer"] = partial(approvers.vet, request.get("_user", {}).get("fields"))
-        if "_user" in request and not (isinstance(input, Command) and is_by_id(input.resume)):
+        only_goes_on = "_retries" in request or (isinstance(input, Command) and is_by_id(input.resume))
+        if "_user" in request and not only_goes_on:
             options["_requester"] = run.started_by
         translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
         opening = services.graphs.open(name, config, "threads.create_run", request.get("context"))
-        async with totals.counting(services, run.graph_id), opening as graph:
+        async with totals.counting(services, run.graph_id), AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            if thread_events.MODE in request["stream_mode"]:
+                await enter(listening.for_the_protocol(services, run, translator, emit))
+            if cut_off_text.key_of(graph := await enter(opening)):
+                await enter(listening.for_the_stop_button(services, run, translator, graph, config))
             await translator.run(graph, input, config, idempotency_key=run.run_id, control=control, **options)
     except asyncio.CancelledError:
         raise
@@ -108,6 +126,19 @@ async def attempt(
             raise
         return failure(services, run, error)
     return Outcome(jsonify.encode(translator.result, services.graphs.secret_keys))
+
+
+async def _cancel_unless_failed(services: Services, run: Run) -> None:
+    """While a retry waited, its thread may have gone on: to a breakpoint, say, which the retry would pass."""
+    backend = services.ledger.backend
+    thread = await services.call(backend.thread, run.thread_id)
+    if not (thread and thread.status == "failed") and not await services.call(
+        backend.head_of_run, run.thread_id, run.run_id
+    ):
+        await services.write(
+            lambda sql: runs.change(sql, Where(run_id=run.run_id).add("cancel IS NULL"), cancel="interrupt")
+        )
+        raise asyncio.CancelledError
 
 
 async def _vetted(services: Services, run: Run, name: str, request: dict[str, Any]) -> dict[str, Any]:

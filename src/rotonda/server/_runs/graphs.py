@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda.graph._face import UNNAMED, CompiledGraph, StateGraph
 from rotonda.server._problems import Refusal
+from rotonda.server._runs import cut_off_text
 from rotonda.server._runs.factories import Access, Factory
 
 Graph: TypeAlias = CompiledGraph[Any, Any, Any, Any]
@@ -106,7 +107,9 @@ class Graphs:
                 "graph, a StateGraph, or a function that returns one."
             )
         self.add_secret_keys(graph.secret_keys)
-        return graph.copy({**self._services, "name": graph_id})
+        graph = graph.copy({**self._services, "name": graph_id})
+        cut_off_text.key_of(graph)  # so that a wrong one stops the start
+        return graph
 
 
 def _aliases_of(sources: Mapping[str, Any]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from rotonda import _sql
 from rotonda._sql.sqlite import SqliteDatabase, job_for
@@ -72,6 +73,8 @@ class Services:
             self._closers.append(store.close)
         self.store = store
         self.graphs = Graphs(graphs, self.saver, store)
+        # Set when this process accepts a run on a thread, for those who follow it.
+        self.arrivals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._seen_shapes: set[str] = set()
         self.metrics = Metrics()
         self._has_tables = self.db.ensure(TABLES)

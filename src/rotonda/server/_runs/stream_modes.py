@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Protocol
 
 from rotonda.constants import INTERRUPT
 from rotonda.server._runs.graphs import Graph
+from rotonda.server._runs.thread_events import MODE
 from rotonda.server._runs.views import checkpoint_of
 
 Emit = Callable[[str, Any], None]
+
+
+class Listener(Protocol):
+    @property
+    def modes(self) -> Collection[str]: ...
+
+    def take(self, namespace: Sequence[str], mode: str, data: Any) -> None: ...
 
 
 class Translator:
     """Runs a graph, emits the events of the modes that were asked for, and keeps the final state."""
 
     def __init__(self, modes: Collection[str], subgraphs: bool, emit: Emit) -> None:
-        self._modes = set(modes)
+        self.listeners: list[Listener] = []
+        self._modes = set(modes) - {MODE}
         self._subgraphs = subgraphs
         self._emit = emit
         self._messages: dict[str, Any] = {}
@@ -32,11 +41,12 @@ class Translator:
 
     async def run(self, graph: Graph, input: Any, config: dict[str, Any], **options: Any) -> None:
         modes = {mode.removesuffix("-tuple") for mode in self._modes - {"events"}} | {"values"}
+        modes.update(*(listener.modes for listener in self.listeners))
         options.update(stream_mode=sorted(modes), subgraphs=self._subgraphs)
         start: Any = self._with_events if "events" in self._modes else type(graph).astream
         async with aclosing(start(graph, input, config, **options)) as parts:
             async for part in parts:
-                self._take(*(part if self._subgraphs else ((), *part)))
+                self.take(*(part if self._subgraphs else ((), *part)))
 
     async def _with_events(self, graph: Any, input: Any, config: Any, **options: Any) -> AsyncIterator[Any]:
         async with aclosing(graph.astream_events(input, config, version="v2", **options)) as events:
@@ -46,7 +56,9 @@ class Translator:
                 else:
                     self._emit("events", event)
 
-    def _take(self, namespace: Sequence[str], mode: str, data: Any) -> None:
+    def take(self, namespace: Sequence[str], mode: str, data: Any) -> None:
+        for listener in self.listeners:
+            listener.take(namespace, mode, data)
         suffix = "".join(f"|{part}" for part in namespace)
         if mode == "values" and not namespace:
             self._values = data

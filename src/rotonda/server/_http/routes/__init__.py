@@ -8,14 +8,18 @@ from rotonda.server._http.routes import (
     history,
     inputs,
     joining,
+    mcp,
     overview,
     replays,
+    retries,
     runs,
     state,
     store,
     system,
+    thread_protocol,
     threads,
 )
 
-_PROTOCOL = (runs, crons, joining, threads, state, assistants, store, approvals, system)
-ROUTERS = [module.router for module in (*_PROTOCOL, history, overview, inputs, replays, continuing)]
+_PROTOCOL = (runs, crons, joining, thread_protocol, threads, state, assistants, store, approvals, system)
+_OWN = (history, overview, inputs, replays, continuing, retries)
+ROUTERS = [module.router for module in (*_PROTOCOL, *_OWN, mcp)]

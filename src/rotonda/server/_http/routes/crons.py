@@ -15,7 +15,7 @@ from rotonda.server._data.table import Where
 from rotonda.server._http.routes import granting
 from rotonda.server._http.routes.common import Call, done, needs, new_router
 from rotonda.server._problems import Refusal, not_found
-from rotonda.server._runs import masks, schedules, views, webhooks
+from rotonda.server._runs import masks, priorities, schedules, views, webhooks
 from rotonda.server._runs.accepting import Grant
 from rotonda.server._runs.assistant_lookup import assistant_for_run, default_assistant_id
 from rotonda.server._runs.bodies import Body, Id, Json, Page, RunSettings
@@ -67,6 +67,7 @@ def _apply(call: Call, cron: Cron, body: CronPatch, request: Json, grant: Grant)
     given = {**body.given(), **grant.changes}
     given["metadata"] = {**given.get("metadata", {}), **grant.thread_metadata}
     given = masks.restored_settings(call.services, given, {**request, "metadata": cron.metadata})
+    priorities.check(body.metadata, call.reach.restricted)
     if body.webhook:
         webhooks.check_url(call.services.settings, body.webhook)
     for name in ("schedule", "timezone", "enabled"):

@@ -61,9 +61,10 @@ async def start(
     continues: bool = False,
     part: str = "",
     is_approval: bool = False,
+    key: str | None = None,
 ) -> Run:
     """Afterwards `call` has the reach that the run was given."""
-    key = call.request.headers.get("idempotency-key")
+    key = key or call.request.headers.get("idempotency-key")
     if key is not None and not 0 < len(key) <= 255:
         raise Refusal(422, "An Idempotency-Key has 1 to 255 characters.")
     call.reach, grant = await granting.ask(call, thread_id, body, is_approval)
