@@ -298,6 +298,18 @@ def test_tokens_of_any_name_are_kept_off_the_disk_and_a_timer_acts_for_the_same_
     ]
 
 
+def test_a_run_that_an_operator_retries_still_acts_for_its_user():
+    outages = [ConnectionError()]
+
+    def look(state, runtime):
+        return fail(outages.pop()) if outages else {"seen": [runtime.server_info.user.identity]}
+
+    with serving(auth_with(), graph_of(look), admin_key="k" * 20) as http:
+        assert "__error__" in run(http, input={}).json()
+        http.post("/threads/a/continue", json={}, headers={"x-api-key": "k" * 20})
+        assert until(lambda: state(http)["values"].get("seen")) == ["ana"]
+
+
 def test_a_run_that_a_node_starts_keeps_the_token_off_the_disk_too(tmp_path):
     async def delegate(state, config):
         if "amount" in state:

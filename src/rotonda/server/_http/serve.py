@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ctypes
 import errno
 import gc
@@ -62,6 +63,8 @@ def listen(app: FastAPI, host: str, port: int, *, access_log: bool = False) -> N
             # Runs drain first: uvicorn would wait for their streams, which wait for them.
             await app.state.life.stop()
             await super().shutdown(sockets)
+            if cut_off := self.server_state.tasks:  # they have yet to send their 503
+                await asyncio.wait(cut_off, timeout=1)
             await app.state.life.end_application()
             app.state.services.close()
 

@@ -314,14 +314,22 @@ def _continuation(
         request = services.vault.open(name, latest.request)
         assistant.assistant_id = latest.assistant_id
         carried = {name: request[name] for name in _CARRIED_OVER if name in request}
-        if order.reach.identity is None and "_user" in request:  # a timer acts for the run before it
-            carried["_user"] = request["_user"]
+        if "_user" in request and _acts_for_earlier_user(order, body, request["_user"]):
+            body = {**body, "_user": request["_user"]}
         if carried.get("context") and "context" in body:
             body = {**body, "context": {**carried["context"], **body["context"]}}
         body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
         if body.get("_retries"):  # its nodes go on as the user whose run failed
             body["_user"] = request.get("_user")
     return assistant, body
+
+
+def _acts_for_earlier_user(order: Order, body: dict[str, Any], earlier: dict[str, Any]) -> bool:
+    """A timer does, and so does an operator who only sets a user's run going again."""
+    if body.get("command") or body.get("input") is not None:
+        return False
+    is_operator = order.reach.owner is None and not (body.get("_user") or {}).get("has_handlers")
+    return order.reach.identity is None or (is_operator and earlier["has_handlers"])
 
 
 def _request(
