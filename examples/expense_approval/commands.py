@@ -1,6 +1,8 @@
 """The commands. Each is a process of its own, and they share nothing but one SQLite file."""
 
 import sqlite3
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,7 @@ import click
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.errors import StorageError, ThreadBusyError
 
+from . import made_up
 from .demo import demo
 from .desk import Desk, Filing, Refused
 from .display import details, plain, say, show_case, show_question, show_trail, summary
@@ -174,6 +177,22 @@ def recover(db: Path) -> None:
             show_case(desk.finish(report_id), f"{report_id} ")
         if not unfinished:
             say("No run was cut short.")
+
+
+@expenses.command()
+@click.argument("count", type=click.IntRange(1, 1_000_000), default=1000)
+@_database
+def fill(count: int, db: Path) -> None:
+    """Fill a new database with made-up reports and decisions, to try `rotonda replay` on."""
+    if db.exists():
+        raise click.ClickException(plain(f"{db} exists. Made-up reports need a new --db of their own."))
+    with _desk(db, create=True) as desk:
+        say(f"Reviewing with {desk.reviewer.name}.", dim=True)
+        with click.progressbar(made_up.fill(desk, count), count, file=sys.stderr) as bar:
+            outcomes = Counter(bar)
+    say(
+        f"Filed {count:,} reports in {db}: {', '.join(f'{n:,} {outcome}' for outcome, n in outcomes.most_common())}."
+    )
 
 
 @contextmanager

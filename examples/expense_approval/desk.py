@@ -50,7 +50,7 @@ class Desk:
         self.ledger = Ledger(database)
         self.reviewer = reviewer
         self._saver = saver
-        self._graph = build(reviewer, self.ledger).compile(
+        self.graph = build(reviewer, self.ledger).compile(
             checkpointer=saver, name="expense_approval", budget=budget(reviewer)
         )
 
@@ -58,7 +58,7 @@ class Desk:
         # A thread takes the input that comes with a key once, however many processes bring it at once.
         ours = Filed(uuid.uuid4().hex, report.fingerprint)
         try:
-            self._graph.invoke({"report": report, "filed": ours}, _thread(report.id), idempotency_key="file")
+            self.graph.invoke({"report": report, "filed": ours}, _thread(report.id), idempotency_key="file")
         except KeyReusedError:
             state = self.finish(report.id).state
             known = state["filed"].fingerprint, state["report"].fingerprint
@@ -73,7 +73,7 @@ class Desk:
 
     def escalate(self) -> list[str]:
         """Move on the reports whose time for a decision is up."""
-        return list(self._graph.wake_due())
+        return list(self.graph.wake_due())
 
     def correct(self, report_id: str, changes: dict[str, str]) -> None:
         case = self._waiting_for("correction", report_id)
@@ -85,11 +85,11 @@ class Desk:
         case = self.case(report_id)
         if case.finished or case.pause:
             return case
-        self._graph.invoke(None, _thread(report_id))
+        self.graph.invoke(None, _thread(report_id))
         return self.case(report_id)
 
     def case(self, report_id: str) -> Case:
-        snapshot = self._graph.get_state(_thread(report_id))
+        snapshot = self.graph.get_state(_thread(report_id))
         if snapshot.created_at is None:
             raise Refused(f"There is no report {report_id!r}.")
         pause = next(iter(snapshot.interrupts), None)
@@ -117,7 +117,7 @@ class Desk:
 
     def trail(self, report_id: str) -> list[Event]:
         """The graph keeps no log of its own: its checkpoints are the trail."""
-        history = reversed(list(self._graph.get_state_history(_thread(report_id))))
+        history = reversed(list(self.graph.get_state_history(_thread(report_id))))
         return [
             Event(datetime.fromisoformat(after.created_at or ""), before.next[0], after.values)
             for before, after in pairwise(history)
@@ -137,9 +137,9 @@ class Desk:
         report_id = case.state["report"].id
         try:
             # By id, so that the answer can only ever reach the question that it was meant for.
-            self._graph.invoke(Command(resume={case.pause.id: answer}), _thread(report_id), answered_by=by)
+            self.graph.invoke(Command(resume={case.pause.id: answer}), _thread(report_id), answered_by=by)
         except LateAnswerError:
-            self._graph.invoke(None, _thread(report_id))
+            self.graph.invoke(None, _thread(report_id))
             raise Refused(
                 f"The time to decide on {report_id} was up, so this answer was not used. "
                 "It now waits for the head of finance."

@@ -7,6 +7,7 @@ from rotonda._codec.form import SCALARS, Closed, Form, Refusal, Unloaded
 from rotonda._codec.forms import Holding, form_of, holding_of
 from rotonda._codec.messages import KIND_OF_CLASS
 from rotonda._codec.named import ENUM
+from rotonda._codec.readable import from_readable, to_readable
 from rotonda._codec.reader import damaged, decode, decode_closed, decode_each, label_of
 from rotonda._codec.records import DUMPED, RECORD
 from rotonda._codec.sealed import AES, CIPHER, CUSTOM, is_sealed, unopenable
@@ -41,6 +42,7 @@ __all__ = [
     "encode_as",
     "fingerprint",
     "form_of",
+    "from_readable",
     "holding_of",
     "is_sealed",
     "label_of",
@@ -50,5 +52,6 @@ __all__ = [
     "refusal",
     "register_former_name",
     "stand_in",
+    "to_readable",
     "unopenable",
 ]

@@ -1,22 +1,18 @@
-"""`rotonda threads`, `show`, `blame`, `diff` and `replay`."""
+"""`rotonda threads`, `show`, `blame` and `diff`."""
 
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
 from rotonda.cli import _options as shared
-from rotonda.cli._output import NEGATIVE, Progress, Refusal, counted, print_json, say
+from rotonda.cli._output import NEGATIVE, print_json
 from rotonda.cli._sources import (
     existing,
     explained,
-    graph_with_saver,
     known,
-    may_own,
-    names_of,
     open_database,
 )
 
@@ -96,7 +92,7 @@ def show(
             values = {key: state.values[known(key, state.values, _NO_KEY)] for key in keys}
             print_json(values if len(keys) > 1 else values[keys[0]])
             return
-        steps = trail(saver, thread, at, reveal=reveal, **paging)
+        steps = trail(saver, thread, at, reveal=reveal, replies=True, **paging)
         row = row if reveal else masked_thread(saver, row)
     if as_json:
         print_json({"thread": row, "trail": steps, "state": state})
@@ -180,59 +176,3 @@ def diff(
 
         print_diff(found)
     sys.exit(NEGATIVE if found.changes else 0)
-
-
-@click.command()
-@shared.graph_argument
-@shared.thread_argument("thread_ids", nargs=-1, metavar="[THREAD]...")
-@shared.call_options
-@shared.database_options
-@shared.reveal_option
-@shared.json_option
-def replay(
-    target: str,
-    thread_ids: tuple[str, ...],
-    db: str | None,
-    schema: str | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Test recorded threads against today's routers and reducers.
-
-    With no THREAD, it takes every thread of the graph. Nodes do not run: their recorded results are used.
-    Exits with 1 if a thread would now go otherwise.
-    """
-    from rotonda import observe
-
-    results = []
-    with graph_with_saver(target, db, schema) as graph, Progress() as progress, redirect_stdout(sys.stderr):
-        saver = graph.checkpointer
-        names = names_of(graph, target)
-        chosen = [existing(saver, name) for name in thread_ids]
-        chosen = chosen or [thread for thread in saver.threads() if may_own(graph, target, thread.graph)]
-        if not chosen:
-            raise Refusal(
-                f"There is no thread of the graph {' or '.join(map(repr, names))}. "
-                "If it is served under another id, put ID= before GRAPH."
-            )
-        for number, thread in enumerate(chosen, 1):
-
-            def report(steps: int, number: int = number) -> None:
-                progress.show(f"Thread {number:,} of {len(chosen):,}, step {steps:,}")
-
-            results.append(observe.replay(graph, thread.thread_id, progress=report, **options))
-    differing = [result for result in results if not result.same]
-    if as_json:
-        print_json(results)
-    else:
-        from rotonda.cli._views import print_divergence
-
-        for result in differing:
-            print_divergence(result)
-        steps, skipped = sum(each.steps for each in results), sum(each.skipped for each in results)
-        say(
-            f"{len(results) - len(differing):,} of {counted(len(results), 'thread')} the same, "
-            f"{counted(steps, 'step')} matched" + (f", {skipped:,} skipped." if skipped else "."),
-            "red" if differing else "green",
-        )
-    sys.exit(NEGATIVE if differing else 0)

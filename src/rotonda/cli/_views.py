@@ -12,7 +12,18 @@ from rotonda.cli._output import cost, counted, duration, moment, relative, say, 
 from rotonda.cli._sources import questions_of
 from rotonda.cli._tables import Cell, print_table
 from rotonda.constants import END, START
-from rotonda.observe import Blame, Change, Diff, Pause, Replay, StoredState, Trail, TrailStep, Visit, to_json
+from rotonda.observe import (
+    Blame,
+    Call,
+    Change,
+    Diff,
+    Pause,
+    StoredState,
+    Trail,
+    TrailStep,
+    Visit,
+    to_json,
+)
 from rotonda.observe._face import changes
 
 if TYPE_CHECKING:
@@ -167,8 +178,29 @@ def _trail_rows(trail: Trail, depth: int, with_ids: bool) -> Iterator[list[Cell]
                 *(ending if at == len(visits) else ["", ""]),
                 [*_happened(visit, step)],
             ]
+            yield from (_call_row(call, indent) for call in visit.calls)
             for inner in visit.subgraphs:
                 yield from _trail_rows(inner, depth + 1, with_ids)
+
+
+def _call_row(call: Call, indent: str) -> list[Cell]:
+    name = f"{indent}{'    ' if call.caller_id else '  '}{call.kind} {_cut(call.name)}"
+    told = (
+        []
+        if call.status == "done"
+        else [(f"{call.status}{f': {call.error}' if call.error else ''}", "yellow")]
+    )
+    told += [(f"asked {shown(text, _width(120))}", "dim") for text in (call.request or ())[-1:]]
+    told += [(shown(_gist(to_json(call.reply)), _width(120)), "")] if call.reply is not None else []
+    return ["", (name, "dim"), duration(call.seconds), cost(call.usage), "", "", told]
+
+
+def _gist(reply: Any) -> Any:
+    """A message's text, or the tools that it asks for. `--json` has the rest."""
+    if not _is_message(reply):
+        return reply
+    asked = [{call.get("name"): call.get("args")} for call in reply.get("tool_calls") or ()]
+    return [*filter(None, [reply.get("content")]), *asked] if asked else reply.get("content")
 
 
 def _cut(names: str) -> str:
@@ -241,15 +273,6 @@ def print_diff(found: Diff) -> None:
     print_changes(found.changes)
     if not found.changes:
         say("The states are the same.")
-
-
-def print_divergence(result: Replay) -> None:
-    if found := result.divergence:
-        outer = "".join(f"{part.partition(':')[0]}|" for part in found.namespace.split("|") if part)
-        say(f"Thread {result.thread_id} differs at step {found.step}, {outer}{tally(found.nodes)}", "red")
-        say(f"  {found.message}")
-        print_changes(found.changes)
-        say()
 
 
 def print_changes(found: Sequence[Change]) -> None:

@@ -64,6 +64,8 @@ class CallBook:
         by_name = {name: (key, item) for key, item in items if (name := _name_of(item))}
         for record in sorted(self, key=lambda record: record.started):
             *before, (_, result) = record.writes or [(RETURN, None)]
+            if record.kind == "model" and not record.done:
+                continue
             if record.kind == "model" and record.writes:
                 result, before = reply_in(record), [write for write in before if write[0] == REQUEST]
             if record.kind == "model" and (write := by_name.get(_name_of(result))):
@@ -475,7 +477,7 @@ class Calls:
         finished = {_call(record).id for record in book if record.done}
         since = (keeper.notes or {}).get("paused_at", 0)
         dropped = [
-            replace(record, writes=None, done=False)
+            replace(record, done=False)  # its reply stays on record, for whoever looks for the cause
             for record in (book if self._task is keeper else [*book.by_caller.get(self._name, {}).values()])
             if record.kind == "model" and record.done and _call(record).at > since
             if _call(record).caller not in finished

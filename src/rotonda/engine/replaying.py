@@ -61,12 +61,15 @@ class Redo:
         run.settings.script, run.is_visit = script, True
         run.watch(script)
 
-    def job(self) -> Job[Position]:
-        """Where the step leads now."""
+    def job(self, is_unfinished: bool) -> Job[Position]:
+        """Where the step leads now. Of one that `is_unfinished`, only the chosen tasks that failed are run."""
         run, plan = self._run, self._run.plan
         scheduled = in_write_order(due(plan, run.at.next))
         if gone := [each.node for each in scheduled if each.node not in plan.nodes]:
             raise LookupError(f"The graph no longer has the node {gone[0]!r}.")
+        if is_unfinished:
+            failed = {slot for slot, record in run.records.items() if record.error and not record.done}
+            scheduled = [each for each in scheduled if each.slot in failed and each.node in self._chosen]
         run.tasks = self.tasks = [self._task(each, self._is_to_run(each)) for each in scheduled]
         for place, task in enumerate(self.tasks):
             runs = task.writes is None
@@ -80,9 +83,11 @@ class Redo:
                 raise self._script.cuts[task.slot]
             if task.failure is not None:
                 raise task.failure
-            if not task.done:
+            if not (task.done or is_unfinished):
                 raise NewQuestion(task, [pause.value for pause in run.records[task.slot].pauses])
             self.ran += [task] * runs
+        if is_unfinished:
+            return run.at
         return advance(plan, run.at, self.tasks, written(plan, run.at, self.tasks, trial=True))
 
     def _is_to_run(self, each: Due) -> bool:

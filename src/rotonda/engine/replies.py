@@ -34,7 +34,7 @@ class ModelCall:
         like = likeness_of_texts(prompt.texts, prompt.composed, calls.settled)
         self._record = calls.begin("model", prompt.model, None, like=like)
         if self._script and not self._record.done:
-            self._record = self._script.for_model(task, prompt, self._record)
+            self._record = self._script.for_model(task, self._record)
 
     def recorded(self, read: Callable[[Any], T]) -> T | None:
         """What `read` makes of a copy of the recorded reply. With None, the model has to be asked."""

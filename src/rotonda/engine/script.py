@@ -64,12 +64,10 @@ class Script(Observer):
         self,
         records: Iterable[TaskRecord],
         subgraphs: Callable[[str], list[tuple[Saved, Saved]]],
-        requests: Callable[[], Mapping[str, Sequence[str]]],
         stand_in_store: Callable[[Any], Any],
         live: Live | None,
     ) -> None:
         """`subgraphs` gives the first and last checkpoint of each graph that the task in a slot called."""
-        self.requests = requests
         self.taken: list[TaskRecord] = []  # recorded calls that were made again
         self.fresh: list[TaskRecord] = []  # model calls that were answered live, now or in an earlier replay
         self.saved_seconds = 0.0  # what those of an earlier replay took
@@ -117,21 +115,16 @@ class Script(Observer):
             self.refuse(task, f"calls the {kind} {callee!r}{other}")
         if found and kind == "tool" and not found.done and found.error is not None:
             raise found.error
-        if found and kind != "model" and found.writes is None and found.error is None:
+        if found and found.writes is None and found.error is None and (found.done or kind != "model"):
             self.cut(task, NoResult())
         return found
 
     # Models
 
-    def for_model(self, task: Task, prompt: Prompt, record: TaskRecord) -> TaskRecord:
-        """For a request that no digest matches. A masked thread's digests are of what it no longer holds."""
+    def for_model(self, task: Task, record: TaskRecord) -> TaskRecord:
+        """For a request that has no record: the reply that an earlier live replay got, if any."""
         assert record.call is not None
-        root = _root(task)
         with self._lock:
-            for each in self._models_left(root):
-                if self.requests().get(each.slot) == prompt.texts:
-                    self.taken.append(self._left[root].pop(each.slot))
-                    return each
             self._asked[name := f"{task.around()[-1].id} {record.call.loose}"] += 1
             key = self._keys[record.slot] = f"{name} {self._asked[name]}"
         if self._live and (earlier := self._live.earlier(key)):

@@ -42,7 +42,7 @@ class Contents:
 
     def reply(self, slot: str) -> Any:
         record = self._records.get(slot)
-        if not (record and record.done and record.writes and record.call):
+        if not (record and record.writes and record.call):
             return None
         task = self._records.get(record.call.root)
         if task and any(key in self._secret for key, _ in task.writes or ()):

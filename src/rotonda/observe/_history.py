@@ -99,7 +99,7 @@ class History:
         if isinstance(at, str):
             if stored := rows.get(at):
                 return rows, stored
-            for other in map(self.rows, () if namespace else filter(None, self._namespaces)):
+            for other in map(self.rows, () if namespace else filter(None, self.namespaces)):
                 if stored := other.get(at):
                     return other, stored
             raise self._lacks(f"checkpoint {at!r}")
@@ -164,17 +164,17 @@ class History:
 
     @property
     def has_subgraphs(self) -> bool:
-        return len(self._namespaces) > 1
+        return len(self.namespaces) > 1
 
     @cached_property
-    def _namespaces(self) -> list[str]:
+    def namespaces(self) -> list[str]:
         return self.ledger.backend.namespaces(self.thread_id)
 
     @cached_property
     def _by_caller(self) -> dict[str, list[str]]:
         """Namespaces by their task's id or, for a subgraph that keeps its state, by its node's path."""
         found: dict[str, list[str]] = {}
-        for name in sorted(filter(None, self._namespaces), key=lambda name: (len(name), name)):
+        for name in sorted(filter(None, self.namespaces), key=lambda name: (len(name), name)):
             rest, _, last = name.rpartition("|")
             is_numbered = rest and last.replace(".", "").replace("/", "").isdigit()
             caller = rest if is_numbered else name

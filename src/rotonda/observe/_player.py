@@ -85,6 +85,8 @@ class Setting(NamedTuple):
     context: Any
     wait: Callable[[Any], Any]  # for a coroutine
     former_routes: dict[str, set[tuple[str, str]]]  # by the digest of a stored shape, as far as known
+    masked: Collection[str] = ()  # keys whose recorded values are not the real ones
+    retries_failure: bool = False  # a chosen node at which the thread failed must now get past that
 
 
 class _Level(NamedTuple):
@@ -133,11 +135,24 @@ class Player:
                 ):
                     return self._with_answer(found, level, in_order[place:])
             start, before = end, after
-        if start is None:
+        if not (start and before):
             return None
-        chosen = self.setting.chosen.get(level.path)
-        self._skipped += sum(task.node in chosen for task in level.rows.started_from(start)) if chosen else 0
-        return self._inside(level, start, None)
+        return self._inside(level, start, None) or self._unfinished(level, start, before)
+
+    def _unfinished(self, level: _Level, start: Stored, before: Saved) -> Divergence | None:
+        """A step that waits or has failed has no result to compare with."""
+        chosen = self.setting.chosen.get(level.path, ())
+        begun = [] if before.closed else [each for each in before.tasks.values() if each.node in chosen]
+        if not (self.setting.retries_failure and any(each.error and not each.done for each in begun)):
+            self._skipped += len(begun)
+            return None
+        # The replies that its failure discarded may be the cause.
+        ran = [replace(each, done=True) if each.kind == "model" else each for each in before.tasks.values()]
+        after = before._replace(step=replace(before.step, number=start.number + 1, ran=ran, next=()))
+        step = _Step(self, level, start, start, before, after)
+        found = step.take(is_unfinished=True)
+        self._ran += len(step.redo.ran) if step.redo else 0
+        return found
 
     def _inside(self, level: _Level, start: Stored, end: Stored | None) -> Divergence | None:
         if not self.history.has_subgraphs:
@@ -204,9 +219,10 @@ class _Step:
         self._setting, self._secret = player.setting, player.history.secret(end)
         self._chosen = self._setting.chosen.get(level.path, ())
 
-    def take(self) -> Divergence | None:
+    def take(self, is_unfinished: bool = False) -> Divergence | None:
         """What kept it from its end, unless that is the thread's age."""
         graph, step = self._level.graph, self._after.step
+        self._is_unfinished = is_unfinished
         try:
             self._recorded = upgrade(graph.plan, self._after._replace(tasks={})).step
             job = self._prepare(is_async=False)
@@ -246,12 +262,10 @@ class _Step:
         )
         stand_before(run, self._before, after.step, self._chosen)
         self._calls = [record for book in run.calls.values() for record in book]
-        self._script = Script(
-            self._calls, self._subgraphs, lambda: self._requests, scratch, self._player.live
-        )
+        self._script = Script(self._calls, self._subgraphs, scratch, self._player.live)
         former = self._player.former_routes(self._level, self._end)
         self.redo = Redo(run, self._script, self._chosen, self._level.around, former)
-        return self.redo.job()
+        return self.redo.job(self._is_unfinished)
 
     def _drive(self, job: Job[Position]) -> Position:
         nodes = [*filter(None, map(self._run.plan.nodes.get, self._run.at.next_names))]
@@ -291,6 +305,7 @@ class _Step:
         keys = {key for key, _ in [*self._old_writes, *self._new_writes]}
         if len(ran) == len(self.redo.tasks):
             keys.update(values)  # a node may change them in place
+        keys.difference_update(self._setting.masked)
         old, new = (
             {key: value for key, value in side.items() if key in keys and judge.counts(key) and not is_scored}
             for side in (recorded.values, values)

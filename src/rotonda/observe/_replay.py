@@ -102,19 +102,26 @@ class Replayer(ExitStack):
         return self
 
     def thread(
-        self,
-        thread_id: str,
-        at: At = None,
-        progress: Callable[[int], object] | None = None,
-        saver: Any = None,
+        self, thread_id: str, at: At = None, progress: Callable[[int], object] | None = None
     ) -> Replay:
-        history = History(saver or self.saver or self.graph, thread_id, self._reveal)
+        return self._play(
+            History(self.saver or self.graph, thread_id, self._reveal), self._setting, at, progress
+        )
+
+    def saved_thread(self, saver: Any, thread_id: str, masked: Collection[str]) -> Replay:
+        """One from a file, which was saved to test that a fault is gone."""
+        setting = self._setting._replace(masked=masked, retries_failure=True)
+        return self._play(History(saver, thread_id), setting, None, None)
+
+    def _play(
+        self, history: History, setting: Setting, at: At, progress: Callable[[int], object] | None
+    ) -> Replay:
         rows, last = history.find(at)
         if rows.namespace:
             raise ValueError(f"Checkpoint {at!r} is a subgraph's. Name one of the outermost graph.")
         live = LiveThread(self.account, history.thread_id) if self.account else None
         is_estimate = bool(self.account and self.account.estimate is not None)
-        return Player(history, self._setting, live, progress, is_estimate).replay(self.graph, rows, last)
+        return Player(history, setting, live, progress, is_estimate).replay(self.graph, rows, last)
 
     def _wait(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         """All async code runs on one loop, since a client's connections belong to the loop that opened them."""

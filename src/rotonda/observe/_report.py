@@ -18,6 +18,7 @@ from rotonda.errors import (
     NotInHistoryError,
     UnloadableValueError,
 )
+from rotonda.graph._face import is_unnamed
 from rotonda.observe._json import TYPE, to_json
 from rotonda.observe._player import Divergence, Effort, Kind, Replay
 from rotonda.observe._replay import Options, Replayer
@@ -80,7 +81,7 @@ def replay_threads(
     each: Callable[[Replay], object] | None = None,
     **options: Unpack[Options],
 ) -> ReplayReport:
-    """`replay` for many threads: by default all those of the graph's name. `options` are `replay`'s.
+    """`replay` for many threads: by default all of the graph's. `options` are `replay`'s.
 
     Args:
         where: filters of `saver.threads()`, such as `status`, `newer_than` and `metadata`.
@@ -103,9 +104,7 @@ def replay_threads(
             thread_ids = [*thread_ids]
 
         def results() -> Iterator[Replay]:
-            listed = (
-                row.thread_id for row in replayer.saver.threads(**{"graph": graph.name, **(where or {})})
-            )
+            listed = _threads_of(graph, replayer.saver, where or {})
             # Threads that only compute take turns, and lose time by it.
             width = workers or (8 if account or callable(options.get("compare")) else 1)
             return _side_by_side(replayer, listed if thread_ids is None else thread_ids, width)
@@ -124,6 +123,13 @@ def replay_threads(
         except BudgetExceededError as error:
             stopped = str(error)
         return tally.report(estimate, account.spent if account else Usage(), stopped)
+
+
+def _threads_of(graph: Any, saver: Any, where: Mapping[str, Any]) -> Iterator[str]:
+    """A graph with no name stores its threads under another each time that its code changes."""
+    if graph.is_named or "graph" in where:
+        return (row.thread_id for row in saver.threads(**{"graph": graph.stored_name, **where}))
+    return (row.thread_id for row in saver.threads(**where) if is_unnamed(row.graph))
 
 
 def _side_by_side(replayer: Replayer, thread_ids: Iterable[str], width: int) -> Iterator[Replay]:
@@ -235,3 +241,17 @@ class _Tally:
 
 def place_of(found: Divergence) -> str:
     return "|".join(filter(None, [without_ids(found.namespace), ", ".join(found.nodes)]))
+
+
+def explanation(result: Replay) -> str:
+    """How a thread differs, as plain text."""
+    found = result.divergence
+    assert found is not None
+    told = [f"Thread {result.thread_id} differs at step {found.step}, {place_of(found)}. {found.message}"]
+    for change in found.changes:
+        old, new = (json.dumps(to_json(side), ensure_ascii=False) for side in (change.old, change.new))
+        how = {"added": f"is new, {new}", "removed": f"is gone, {old}"}.get(
+            change.kind, f"was {old}, and is {new}"
+        )
+        told.append(f"  {'.'.join(map(str, change.path))} {how}")
+    return "\n".join([*told, *found.request_diff.splitlines()])

@@ -5,7 +5,9 @@ from rotonda.testing._coverage import EdgeCoverage
 from rotonda.testing._crashes import crash_at_every_step
 from rotonda.testing._model import scripted_model
 from rotonda.testing._nodes import NodeOutcome, replace_nodes, run_node
+from rotonda.testing._replays import assert_replays
 from rotonda.testing._running import NO_ANSWER, Outcome, arun, run
+from rotonda.testing._thread_files import save_thread
 
 __all__ = [
     "NO_ANSWER",
@@ -14,9 +16,11 @@ __all__ = [
     "NodeOutcome",
     "Outcome",
     "arun",
+    "assert_replays",
     "crash_at_every_step",
     "replace_nodes",
     "run",
     "run_node",
+    "save_thread",
     "scripted_model",
 ]
