@@ -52,6 +52,9 @@ async function send(url: string, body?: unknown, signal?: AbortSignal, headers =
   return response;
 }
 
+/** With the same one, a request whose reply was lost can be sent again, and counts once. */
+export const idempotency = () => ({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });
+
 /** A GET, or with a body a POST. */
 export async function api<T>(url: string, body?: unknown, signal?: AbortSignal, headers = {}): Promise<T> {
   const response = await send(url, body, signal, headers);

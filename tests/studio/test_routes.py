@@ -89,6 +89,7 @@ def test_the_studio_command_reads_a_database_without_its_code_and_masks_its_secr
     before = [file.read_bytes() for file in tmp_path.glob("*.db")]
     with Command(tmp_path, "studio", database) as studio:
         assert studio.post("/threads/count", id_contains="ser/").json() == 1
+        assert len(studio.http.get("/approvals", params={"order": "deadline"}).json()) == 2
         [name] = studio.http.get("/graphs").json()
         assert studio.http.get("/overview", params={"graph_id": name}).json()["threads"] == {"interrupted": 2}
         for path in ("/approvals", "/threads/t", "/threads/t/history", "/threads/t/trail", "/threads/t/diff"):

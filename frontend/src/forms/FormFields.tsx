@@ -76,11 +76,13 @@ function Labelled(props: Props) {
     <Select field={field} form={form} at={`${at}-kind`} name={t().kindOf(field.title)} />
   );
   if (["group", "list", "choices", "fixed", "union"].includes(option.kind)) {
+    const isLeftOut = field.kind === "group" && !isRequired && !field.initial;
     const inner = { field: option, form, isLive: isRequired || field.changed };
     return (
       <fieldset class="whole part">
         <legend>{field.title}</legend>
         {help}
+        {isLeftOut && <small>{t().leftOut}</small>}
         {picker}
         {option.kind === "group" && <Parts {...inner} />}
         {option.kind === "union" && option !== field && <Labelled {...inner} />}

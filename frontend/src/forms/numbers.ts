@@ -33,11 +33,17 @@ export function isExact(plain: string): boolean {
   return Number.isFinite(Number(plain)) && digits(plain) === digits(String(Number(plain)));
 }
 
+/** Whether reading it as JSON may have changed the last digits of a long number in it, such as an id. */
+export const mayBeRounded = (value: unknown): boolean =>
+  typeof value === "object" && value !== null
+    ? Object.values(value).some(mayBeRounded)
+    : Number.isInteger(value) && !Number.isSafeInteger(value) && !String(value).includes("e");
+
 export const withLocalMark = (plain: string) => (language() === "es" ? plain.replace(".", ",") : plain);
 
 /** Thousands are set apart by spaces, which neither language takes for a decimal mark. */
 export const spaced = (plain: string) =>
-  withLocalMark(plain.replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, "\u202f")));
+  withLocalMark(plain.replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, "\u00a0")));
 
 /** What to put in a field so that it reads as this number and no other. */
 export function typable(plain: string): string {

@@ -2,7 +2,7 @@
 import { t } from "../language";
 import { isObject, type Json } from "../types";
 import type { Field } from "./fields";
-import { isExact, readNumber, spaced } from "./numbers";
+import { isExact, mayBeRounded, readNumber, spaced } from "./numbers";
 import { isDecimal } from "./schema";
 
 /** What is wrong, by the id of its field. Texts are made when they are shown, so they follow the language. */
@@ -78,7 +78,8 @@ export const shown = (plain: string) => spaced(String(Number(plain)));
 export function read(field: Field, reader: Reader): Value {
   const { kind, entry, fields, choices } = field;
   if (kind === "fixed") return field.initial ?? field.schema.const;
-  if (!field.changed) return field.initial;
+  const exactly = (value: Value) => (mayBeRounded(value) ? fail(field, reader, () => t().tooManyDigits) : value);
+  if (!field.changed) return exactly(field.initial);
   if (kind === "group") return isBlank(field) && field.schema.nullable ? emptied(field, reader) : record(field, reader);
   if (kind === "union") {
     const [option] = fields;
@@ -98,7 +99,7 @@ export function read(field: Field, reader: Reader): Value {
   if (kind === "lines") return entry.split("\n").filter((line) => line.trim());
   if (kind === "message") return [{ role: "user", content: entry }];
   try {
-    return kind === "json" ? JSON.parse(entry) : entry;
+    return kind === "json" ? exactly(JSON.parse(entry)) : entry;
   } catch {
     return fail(field, reader, () => t().badJson);
   }

@@ -1,5 +1,5 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { ApiError, api } from "../api";
+import { ApiError, api, idempotency } from "../api";
 import { useAction, useApi } from "../hooks";
 import { t } from "../language";
 import { path } from "../router";
@@ -16,11 +16,16 @@ export function Request(props: { threadId: string; id: string; others: Approval[
   const standing = useApi<Waiting | Answered | Unanswered>(path(at), { every: 3000 });
   const { mayAnswer, whyNoAnswer, caller } = useSession();
   const action = useAction();
-  const [sent, setSent] = useState<{ answer: Json; shown: Json }>();
+  const [sent, setSent] = useState<{ answer: Json; shown: Json; once: object }>();
+  const refusal = action.error instanceof ApiError ? action.error : undefined;
   const send = (answer: Json, shown: Json) =>
     action.run(async () => {
-      setSent({ answer, shown });
-      const { error, misfits } = await api<AnswerRun>(path(at, { wait: "true" }), { answer }).finally(standing.reload);
+      const isRepeat = sent && refusal?.isPassing && JSON.stringify(sent.answer) === JSON.stringify(answer);
+      const once = isRepeat ? sent.once : idempotency();
+      setSent({ answer, shown, once });
+      const { error, misfits } = await api<AnswerRun>(path(at, { wait: "true" }), { answer }, undefined, once).finally(
+        standing.reload,
+      );
       props.onAnswer();
       if (error) throw new ApiError(422, { detail: t().notTaken(error.message), misfits, wasRun: true });
     });
@@ -42,7 +47,6 @@ export function Request(props: { threadId: string; id: string; others: Approval[
     (wrong ?? view.current)?.focus({ preventScroll: !wrong });
   }, [isLoaded, isOpen]);
 
-  const refusal = action.error instanceof ApiError ? action.error : undefined;
   const wasTurnedAway = Boolean(refusal && refusal.status >= 400 && !refusal.isPassing && !refusal.body.wasRun);
   const isOwn = closed?.status === "answered" && closed.answered_by === caller.identity && !wasTurnedAway;
   const approval = asked.current;

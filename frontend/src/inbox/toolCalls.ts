@@ -1,4 +1,5 @@
 /** The two protocols in which an agent asks about its tool calls: LangChain's middleware, and `HumanInterrupt`. */
+import { mayBeRounded } from "../forms/numbers";
 import { isObject, type Json, type JsonObject, MASK } from "../types";
 
 export interface ToolCall {
@@ -53,7 +54,10 @@ function ofHumanInterrupts(requests: HumanInterrupt[]): ToolRequest {
   }));
   const written = ({ call, type, args, message }: Decision): Json => {
     if (type === "respond") return { type: "response", args: message ?? "" };
-    return { type, args: type === "ignore" || hasMask(args) ? null : { action: call.name, args } };
+    return {
+      type,
+      args: type === "ignore" || hasMask(args) || mayBeRounded(args) ? null : { action: call.name, args },
+    };
   };
   return { calls, answer: (decisions) => decisions.map(written) };
 }

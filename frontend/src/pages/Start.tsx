@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { ApiError, api } from "../api";
+import { ApiError, api, idempotency } from "../api";
 import { FormFields, ProblemAt } from "../forms/FormFields";
 import { onSubmit, useForm } from "../forms/useForm";
 import { type Reader, readChanges, readRequired } from "../forms/values";
@@ -30,7 +30,7 @@ function StartForm({ asked, thread, reload }: { asked: InputForm; thread: string
   const form = useForm(action.error);
   const { nodes } = useBreakpoints(asked.graph_id);
   // One key for all presses, so that one whose reply was lost is not followed by a second run.
-  const [key] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  const [once] = useState(idempotency);
   const [dropped, setDropped] = useState<string[]>([]);
   const isDropping = asked.waiting.every((id) => dropped.includes(id));
 
@@ -50,7 +50,7 @@ function StartForm({ asked, thread, reload }: { asked: InputForm; thread: string
     action.run(async () => {
       const where = { graph_id: asked.graph_id, thread_id: thread || null, drop_questions: dropped };
       const body = { ...values, ...where, ...LIVE, interrupt_before: nodes };
-      const run = await api<Run>(path(["input"]), body, undefined, { "Idempotency-Key": key }).catch((error) => {
+      const run = await api<Run>(path(["input"]), body, undefined, once).catch((error) => {
         if (error instanceof ApiError && error.body.waiting) reload();
         throw error;
       });
