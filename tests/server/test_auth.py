@@ -211,6 +211,8 @@ def filtering(request):
         http = stack.enter_context(serving(auth_with(threads_search=lambda ctx, value: given[-1]), db=db))
         for thread, metadata in labelled.items():
             http.post("/threads", json={"thread_id": thread, "metadata": metadata})
+        program = graph_of(prepare).compile(checkpointer=http.app.state.services.saver)
+        program.invoke({}, {"configurable": {"thread_id": "e"}, "metadata": {"n": float("nan"), "by": "é"}})
 
         def search(wanted, **page):
             given.append(wanted)
@@ -238,7 +240,8 @@ def filtering(request):
         ({"readers": {"$contains": "bo"}, "team": "blue"}, "b"),
         ({"$or": [{"team": "blue"}, {"$and": [{"team": "red"}, {"n": 1}]}]}, "ab"),
         ({"$or": [{"n": n} for n in range(400)]}, "a"),
-        ({}, "abcd"),
+        ({"by": "é"}, "e"),
+        ({}, "abcde"),
     ],
 )
 def test_a_filter_means_the_same_in_each_database(filtering, wanted, found):

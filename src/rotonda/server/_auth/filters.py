@@ -11,6 +11,8 @@ from uuid import UUID
 # Neither database reads a NUL in JSON whole, so both sides of a comparison have this in its place.
 _NUL, _STAND_IN = r"\u0000", r"\u0001\u0001"
 _JSON = "replace(coalesce(nullif(metadata, ''), '{}'), ?, ?)"
+for _number in ("NaN", "Infinity", "-Infinity"):  # which a program's threads may have, and JSON has not
+    _JSON = f"""replace({_JSON}, '": {_number}', '": {{}}')"""
 _MOST_TESTS = 500  # SQLite nests an expression 1,000 deep
 
 # Each takes the two texts above, a key and a value, in JSON.
