@@ -17,7 +17,12 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the throwaway s
 # Rotonda and LangGraph run a workload's own function. The others have one of the same name in `contenders/`.
 SAME_PROGRAM = {"rotonda": "Rotonda", "langgraph": "LangGraph"}
 PEERS = {"langgraph": "LangGraph", "burr": "Burr", "pydantic_graph": "pydantic-graph", "dbos": "DBOS"}
-FLOORS = {"python": "plain Python", "commit": "bare commit", "langchain": "LangChain alone"}
+FLOORS = {
+    "python": "plain Python",
+    "commit": "bare commit",
+    "langchain": "LangChain alone",
+    "steps": "Rotonda in steps",
+}
 TITLES = SAME_PROGRAM | PEERS | FLOORS
 
 Job = Callable[[int], object]  # does the work once and checks its result; each call gets a new number

@@ -15,7 +15,18 @@ from harness import TITLES, WORKLOADS, Workload, cpu_time
 from turns import Entry, FailedError, take_turns
 
 ON_REQUEST = ("fleet", "studio")  # they need Temporal or a browser
-TOPICS = ("engine", "savers", "values", "chats", "agents", "replays", "threads", "server", *ON_REQUEST)
+TOPICS = (
+    "engine",
+    "branches",
+    "savers",
+    "values",
+    "chats",
+    "agents",
+    "replays",
+    "threads",
+    "server",
+    *ON_REQUEST,
+)
 
 
 def compare(workload: Workload, options: argparse.Namespace) -> dict[str, Any]:

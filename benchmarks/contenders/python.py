@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness import Library, Setup, expect
+from workloads.branches import Waits, waits
 from workloads.engine import awaiting, prints_cba, step
 
 
@@ -41,3 +42,15 @@ def async_step(lib: Library) -> Setup:
 
 def threaded_step(lib: Library) -> Setup:
     yield from async_loop(lib.size, lambda state: asyncio.to_thread(step, state))
+
+
+def longest_path(lines: Waits) -> Setup:
+    return awaiting(lambda _: asyncio.sleep(max(map(sum, lines))))
+
+
+def four_branches(lib: Library) -> Setup:
+    yield from longest_path(waits(4, 5))
+
+
+def pipeline(lib: Library) -> Setup:
+    yield from longest_path(waits(100, 3))

@@ -11,6 +11,9 @@ OUTPUTS = {
     "retry_loop": "try Faro, failed, try Vigo, failed, try Porto, worked -> Porto",
     "text_pipeline": "{'split': {'words': ['round', 'and', 'round', 'again']}}\n"
     "{'join': {'slug': 'round-and-round-again'}}",
+    "research_branches": "Found while waiting: 9 articles, 4 papers, prices fall, cells last\n"
+    "Buy the market survey on sodium batteries for 400 EUR? Yes.\n"
+    "sodium batteries: survey bought, 9 articles, 4 papers, prices fall, cells last, demand grows",
     "parallel_lookups": "Lisbon: fare 140 EUR; hotel 95 EUR a night; weather 21 degrees and sunny",
     "critique_loop": "After 3 rounds: A good graph is easy to read",
     "supervisor": "After 3 rounds: We receive the reports to pay them",

@@ -23,6 +23,10 @@ def test_two_servers_announce_each_question_once(team_fleet):
     teams.check_approvals(team_fleet.servers[1], team_fleet.got)
 
 
+def test_an_answer_reaches_eager_branches_that_still_run_on_a_worker(team_fleet, tmp_path):
+    teams.check_a_live_run_takes_an_answer(team_fleet.servers[0], tmp_path / "payments")
+
+
 def test_without_a_key_a_token_is_not_stored_and_a_node_that_needs_it_says_so(team_fleet, thread):
     wants = {"wants": "github_token"}
     result = team_fleet.servers[0].run(thread, "caller", "/wait", teams.by("eve.red"), input=wants).json()

@@ -24,6 +24,10 @@ def test_only_approvers_answer_and_each_question_is_announced(server):
     teams.check_approvals(server, server.got)
 
 
+def test_an_answer_reaches_eager_branches_that_still_run(server, tmp_path):
+    teams.check_a_live_run_takes_an_answer(server, tmp_path / "payments")
+
+
 def test_the_applications_routes_middleware_and_lifespan_apply(server):
     assert server.http.get("/hello").json() == "hi"
     refused = server.post("/threads")

@@ -67,3 +67,15 @@ def metrics(server):
     text = server.http.get("/metrics", headers={"x-api-key": server.env["ROTONDA_ADMIN_KEY"]}).text
     lines = (line.rpartition(" ") for line in text.splitlines() if line.startswith("rotonda_"))
     return {name: float(value) for name, _, value in lines}
+
+
+def check_a_live_run_takes_an_answer(server, payments):
+    """The run's other branch ends only once the payment has been made."""
+    thread, ana, cfo = str(uuid.uuid4()), by("ana.red"), by("cfo.red")
+    run = server.run(thread, "branches", "", ana, input={"wants": str(payments)}).json()
+    [question] = until(lambda: server.http.get(f"/approvals?thread_id={thread}", headers=cfo).json())
+    path = f"/approvals/{thread}/{question['id']}?wait=true"
+    assert server.post(path, ana, answer="yes").status_code == 403
+    assert server.post(path, cfo, answer="yes").json()["status"] == "success"
+    result = server.http.get(f"/threads/{thread}/runs/{run['run_id']}/join", headers=ana).json()
+    assert (result["seen"], payments.read_text()) == ({"answer": "yes", "by": "cfo"}, "paid for cfo")

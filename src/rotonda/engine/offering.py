@@ -34,7 +34,7 @@ class Offer:
         return cls(command.resume, settings.idempotency_key, settings.answered_by, settings.answered_at)
 
     def fits(self, thread: Standing | None, vet: Callable[[Interrupt], None] | None) -> bool:
-        """Whether a run that is under way lists all its questions. `vet` raises if one is not the caller's to answer."""
+        """Whether a live run lists all its questions. `vet` raises if one is not the caller's to answer."""
         listed = (
             {pause.id: pause for pause in thread.interrupts} if thread and thread.status == "running" else {}
         )

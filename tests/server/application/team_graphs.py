@@ -1,3 +1,4 @@
+import asyncio
 import os
 from dataclasses import dataclass
 from typing import TypedDict
@@ -62,5 +63,17 @@ def made(runtime: ServerRuntime[Context], config):
     )
 
 
+async def research(state):
+    while not os.path.exists(state["wants"]):
+        await asyncio.sleep(0.02)
+
+
+def pay(state):
+    with open(state["wants"], "a") as payments:
+        payments.write(f"paid for {state['seen']['by']}")
+
+
+branches = StateGraph(State).add_sequence([decide, pay]).add_node(research)
+branches = branches.set_entry_point("decide").set_entry_point("research").compile(schedule="eager")
 claim = StateGraph(State).add_sequence([review, decide]).set_entry_point("review")
 caller = StateGraph(State).add_node(look).set_entry_point("look")

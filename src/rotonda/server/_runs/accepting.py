@@ -198,10 +198,13 @@ async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
         return run, _insert(sql, services, order, run, thread, answered)
 
     try:
-        return await services.write(admit)
+        run, displaced = await services.write(admit)
     except BaseException:
         services.vault.forget(run_id)
         raise
+    if answered and not displaced and not body.get("after_seconds"):
+        await services.call(answering.hand_over, services, run, body)
+    return run, displaced
 
 
 async def _prepared(

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from rotonda import _sql
 from rotonda._base.diagnostics import listed
 from rotonda.engine.answers import is_by_id
+from rotonda.engine.offering import Offer
+from rotonda.errors import StorageError
 from rotonda.server._data import jsonify
 from rotonda.server._data.jsonify import timestamp
 from rotonda.server._data.schema import ACTIVE, Answer, Run, answers, runs
@@ -95,6 +98,23 @@ def claim(sql: _sql.Run, run: Run, pauses: Sequence[Interrupt]) -> None:
             raise Refusal(
                 409, f"This question had to be answered by {timestamp(pause.deadline)}. Nothing was changed."
             )
+
+
+def hand_over(services: Services, run: Run, request: dict[str, Any]) -> None:
+    """Eager branches that are still running take the answer now. Its own run then only learns of that."""
+    command, ledger = request["command"], services.ledger
+    with suppress(StorageError):  # that run will bring it
+        thread = ledger.thread(run.thread_id)
+        if (
+            thread
+            and thread.status == "running"
+            and command.get("update") is None
+            and not command.get("goto")
+        ):
+            heads = ledger.read(run.thread_id, "", checkpoint_id=thread.head, lenient=True)
+            if any(saved.step.marks.get("eager") for saved in heads):
+                offer = Offer(command["resume"], run.run_id, run.started_by, run.created_at)
+                offer.post(ledger.mailbox(run.thread_id))
 
 
 def _has_passed(sql: _sql.Run, run: Run, deadline: float) -> bool:
