@@ -41,6 +41,22 @@ def test_names_are_rotondas_own_and_nothing_of_langgraph_is_loaded():
     """)
 
 
+def test_a_name_can_be_taken_from_a_module_that_merely_imports_it():
+    under_the_alias("""
+        import langchain_core.runnables.config as theirs, langgraph.graph, langgraph.runtime, rotonda.types
+        from langgraph.config import var_child_runnable_config
+        from langgraph.graph.state import Command, RunnableConfig, StateGraph
+        from langgraph.prebuilt import interrupt
+        from langgraph.prebuilt.chat_agent_executor import ToolNode, StateGraph as borrowed
+        from langgraph.runtime import CONFIG_KEY_RUNTIME
+
+        assert (var_child_runnable_config, RunnableConfig) == (theirs.var_child_runnable_config, theirs.RunnableConfig)
+        assert Command is rotonda.types.Command and borrowed is StateGraph and CONFIG_KEY_RUNTIME == "__pregel_runtime"
+        assert interrupt.__name__ == "langgraph.prebuilt.interrupt"
+        assert not hasattr(langgraph, "StateGraph") and not hasattr(langgraph.runtime, "Nothing")
+    """)
+
+
 @needs_langgraph
 def test_what_rotonda_lacks_says_so():
     printed = under_the_alias("""

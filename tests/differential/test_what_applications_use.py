@@ -230,3 +230,32 @@ def test_what_programs_read_of_a_tool_node(lib):
     yield list(node._tools_by_name)
     for name in ("count", "unknown"):
         yield node._inject_tool_args({"name": name, "args": {"start": 1}, "id": "1"}, runtime)
+
+
+@same
+def test_a_runtime_in_the_config_brings_its_context_and_store(lib):
+    store, control = lib.InMemoryStore(), lib.RunControl()
+
+    def look(state, runtime):
+        return {"log": [[runtime.context, runtime.store is store, runtime.server_info.graph_id]]}
+
+    def steer(state, runtime):
+        return {"log": [runtime.control is control]}
+
+    given = lib.Runtime(context="given", store=store, server_info=lib.ServerInfo("a", "g"), control=control)
+    graph = saved(lib, chain(lib, inner=chain(lib, look=look).compile(), look=look, steer=steer))
+    for context in (None, "argument"):
+        config = {"configurable": {"thread_id": str(context), "__pregel_runtime": given}}
+        yield graph.invoke({"log": []}, config, context=context)
+
+
+@same
+def test_a_nodes_config_brings_its_context_and_store_to_another_thread(lib):
+    store = lib.InMemoryStore()
+    inner = chain(lib, look=lambda _, runtime: {"log": [runtime.context, runtime.store is store]}).compile()
+
+    def delegate(state, config):
+        copied = inner.invoke(state, {"configurable": {**config["configurable"], "thread_id": "other"}})
+        return {"log": [copied, inner.invoke(state, {"configurable": {"thread_id": "other"}})]}
+
+    yield chain(lib, delegate=delegate).compile(store=store).invoke({"log": []}, THREAD, context="outer")

@@ -13,6 +13,8 @@ Config = Mapping[str, Any]
 # The engine's one key in a node's `config["configurable"]`. A thread that the node starts
 # inherits no context variables, so a config that is handed to it has to carry the task.
 TASK_KEY = "__rotonda_task"
+# Where servers and unit tests that were written for LangGraph put a runtime of their own.
+RUNTIME_KEY = "__pregel_runtime"
 
 
 class RunningTask(Protocol):

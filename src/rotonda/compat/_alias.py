@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from opcode import opmap
@@ -11,6 +12,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from rotonda.compat import _names
+from rotonda.compat._borrowed import lender_of
 from rotonda.compat._missing import reason_for
 from rotonda.compat._names import ROOT
 
@@ -56,6 +58,8 @@ class _Alias(ModuleType):
         try:
             value = vars(self)[name] = _names.look_up(self.__name__.partition(".")[2], name)
         except KeyError:
+            if lender := lender_of(self.__name__.partition(".")[2], name):
+                return getattr(import_module(lender), name)
             # `from ... import` would replace an AttributeError's message, and hasattr() needs that error.
             kind = ImportError if _is_importing(sys._getframe(1)) else AttributeError
             why = reason_for(self.__name__.partition(".")[2], name) or _REMEDY

@@ -1,10 +1,12 @@
 """Strings that programs take from LangGraph's modules of constants."""
 
+from rotonda._base.context import RUNTIME_KEY
+
 __version__ = "1.3.6"  # the release whose API this is, for packages that ask what they may use
 
 CONF = "configurable"
 CONFIG_KEY_READ = "__pregel_read"
-CONFIG_KEY_RUNTIME = "__pregel_runtime"
+CONFIG_KEY_RUNTIME = RUNTIME_KEY
 CONFIG_KEY_SEND = "__pregel_send"
 
 ERROR = "__error__"

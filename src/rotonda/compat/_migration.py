@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from rotonda.compat import _names, _tables
+from rotonda.compat._borrowed import lender_of
 from rotonda.compat._missing import reason_for
 from rotonda.compat._names import ALIAS_ONLY, IMPORT_ONLY, ROOT
 from rotonda.errors import MissingExtraError
@@ -163,6 +164,8 @@ def _import(dotted: str, name: str | None = None) -> Remark | None:
     try:
         if name in _names.public_names(module):
             return "offered", subject, ""
+        if _names.has_module(module) and lender_of(module, str(name)):
+            return "alias only", subject, ""
         return "not offered", subject, reason_for(module, str(name))
     except MissingExtraError as error:
         return "look", subject, f"Not checked: {error}"

@@ -52,6 +52,7 @@ class Settings:
     # As in `Task`, what every run reads is set in `__init__`, and the rest has its default here.
     durability: Durability = "sync"
     context: Any = None
+    server_info: Any = None
     inherited: Any = None  # the nearest saver around it
     idempotency_key: str | None = None
     busy_timeout: float | None = None
@@ -79,11 +80,8 @@ class Settings:
             self.saver = None if self.saver is False else self.inherited
             self.store = self.store if around.store is None else around.store
             self.cache = self.cache if around.cache is None else around.cache
-            self.context, self.durability, self.placement = (
-                around.context,
-                around.durability,
-                around.placement,
-            )
+            self.context, self.server_info = around.context, around.server_info
+            self.durability, self.placement = around.durability, around.placement
 
 
 class Resumption:

@@ -246,7 +246,7 @@ class Task:
             heartbeat=self.heartbeat,
             previous=self.values.get("__previous__"),
             control=settings.control,
-            server_info=_server_info(run.configurable),
+            server_info=settings.server_info or _server_info(run.configurable),
             execution_info=ExecutionInfo(
                 checkpoint_id=self.checkpoint_id,
                 checkpoint_ns=self.namespace,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from typing_extensions import TypedDict
 
-from rotonda._base.context import CURRENT_TASK
+from rotonda._base.context import CURRENT_TASK, RUNTIME_KEY, task_of
 from rotonda._base.diagnostics import did_you_mean, listed, warn
 from rotonda._base.optional import is_model_class
 from rotonda._langchain import bridge, observe
@@ -23,7 +23,7 @@ from rotonda.engine.state import View
 from rotonda.engine.streams import LIVE_MODES, Namespace, Outbox, Sink, Streamer
 from rotonda.engine.subgraphs import nest
 from rotonda.graph import _config
-from rotonda.runtime import RunControl
+from rotonda.runtime import RunControl, Runtime
 from rotonda.types import All, Durability, GraphOutput, StreamMode
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ def prepare(graph: Graph, input: Any, config: Any, driver: Driver, output: View,
     merged, caller = _config.for_run(graph.config, config)
     settings = Settings(graph, caller and caller.run)
     settings.output, settings.bridge = output, bridge(bool(merged.get("callbacks")))
+    if "configurable" in merged:
+        _inherit(settings, config, merged["configurable"].get(RUNTIME_KEY), caller)
     if options:
         _apply(graph, settings, bool(caller), **options)
     run = Run(graph, merged, caller, driver, settings)
@@ -86,6 +88,19 @@ def job_of(run: Run, input: Any, modes: Collection[str] = ()) -> Job[None]:
     for make in [*FOR_EVERY_RUN.values()] if FOR_EVERY_RUN else ():
         run.watch(make(input))
     return steps.job_of(run, input)
+
+
+def _inherit(settings: Settings, config: Any, given: Any, caller: Any) -> None:
+    """A config can bring a runtime: a server's own, or that of a node whose config now names another thread."""
+    owner: Any = caller or task_of(config)
+    if isinstance(given, Runtime) and not (owner and given is owner.run.configurable.get(RUNTIME_KEY)):
+        settings.control = given.control or settings.control
+    elif owner and not caller:
+        given = owner.runtime
+    else:
+        return
+    settings.context, settings.server_info = given.context, given.server_info
+    settings.store = settings.store if given.store is None else given.store
 
 
 def _apply(

@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
-from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda._base.context import CURRENT_TASK, RUNTIME_KEY, task_of
 from rotonda._base.diagnostics import brief
 from rotonda._base.waiting import finish, off_loop
 from rotonda.constants import END
@@ -42,8 +42,6 @@ __all__ = [
     "ToolRuntime",
     "tools_condition",
 ]
-
-_STAND_IN_RUNTIME = "__pregel_runtime"  # where unit tests that were written for LangGraph put theirs
 
 
 @dataclass
@@ -118,7 +116,7 @@ class ToolNode(JobRunnable):
     def _job(self, input: Any, config: RunnableConfig, *, runtime: Any = None, **_: Any) -> Job[Any]:
         task = _task_of(config)
         calls, state, key = self._read_input(input, task)
-        stand_in = runtime or config.get("configurable", {}).get(_STAND_IN_RUNTIME)
+        stand_in = runtime or config.get("configurable", {}).get(RUNTIME_KEY)
         start = partial(self._call, state, key, stand_in)
         shared = cast(RunnableConfig, {name: value for name, value in config.items() if name != "run_id"})
         configs = [config, *[shared] * (len(calls) - 1)]
