@@ -14,7 +14,7 @@ from rotonda.engine.drivers import Action, Job
 from rotonda.graph._face import Callee, name_of
 from rotonda.prebuilt._face import JobRunnable
 
-__all__ = ["RunnableCallable", "RunnableLike"]
+__all__ = ["RunnableCallable", "RunnableLike", "coerce_to_runnable"]
 
 
 class RunnableCallable(JobRunnable):
@@ -43,3 +43,12 @@ class RunnableCallable(JobRunnable):
         if self._async is None:
             return (yield Action(call), input, copy_context())
         return (yield Action(call, partial(self._async.ainvoke, **given)), input, None)
+
+
+def coerce_to_runnable(thing: Any, *, name: str | None, trace: bool) -> Any:
+    """Whatever can be a node, as a Runnable."""
+    callee = Callee(thing, name or name_of(thing))
+    if callee.is_runnable:
+        return callee.source
+    functions = (None, thing) if callee.func is None else (thing, None)
+    return RunnableCallable(*functions, name=name, trace=trace)
