@@ -211,12 +211,37 @@ def checkpoints_as_dicts(lib):
 @program
 def constants_and_warnings(lib):
     for module, names in _names.ALIAS_ONLY.items():
-        yield {name: lib(f"{module}.{name}") for name in names if name.isupper() and name != "UUID"}
+        yield {
+            name: lib(f"{module}.{name}")
+            for name in names
+            if name.isupper() and name not in ("UUID", "MISSING")
+        }
     yield lib("version.__version__"), [code.value for code in lib("errors.ErrorCode")]
     yield [
         str(lib(f"warnings.LangGraphDeprecatedSinceV{since}")("Old.")) for since in ("05", "10", "11", "13")
     ]
     yield [outcome(lib("types.ensure_valid_checkpointer"), given) for given in (None, True, "runs.db")]
+
+
+@program
+def anything_as_a_runnable(lib):
+    def plain(state, runtime):
+        return [*state, runtime.context]
+
+    async def waits(state, config):
+        return [*state, config["metadata"]["langgraph_node"]]
+
+    def gives(state):
+        yield [*state, "given"]
+
+    coerce, given = lib("_internal._runnable.coerce_to_runnable"), RunnableLambda(len)
+    nodes = [coerce(each, name=None, trace=True).with_config(tags=["a"]) for each in (plain, waits, gives)]
+    yield asyncio.run(graph_of(lib, list, *nodes).ainvoke([], THREAD, context="context"))
+    yield coerce(given, name="n", trace=False) is given, coerce(plain, name="n", trace=False).name
+    yield (
+        coerce({"size": len}, name=None, trace=False).invoke("ab"),
+        outcome(coerce, 3, name=None, trace=False),
+    )
 
 
 @program

@@ -259,3 +259,16 @@ def test_a_nodes_config_brings_its_context_and_store_to_another_thread(lib):
         return {"log": [copied, inner.invoke(state, {"configurable": {"thread_id": "other"}})]}
 
     yield chain(lib, delegate=delegate).compile(store=store).invoke({"log": []}, THREAD, context="outer")
+
+
+@same
+def test_a_saver_is_asked_for_no_more_history_than_is_wanted(lib):
+    class Counting(lib.InMemorySaver):
+        def list(self, config, **options):
+            limits.append(options["limit"])
+            return super().list(config, **options)
+
+    limits, graph = [], chain(lib, a=says("a"), b=says("b")).compile(Counting())
+    graph.invoke({"log": []}, THREAD)
+    limits.clear()
+    yield [step.next for step in graph.get_state_history(THREAD, limit=2)], limits

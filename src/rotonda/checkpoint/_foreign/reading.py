@@ -41,9 +41,8 @@ class Reader:
         # A saver that keeps no history gives its one checkpoint for any id.
         return self._found(given) if given and wanted in (None, given.checkpoint["id"]) else None
 
-    def older(self, before: str | None) -> Iterator[Found]:
+    def older(self, before: str | None, size: int = _FIRST_PAGE) -> Iterator[Found]:
         """Newest first. Pages double, and each is asked for from the last id: a saver may ignore both options."""
-        size = _FIRST_PAGE
         while True:
             cut = before and self._calls.config(*self._at, before)
             page = self._calls.list(self._calls.config(*self._at, None), before=cut or None, limit=size)
@@ -60,13 +59,18 @@ class Reader:
         """The filter is applied here, so that it means the same with every saver."""
         is_one = wanted or (limit == 1 and not before and not filter)
         left, above = float("inf") if limit is None else limit, None
-        for found in [self.get(wanted)] if is_one else self.older(before):
-            if left <= 0 or found is None or (before and found.id >= before):
+        if left <= 0:
+            return
+        size = limit if limit and not filter else _FIRST_PAGE
+        for found in [self.get(wanted)] if is_one else self.older(before, size):
+            if found is None or (before and found.id >= before):
                 return
             saved, above = self.saved(found, above), found
             if all(metadata_of(saved.step).get(name) == value for name, value in (filter or {}).items()):
                 left -= 1
                 yield saved
+            if not left:  # before another page is asked for
+                return
 
     def saved(self, found: Found, above: Found | None = None) -> Saved:
         given, envelope = found.given, found.envelope
