@@ -122,6 +122,12 @@ def test_no_button_drops_what_was_typed_or_asks_for_more_than_it_needs(server, v
         {"question": "When?", "schema": titled},
         {"question": request},
         {"question": [request] * 3},
+        {
+            "question": {
+                **request,
+                "action_request": {"action": "pay", "args": {"id": 2**60 + 1, "amount": 1}},
+            }
+        },
     )
     page = visit(paths[0], "finance")
 
@@ -145,7 +151,13 @@ def test_no_button_drops_what_was_typed_or_asks_for_more_than_it_needs(server, v
     for number, decision in enumerate(["Accept", "Ignore", "Respond"], 1):
         press(group(page, f"{number}. Pay"), decision)
     retype(page, "Answer", "Ask Ana")
-    finish("Send")
+    finish("Send", then=5)
+    expect(page.locator(".request")).to_contain_text("115292150460684????")
+    press(page, "Edit")
+    retype(page, "Amount", "2\n")
+    expect(page.locator(".wrong")).to_contain_text("more digits than can be sent exactly")
+    press(page, "Discard it")
+    finish("Accept")
     assert answers(server, thread) == [
         "only half",
         {"approved": False, "reason": ""},
@@ -156,6 +168,7 @@ def test_no_button_drops_what_was_typed_or_asks_for_more_than_it_needs(server, v
             {"type": "ignore", "args": None},
             {"type": "response", "args": "Ask Ana"},
         ],
+        [{"type": "accept", "args": None}],
     ]
 
 

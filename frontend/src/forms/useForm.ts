@@ -1,4 +1,5 @@
 /** A form's state: what has been entered, and what is wrong with it. It outlives every refusal. */
+import { options as preact } from "preact";
 import { useCallback, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ApiError } from "../api";
 import { t } from "../language";
@@ -21,6 +22,13 @@ export const misfitsOf = (error: Error | undefined) =>
 function inWords({ rule, limit }: Misfit): string {
   const words = t().rules[rule];
   return words ? words(typeof limit === "number" ? spaced(String(limit)) : String(limit)) : t().doesNotFit;
+}
+
+function flushSync(change: () => void) {
+  const usual = preact.debounceRendering;
+  preact.debounceRendering = (render) => render();
+  change();
+  preact.debounceRendering = usual;
 }
 
 const isWithin = (id: string, outer: string) => id === outer || id.startsWith(`${outer}/`);
@@ -51,8 +59,9 @@ export function useForm(refusal: Error | undefined) {
     error: misfitsOf(refusal).length ? undefined : refusal,
     field: (schema: Schema, id: string, options?: Options) => describe(schema, id, entries, options),
     enter(id: string, entry: Entry) {
-      setEntries((old) => ({ ...old, [id]: entry }));
       setProblems((old) => new Map([...old].filter(([at]) => at && !isWithin(id, at))));
+      // At once, or an Enter that a program types along with the text would send the value before.
+      flushSync(() => setEntries((old) => ({ ...old, [id]: entry })));
     },
     reset(id: string) {
       setEntries((old) => Object.fromEntries(Object.entries(old).filter(([at]) => !isWithin(at, id))));

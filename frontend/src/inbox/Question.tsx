@@ -1,5 +1,5 @@
 /** A pause's question, for someone who should never have to read JSON. */
-import { spaced, withLocalMark } from "../forms/numbers";
+import { mayBeRounded, spaced, withLocalMark } from "../forms/numbers";
 import { label, t } from "../language";
 import { type Approval, isObject, type Json, type JsonObject } from "../types";
 import { Some, Text } from "../ui/Value";
@@ -8,14 +8,13 @@ import { toolCalls } from "./toolCalls";
 const isBlank = (value: Json) =>
   value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
 const entriesOf = (value: JsonObject) => Object.entries(value).filter(([name]) => name !== "$type");
-const wordsOf = (value: Json) =>
-  typeof value === "boolean"
-    ? value
-      ? t().yes
-      : t().no
-    : typeof value === "number"
-      ? withLocalMark(String(value))
-      : String(value);
+
+function wordsOf(value: Json): string {
+  if (typeof value === "boolean") return value ? t().yes : t().no;
+  if (typeof value !== "number") return String(value);
+  // A browser knows only the first 15 digits of a long number.
+  return mayBeRounded(value) ? String(value).replace(/(?<=\d{15})\d/g, "?") : withLocalMark(String(value));
+}
 
 /** The texts and numbers in a value, with the names that they have there. */
 function leavesOf(value: Json, most: number, name = ""): [string, string][] {

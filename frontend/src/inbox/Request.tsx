@@ -11,6 +11,9 @@ import { Outcome } from "./Outcome";
 import { headline, Question } from "./Question";
 import { Times } from "./Times";
 
+/** The identity of all callers of a server without keys. */
+const EVERYONE = "local";
+
 export function Request(props: { threadId: string; id: string; others: Approval[]; onAnswer: () => void }) {
   const at = ["approvals", props.threadId, props.id];
   const standing = useApi<Waiting | Answered | Unanswered>(path(at), { every: 3000 });
@@ -48,7 +51,8 @@ export function Request(props: { threadId: string; id: string; others: Approval[
   }, [isLoaded, isOpen]);
 
   const wasTurnedAway = Boolean(refusal && refusal.status >= 400 && !refusal.isPassing && !refusal.body.wasRun);
-  const isOwn = closed?.status === "answered" && closed.answered_by === caller.identity && !wasTurnedAway;
+  const mayBeOwn = sent ? !wasTurnedAway : caller.identity !== EVERYONE;
+  const isOwn = mayBeOwn && closed?.status === "answered" && closed.answered_by === caller.identity;
   const approval = asked.current;
   const [title, rest] = headline(approval?.value ?? null);
   return (
