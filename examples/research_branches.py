@@ -48,5 +48,5 @@ if __name__ == "__main__":
     thread = {"configurable": {"thread_id": "batteries"}}
     paused = graph.invoke({"topic": "sodium batteries"}, thread)
     print(f"Found while waiting: {', '.join(paused['notes'])}")
-    print(paused["__interrupt__"][0].value, "Yes.")
+    print(graph.get_state(thread).interrupts[0].value, "Yes.")
     print(graph.invoke(Command(resume=True), thread)["report"])

@@ -12,7 +12,7 @@ from rotonda._base.printable import printable
 from rotonda.cli._output import counted, duration, lines, say, tally
 from rotonda.cli._tables import Cell, print_table
 from rotonda.cli._views import print_changes
-from rotonda.observe import Difference, Replay, ReplayReport
+from rotonda.observe import Difference, IfEager, Replay, ReplayReport
 from rotonda.observe._face import explanation, place_of
 
 
@@ -32,6 +32,7 @@ def print_report(report: ReplayReport, chosen: Sequence[str]) -> None:
             say(f"{when + ':':7} {duration(effort.seconds)}" + f", {effort.usage}" * bool(effort.usage.calls))
     elif chosen and report.threads and report.passed:
         say(f"No thread has a step of {', '.join(chosen)} that could be run again.", "yellow")
+    _print_if_eager(report.if_eager)
     if report.spent.calls:
         say(f"Sent:   {report.spent}")
     say(
@@ -41,6 +42,17 @@ def print_report(report: ReplayReport, chosen: Sequence[str]) -> None:
     )
     if report.stopped:
         say(f"It stopped there. {report.stopped}", "red")
+
+
+def _print_if_eager(found: IfEager) -> None:
+    if found.saved < max(found.seconds / 100, 0.01):  # no reason to change
+        return
+    share = f"{duration(found.saved)} of {duration(found.seconds)} ({found.saved / found.seconds:.0%})"
+    say(f'With schedule="eager", these runs would have saved {share}.')
+    for node, keys in found.other_state.items():
+        say(f"  {node} would not see what other branches wrote to {', '.join(keys)}", "yellow")
+    for node in found.fewer_runs:
+        say(f"  {node} would run once where its ways in meet", "yellow")
 
 
 def _print_example(result: Replay) -> None:

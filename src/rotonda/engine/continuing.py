@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base import clock
-from rotonda._records import Marks, Saved, Source, Target, TaskRecord, Write, id_in
+from rotonda._records import Marks, Saved, Source, Target, TaskRecord, Write
 from rotonda.channels.base import MISSING
 from rotonda.constants import START
 from rotonda.engine import answers
@@ -80,7 +80,7 @@ def carry(
     kept = step.marks
     own = same_slots(run)
     ids = {slot: task for slot, task in kept.get("task_ids", {}).items() if slot not in own}
-    ids |= {new: step.task_id(old) for old, new in moves.items() if id_in("", {}, new) != step.task_id(old)}
+    ids |= {new: step.task_id(old) for old, new in moves.items()}
     names = {moves[old]: name for old, name in kept.get("known_as", {}).items() if old in moves}
     more: Marks = {"task_ids": ids, "known_as": names, "pause_ids": kept.get("pause_ids", {})}
     more["delivered"] = _delivered(run)

@@ -14,6 +14,7 @@ from rotonda.engine.perform import perform
 from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
 from rotonda.engine.script import NoResult, Script
 from rotonda.engine.standing import stand_at
+from rotonda.engine.state import Values
 from rotonda.engine.task import Task
 from rotonda.engine.transition import Due, Position, advance, due, in_write_order, names_of, written
 from rotonda.types import Send
@@ -52,9 +53,12 @@ class Redo:
         chosen: Collection[str],
         around: Sequence[TaskRecord],
         former_routes: Collection[tuple[str, str]],  # the conditional edges that the graph has lost since
+        eager: Sequence[tuple[Due, Values]] | None,  # under that schedule: the tasks, with the state of each
     ) -> None:
         self._run, self._script, self._chosen = run, script, chosen
         self._around, self._former_routes = around, former_routes
+        self._eager = eager
+        self._seen = {each.slot: values for each, values in eager or ()}
         self.tasks: list[Task] = []
         self.ran: list[Task] = []  # those whose node ran
         self.skipped = 0  # chosen tasks whose recorded result had to stand
@@ -64,7 +68,9 @@ class Redo:
     def job(self, is_unfinished: bool) -> Job[Position]:
         """Where the step leads now. Of one that `is_unfinished`, only the chosen tasks that failed are run."""
         run, plan = self._run, self._run.plan
-        scheduled = in_write_order(due(plan, run.at.next))
+        scheduled = (
+            in_write_order(due(plan, run.at.next)) if self._eager is None else [t for t, _ in self._eager]
+        )
         if gone := [each.node for each in scheduled if each.node not in plan.nodes]:
             raise LookupError(f"The graph no longer has the node {gone[0]!r}.")
         if is_unfinished:
@@ -104,6 +110,7 @@ class Redo:
     def _task(self, each: Due, runs: bool) -> Task:
         plan, record = self._run.plan, self._run.records[each.slot]
         task = Task(self._run, plan.nodes[each.node], each.slot, each.send, each.index)
+        task.values = self._seen.get(each.slot, task.values)
         if not runs:
             task.restore(record)
             task.writes = [write for write in record.writes or () if write[0] in plan.keys.writable]

@@ -14,16 +14,18 @@ from rotonda._records import CALLS, Saved, TaskRecord, Write
 from rotonda._secrets import Scrubber, mask, without_inputs
 from rotonda.checkpoint._face import Stored, ledger_of
 from rotonda.engine.drivers import Job, sync
+from rotonda.engine.eager.recalled import Recalled
 from rotonda.engine.payloads import by_key
 from rotonda.engine.replaying import NewQuestion, Redo, stand_before
 from rotonda.engine.requests import requests_of
 from rotonda.engine.script import Cut, Script, Unrecorded
-from rotonda.engine.transition import Position, names_of
+from rotonda.engine.transition import Position, names_of, with_more
 from rotonda.engine.versions import rank, upgrade
 from rotonda.graph._face import is_async, prepare
 from rotonda.observe._calls import scrubber_for
 from rotonda.observe._diff import Change, changes, same
 from rotonda.observe._history import History
+from rotonda.observe._if_eager import IfEager, if_eager
 from rotonda.observe._judging import Judge, ReplayedStep, other_route
 from rotonda.observe._live import LiveThread, OverBudget, usage_of
 from rotonda.observe._rows import Rows
@@ -76,6 +78,7 @@ class Replay:
     before: Effort = Effort()
     after: Effort = Effort()
     spent: Usage = field(default_factory=Usage)  # by this replay, if it was live
+    if_eager: IfEager = field(default_factory=IfEager)  # of its runs in steps
 
 
 class Setting(NamedTuple):
@@ -96,6 +99,7 @@ class _Level(NamedTuple):
     rows: Rows
     path: tuple[str, ...]
     around: tuple[TaskRecord, ...]
+    recalled: Recalled | None = None
 
 
 class Player:
@@ -114,17 +118,19 @@ class Player:
         self._before = self._after = Effort()
 
     def replay(self, graph: Any, rows: Rows, last: Stored) -> Replay:
-        found = self._play(_Level(_harmless(graph, None), rows, (), ()), rows.lineage(last))
+        lineage = [*rows.lineage(last)]
+        found = self._play(_Level(_harmless(graph, None), rows, (), ()), lineage)
         return Replay(
             *(self.history.thread_id, self._steps, self._skipped, found is None, found),
             *(self._ran, tuple(self._scores), self._before, self._after),
             self.live.spent if self.live else Usage(),
+            if_eager(graph.plan, rows, lineage[::-1]),
         )
 
     def _play(self, level: _Level, lineage: Iterable[Stored]) -> Divergence | None:
         start: Stored | None = None
         before: Saved | None = None
-        in_order = [*lineage][::-1]
+        in_order, level = [*lineage][::-1], level._replace(recalled=Recalled())
         for place, end in enumerate(in_order):
             after = level.rows.load(end, lenient=False)
             if end.row.source == "loop":
@@ -207,6 +213,10 @@ class Player:
         return known[digest]
 
 
+class _Unknowable(Exception):
+    """The state that a step's tasks were handed is not stored."""
+
+
 class _Step:
     redo: Redo | None = None
     at: Position | None = None  # where it leads now, if it got to its end
@@ -226,6 +236,8 @@ class _Step:
         try:
             self._recorded = upgrade(graph.plan, self._after._replace(tasks={})).step
             job = self._prepare(is_async=False)
+        except _Unknowable:
+            return None
         except Exception as error:
             is_older = rank(step.marks.get("version")) < rank(graph.version)
             # A migration is written for where threads wait, and may not fit an earlier state.
@@ -264,7 +276,12 @@ class _Step:
         self._calls = [record for book in run.calls.values() for record in book]
         self._script = Script(self._calls, self._subgraphs, scratch, self._player.live)
         former = self._player.former_routes(self._level, self._end)
-        self.redo = Redo(run, self._script, self._chosen, self._level.around, former)
+        eager, recalled = None, self._level.recalled
+        if recalled and run.is_eager:
+            eager = recalled.unfinished(run) if self._is_unfinished else recalled.step(run, after.step)
+            if eager is None:
+                raise _Unknowable
+        self.redo = Redo(run, self._script, self._chosen, self._level.around, former, eager)
         return self.redo.job(self._is_unfinished)
 
     def _drive(self, job: Job[Position]) -> Position:
@@ -321,9 +338,9 @@ class _Step:
             for change in changes(old, new, self._secret, generated_ids=False)
             if not (ran and is_renewed(change.old, change.new, settled))
         )
-        route = other_route(
-            recorded.next, at.next, (lambda *_: True) if ran and not judge.is_strict else is_same
-        )
+        # Under the eager schedule a node that has been reached may wait for later steps.
+        then, now = (with_more(s.next, s.deferred) if self._run.is_eager else s.next for s in (recorded, at))
+        route = other_route(then, now, (lambda *_: True) if ran and not judge.is_strict else is_same)
         if not (differences or route or is_scored):
             return None
         told["new"] = self._shown(self._new_writes, values, at.next_names)

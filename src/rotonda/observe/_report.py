@@ -19,6 +19,7 @@ from rotonda.errors import (
     UnloadableValueError,
 )
 from rotonda.graph._face import is_unnamed
+from rotonda.observe._if_eager import IfEager
 from rotonda.observe._json import TYPE, to_json
 from rotonda.observe._player import Divergence, Effort, Kind, Replay
 from rotonda.observe._replay import Options, Replayer
@@ -63,6 +64,7 @@ class ReplayReport:
     estimate: Usage | None  # of a live replay
     spent: Usage
     stopped: str | None  # why some threads were not replayed
+    if_eager: IfEager
 
     @property
     def passed(self) -> bool:
@@ -184,12 +186,14 @@ class _Tally:
         self._groups: dict[Any, _Group] = {}
         self._scores: Scores | None = None
         self._before = self._after = Effort()
+        self._if_eager = IfEager()
 
     def add(self, result: Replay) -> None:
         self._counts.update(
             threads=1, same=+result.same, steps=result.steps, skipped=result.skipped, ran=result.ran
         )
         self._before, self._after = self._before + result.before, self._after + result.after
+        self._if_eager += result.if_eager
         for score in result.scores:
             so_far = self._scores or Scores(0, 0.0, score)
             count = so_far.count + 1
@@ -236,6 +240,7 @@ class _Tally:
             estimate,
             spent,
             stopped,
+            self._if_eager,
         )
 
 

@@ -66,9 +66,15 @@ class Rows:
             for row in self._tasks_around(at).get(at, ())
         ]
         shown = [record for record in records if record.kind in kinds]
-        return sorted(
-            shown, key=lambda record: (record.call.root, record.started) if record.call else (record.slot, 0)
-        )
+        ahead = {
+            r.slot: r.started for r in shown if r.notes and r.notes.get("ahead", {"depth": 1})["depth"] > 1
+        }
+
+        def place(record: TaskRecord) -> tuple[float, str, float]:
+            slot = record.call.root if record.call else record.slot
+            return ahead.get(slot, 0), slot, record.started if record.call else 0
+
+        return sorted(shown, key=place)
 
     def is_closed(self, stored: Stored) -> bool:
         """Whether the tasks that a checkpoint scheduled were committed as a step, on any branch."""
