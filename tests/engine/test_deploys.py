@@ -72,7 +72,7 @@ def test_what_a_finished_sibling_wrote_is_migrated_too(saver):
     build(chain().state_schema).invoke({}, THREAD)
     graph = build(Cents, version=2, migrations={2: to_cents})
     graph.invoke(None, THREAD)
-    assert graph.invoke(Command(resume="y"), THREAD) == {"cents": 700, "log": ["price", "ok=y", "paid"]}
+    assert graph.invoke(Command(resume="y"), THREAD) == {"cents": 700, "log": ["ok=y", "price", "paid"]}
     assert calls == [1]
 
 

@@ -3,12 +3,15 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 from support.graphs import THREAD, asks, logs, wired
 
-from rotonda.errors import ThreadBusyError, UnknownInterruptError
+from rotonda._base import clock
+from rotonda.errors import BudgetExceededError, LateAnswerError, ThreadBusyError, UnknownInterruptError
 from rotonda.types import Command
+from rotonda.usage import Budget
 
 PATIENCE = 30
 
@@ -102,3 +105,88 @@ def test_so_can_the_reader_of_an_async_stream(saver):
 
 def test_a_deadline_passes_while_other_branches_run(saver):
     assert Live(saver, deadline=0.01, default="late").read() == ["ok?=late", "slow", "pay"]
+
+
+def beside_a_question(saver, **options):
+    """The stream shows the question while `slow` runs, and `slow` ends once the reader has seen that."""
+    seen = threading.Event()
+    builder = wired(
+        ">ask ask>pay >slow", ask=asks("ok?", **options), slow=lambda _: seen.wait(PATIENCE) and None
+    )
+    return builder.compile(saver, schedule="eager"), seen
+
+
+def test_an_answer_from_the_reader_counts_even_if_it_reads_no_further(saver):
+    graph, seen = beside_a_question(saver)
+    events = graph.stream({}, THREAD)
+    [question] = next(events)["__interrupt__"]
+    graph.invoke(Command(resume={question.id: "yes"}), THREAD)
+    seen.set()
+    events.close()
+    with pytest.raises(UnknownInterruptError):
+        graph.invoke(Command(resume={question.id: "no"}), THREAD)
+    assert graph.invoke(None, THREAD)["log"] == ["ok?=yes", "pay"]
+
+
+def test_the_reader_is_refused_an_unknown_a_second_and_a_late_answer(saver, monkeypatch):
+    graph, seen = beside_a_question(saver, deadline=3600)
+    events = graph.stream({}, THREAD)
+    [question] = next(events)["__interrupt__"]
+    seen.set()
+    with pytest.raises(UnknownInterruptError):
+        graph.invoke(Command(resume={"0" * 32: "yes"}), THREAD)
+    with monkeypatch.context() as later, pytest.raises(LateAnswerError):
+        later.setattr(clock, "now", lambda: question.deadline + 1)
+        graph.invoke(Command(resume={question.id: "late"}), THREAD)
+    for _ in range(2):
+        graph.invoke(Command(resume={question.id: "yes"}), THREAD, idempotency_key="click")
+    with pytest.raises(UnknownInterruptError):
+        graph.invoke(Command(resume={question.id: "no"}), THREAD)
+    assert {"ask": {"log": ["ok?=yes"]}} in [*events]
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_an_answer_after_leaving_an_async_stream_runs_the_thread_on(saver, by_id):
+    graph, seen = beside_a_question(saver)
+
+    async def leave_and_answer():
+        async for event in graph.astream({}, THREAD):
+            [question] = event["__interrupt__"]
+            break
+        seen.set()
+        return await graph.ainvoke(Command(resume={question.id: "yes"} if by_id else "yes"), THREAD)
+
+    assert asyncio.run(leave_and_answer())["log"] == ["ok?=yes", "pay"]
+
+
+def test_a_failure_after_a_live_answer_reaches_its_giver_and_is_not_tried_again(saver, pool):
+    live = Live(saver)
+
+    def pay(state):
+        live.ran.append("pay")
+        live.paid.set()
+        raise OSError("declined")
+
+    builder = wired(">ask ask>pay >slow", ask=asks("ok?"), pay=pay, slow=lambda _: live.paid.wait() and None)
+    live.graph = builder.compile(saver, schedule="eager")
+    running = live.start(pool)
+    with pytest.raises(OSError, match="declined"):
+        live.answer("yes")
+    assert (type(running.exception()), live.ran) == (OSError, ["pay"])
+
+
+@pytest.mark.parametrize("answer", [10, "stop"])
+def test_a_live_run_takes_the_answer_to_its_budget(saver, answer):
+    started, answered = threading.Event(), threading.Event()
+    builder = wired(
+        ">a a>a2 >slow",
+        a=lambda _: started.wait(PATIENCE) and None,
+        slow=lambda _: started.set() or (answered.wait(PATIENCE) and None),
+    )
+    graph = builder.compile(saver, schedule="eager", budget=Budget(steps=2, on_spent="pause"))
+    with pytest.raises(BudgetExceededError) if answer == "stop" else nullcontext():
+        for event in graph.stream({}, THREAD):
+            for question in event.get("__interrupt__", ()):
+                graph.invoke(Command(resume={question.id: answer}), THREAD)
+                answered.set()
+    assert graph.get_state(THREAD).values["log"] == ([] if answer == "stop" else ["a2"])

@@ -53,7 +53,7 @@ class Lease(Protocol):
 
     input_digest: str | None
     parked: Any
-    listens: bool
+    listener: Any
     loop_thread: int | None
     spend: Callable[[], Amounts] | None
 

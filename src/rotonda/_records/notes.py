@@ -20,6 +20,7 @@ class Marks(TypedDict, total=False):
     by_position: bool  # its writer knew calls by their position alone
     unfit: str  # why no run can go on from it
     amends: str  # an edit that kept the step: the checkpoint whose tasks scheduled it
+    carried_from: str  # the first checkpoint of the work that it goes on with
     origin: str
     copy_of: str
     rewind: Sequence[str]
@@ -85,6 +86,7 @@ class Notes(TypedDict, total=False):
     follows: Sequence[str]  # once the branches have met: the ids of the tasks that led to it
     offered: Signature
     overruled: Sequence[str]
+    taken_by: Mapping[str, int]  # for each of those keys, which of the step's edits it was
     moved_to: str
     place: Sequence[str]
     paused_at: float

@@ -50,6 +50,9 @@ T = TypeVar("T")
 # count as left behind.
 _FORGOTTEN_SECONDS = 3.0
 _LONGEST_POLL = 0.05
+_TURNS_TO_CLOSE = (
+    32  # of the event loop: it closes a stream that was dropped, and each wrapper, two turns later
+)
 _OFFER_SECONDS = 1.0  # that a live run has to take an answer, however impatient its caller is
 
 
@@ -180,8 +183,9 @@ class Recorder:
         patience = self.ledger.lease_wait if settings.busy_timeout is None else settings.busy_timeout
         began, nap, loop_thread = time.monotonic(), 0.001, driver.loop_thread()
         while True:
-            if (holder := self._left_behind(driver)) and holder.listens and _is_read_here(holder, driver):
-                yield from self._hand_over(offer)
+            if (holder := self._left_behind(driver)) and holder.listener and _is_read_here(holder, driver):
+                yield from self._hand_over(run, holder, offer)
+                continue
             yield from self._write(self._claiming(holder, settings.lease_owner, loop_thread))
             if self.owned:
                 return
@@ -205,15 +209,19 @@ class Recorder:
             yield sleep(nap)
             nap = min(nap * 1.5, _LONGEST_POLL)
 
-    def _hand_over(self, offer: Offer | None) -> Job[None]:
-        """To take the thread from branches that are running would make them run twice."""
+    def _hand_over(self, run: Run, holder: Lease, offer: Offer | None) -> Job[None]:
+        """To take the thread from branches that are running would make them run twice. Returns if they are ending."""
+        for _ in range(_TURNS_TO_CLOSE if run.driver.IS_ASYNC else 0):
+            yield sleep(0)
+        if self._left_behind(run.driver) is not holder or not holder.listener:
+            return
         if offer is None:
             raise ThreadBusyError(
                 f"Other branches of thread {self.thread_id!r} are still running, in a stream that this code is "
                 "reading. Nothing was changed. Answer by id, as in Command(resume={interrupt.id: answer}), with no "
                 "update or goto, or first read the stream to its end."
             )
-        yield from self.call(partial(offer.post, self.mailbox, is_awaited=False))
+        yield from holder.listener.hand(offer, run.settings.vet_answer)
         raise HandedOver
 
     def _claiming(self, take_from: Lease | None, owner: str | None, loop_thread: int | None) -> Writing:

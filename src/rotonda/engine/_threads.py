@@ -6,9 +6,9 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
-from rotonda._base.diagnostics import listed, warn
+from rotonda._base.diagnostics import add_note, listed, warn
 from rotonda._records import Saved, TaskRecord, ThreadChange
 from rotonda._records.keeping import Standing
 from rotonda.constants import START
@@ -42,7 +42,9 @@ def begin_on_thread(run: Run, input: Any, command: Command[Any] | None) -> Job[N
         if recorder.lease.thread and recorder.lease.thread.status in ("done", "interrupted"):
             _repeat_result(run, (yield from recorder.load()), True)
             return
-        input = command = None
+        if offer.is_posted and recorder.lease.thread and recorder.lease.thread.status == "failed":
+            _fail_alike(run, (yield from recorder.load()))
+        input, command, run.resumption.repeats_answer = None, None, True
     if run.parent and run.nesting:
         yield from _begin_subgraph(run, run.parent, run.nesting, recorder, input, command)
     else:
@@ -61,6 +63,17 @@ def _show_live_run(run: Run, offer: Offer | None) -> Job[None]:
     _repeat_result(run, (yield from recorder.call(partial(next, found, None))), True, offer.given)
 
 
+def _fail_alike(run: Run, saved: Saved | None) -> NoReturn:
+    """The run that took this call's answer has failed. To go on would be a retry that nobody asked for."""
+    records = [record for record in (saved.tasks.values() if saved else ()) if record.kind == "node"]
+    errors = (record.error for record in records if record.error is not None and not record.done)
+    error = next(errors, None) or RuntimeError("The run failed.")
+    add_note(
+        error, f"The run that held thread {run.thread_id!r} took this answer. None continues the thread."
+    )
+    raise error
+
+
 def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] | None) -> Job[None]:
     thread, settings = recorder.lease.thread if recorder.sets_status else None, run.settings
     if settings.only_if and not (thread and settings.only_if(thread)):
@@ -76,6 +89,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
             _repeat_result(run, (yield from recorder.load(earlier)), is_latest)
             return
     if thread and is_latest and (thread.status == "running" or key is not None):
+        run.resumption.repeats_answer |= bool(command and command.resume is not None)
         input, command, names = None, None, {}  # the same call again, after its run was cut off
 
     named = names.get("")
@@ -282,17 +296,18 @@ def _begin_subgraph(
         if edits:
             continuing.take_edits(run, caller, edits)
         continuing.go_on(run, recorder)
-        if not named and _has_unseen_breakpoint(run, caller, saved):
+        if not named and _has_closed_breakpoint(run, caller, saved):
             run.stop_at_breakpoint()
 
 
-def _has_unseen_breakpoint(run: Run, caller: Task, saved: Saved) -> bool:
-    """The run that reached it failed or was cut off before it could pause, so nobody has said to go on."""
+def _has_closed_breakpoint(run: Run, caller: Task, saved: Saved) -> bool:
+    """Nobody has said to go on: this call is for something else, or the run that got there could not pause."""
     marks = saved.step.marks
     if not marks.get("breakpoint") or marks.get("by_position") or not run.at.next:
         return False
     has_begun = any(record.kind == "node" for record in saved.tasks.values())
-    return not has_begun and saved.step.created > (caller.around()[-1].notes or {}).get("shown_at", 0)
+    is_unseen = saved.step.created > (caller.around()[-1].notes or {}).get("shown_at", 0)
+    return not has_begun and (is_unseen or not run.opens_breakpoints)
 
 
 def _take_turn(

@@ -14,7 +14,7 @@ from rotonda.constants import START
 from rotonda.engine import answers
 from rotonda.engine.drivers import Job
 from rotonda.engine.run import Run
-from rotonda.engine.standing import EDITED, commands_in, edited, finished, shown
+from rotonda.engine.standing import EDITED, commands_in, edited, finished, shown, taken_in
 from rotonda.engine.transition import Position, due, with_more
 from rotonda.types import Command, Overwrite
 
@@ -83,7 +83,7 @@ def carry(
     ids |= {new: step.task_id(old) for old, new in moves.items()}
     names = {moves[old]: name for old, name in kept.get("known_as", {}).items() if old in moves}
     more: Marks = {"task_ids": ids, "known_as": names, "pause_ids": kept.get("pause_ids", {})}
-    more["delivered"] = _delivered(run)
+    more["delivered"], more["carried_from"] = _delivered(run), kept.get("carried_from", step.id)
     carried: list[TaskRecord] = []
     for old, new in moves.items():
         carried += [replace(run.records[old], slot=new)] if old in run.records else []
@@ -245,8 +245,8 @@ def take_edits(run: Run, caller: Task, edits: Sequence[TaskRecord]) -> None:
     """Edits of the state that a subgraph was called with reach the keys that it shares."""
     keys, around = run.plan.keys, caller.run.plan.keys
     for number, edit in list(enumerate(edits, 1))[_delivered(run) :]:
-        writes = []
-        for key, value in edit.writes or ():
+        writes, values = [], run.at.values
+        for key, value in [*taken_in(caller.run, caller.slot, number), *(edit.writes or ())]:
             if key in run.plan.input_keys and key in caller.values:
                 if not (keys.accumulates(key) and around.accumulates(key)):
                     writes.append(
@@ -255,7 +255,8 @@ def take_edits(run: Run, caller: Task, edits: Sequence[TaskRecord]) -> None:
                             Overwrite(caller.values[key]) if key in keys.reducers else caller.values[key],
                         )
                     )
-                elif keys.tried(run.at.values, key, value) is not MISSING:
+                elif (after := keys.tried(values, key, value)) is not MISSING:
+                    values = {**values, key: after}
                     writes.append((key, value))
         if writes:
             _store_upgrade(run)

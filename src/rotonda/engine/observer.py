@@ -60,6 +60,9 @@ class Observer:
     def went_ahead(self, run: Run, finished: Sequence[Task], state: Callable[[], Values]) -> None:
         """Eager tasks have finished before their branches met. `state` gives all that has been written so far."""
 
+    def took_answers(self, run: Run) -> None:
+        """The run has taken answers while other eager branches run. They are in its records, and not yet stored."""
+
     def passed(self, run: Run, ran: Sequence[Task]) -> None:
         """Eager branches have met, and this checkpoint is one of those before the last."""
         self.stepped(run, ran)

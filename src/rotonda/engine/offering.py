@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base import clock
@@ -44,6 +44,17 @@ class Offer:
             if vet:
                 vet(listed[question])
         return True
+
+    def check(
+        self, thread_id: str, waiting: Iterable[Interrupt], vet: Callable[[Interrupt], None] | None
+    ) -> None:
+        """Refuses what a resume of a paused thread would refuse."""
+        questions = {pause.id: pause for pause in waiting if not pause.is_timer}
+        self.given = answers.match(self.given, [*questions], thread_id)
+        for question in self.given:
+            if vet:
+                vet(questions[question])
+        answers.refuse_late(thread_id, map(questions.__getitem__, self.given), self._signature.get("at"))
 
     def post(self, mailbox: Mailbox, is_awaited: bool = True) -> None:
         """The record is `done` if its caller will not come back for the outcome."""

@@ -89,6 +89,8 @@ class Resumption:
 
     named: Mapping[str, str] = NONE  # the checkpoints that it named, by namespace
     answered: Collection[str] = ()  # the ids of the pauses that it answers
+    answered_live: Collection[str] = ()  # and of those that others have answered since, amid eager branches
+    repeats_answer = False  # an earlier run took its answer, and did not end
     covers_edits = False  # those answers came without ids, or with an update
     is_selective = False  # some question is closed, so a task whose questions are all open stays put
     unasked: tuple[str, Any] | None = None  # the slot and value of an answer that was given at a breakpoint
@@ -237,9 +239,7 @@ class Run:
 
     @property
     def edits(self) -> list[TaskRecord]:
-        """Those that changed the state since the current step was first scheduled, in order."""
-        given = [r for r in [*self.records.values()] if r.kind in ("edit", "command") and r.writes]
-        return sorted(given, key=lambda record: (record.kind == "command", len(record.slot), record.slot))
+        return edits_in(self.records)
 
     def mark(self, marks: Marks, without: Collection[str] = ()) -> None:
         """Change what is kept with the checkpoints from now on."""
@@ -310,6 +310,12 @@ class Run:
         """Among eager branches, one that stops before a node stops no other."""
         return self.stops_between(ran, () if self.is_eager and runs_ahead(self.plan, at) else at.next_names)
 
+    @property
+    def opens_breakpoints(self) -> bool:
+        """An answer is for its question alone, and a run that is woken or recovered has nobody's word."""
+        root = self.outermost
+        return not (root.resumption.answered or root.resumption.repeats_answer or root.settings.only_if)
+
     def stop_at_breakpoint(self) -> None:
         self.pauses = ()
         for observer in self.observers:
@@ -364,10 +370,13 @@ class Run:
         if self.recorder:
             yield from self.recorder.save()
 
-    def take_answers(self, answered: Sequence[TaskRecord]) -> None:
+    def take_answers(self, answered: Sequence[TaskRecord], questions: Collection[str]) -> None:
         """While other branches run. Those tasks go on as they would in a later run."""
         self.note(answered)
         self.continuing = self.resumption.is_selective = True
+        self.resumption.answered_live = questions
+        for observer in self.observers:
+            observer.took_answers(self)
 
     def announce(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -375,6 +384,12 @@ class Run:
                 task.announced = True
                 for observer in self.observers:
                     observer.task_ended(task)
+
+
+def edits_in(records: Mapping[str, TaskRecord]) -> list[TaskRecord]:
+    """Those that changed the state since the step was first scheduled, in order."""
+    given = [r for r in [*records.values()] if r.kind in ("edit", "command") and r.writes]
+    return sorted(given, key=lambda record: (record.kind == "command", len(record.slot), record.slot))
 
 
 def _any_of(wanted: Collection[str], names: Sequence[str]) -> bool:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from rotonda._records import Saved, TaskRecord
+from rotonda._records import Saved, TaskRecord, Write
 from rotonda.constants import START
 from rotonda.engine.eager.lineage import started
 from rotonda.engine.opening import parts_of, stand_at_nothing
-from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run
+from rotonda.engine.run import DEFAULT_RECURSION_LIMIT, Run, edits_in
 from rotonda.engine.state import Values, Writer, Writes
 from rotonda.engine.transition import (
     NONE,
@@ -126,7 +126,8 @@ def edited(
     keys. The other tasks go on seeing the state without those writes.
     """
     keys = plan.keys
-    touched = {key for writer in edit for key, _ in writer.writes or ()} | {*(at.edited or ())}
+    touched = {key for writer in edit for key, _ in writer.writes or ()}
+    touched.update((touched and at.edited) or ())
     earlier = [
         (record, own)
         for record in started(plan, at.next, records)
@@ -141,9 +142,30 @@ def edited(
         taken.update(key for writer in added for key, _ in writer.writes or ())
     after = keys.stored(keys.apply(before, edit, trial=True, is_step=False))
     values = {key: after[key] for key in sorted(taken) if key in after}
-    changed = [_overruled(record, {key for key, _ in own}) for record, own in earlier]
+    number = len(edits_in(records)) + 1
+    changed = [_overruled(record, {key for key, _ in own}, number) for record, own in earlier]
     changed.append(TaskRecord(EDITED, START, [*values.items()], done=True, kind="edited"))
     return replace(at, values=_seen_after(plan, at, edit, values), edited=values), changed
+
+
+def taken_in(run: Run, slot: str, edit: int) -> list[Write]:
+    """What other eager branches had added to the keys of that edit. The task sees it from then on.
+
+    Messages are left out: they are told apart by their ids, and must not come between a tool call and its reply.
+    """
+    keys = run.plan.keys
+    records = started(run.plan, run.at.next, run.records) if run.has_branches else []
+    seen = {slot}
+    for record in reversed(records):
+        if record.slot in seen and record.notes and "ahead" in record.notes:
+            seen.update(record.notes["ahead"]["after"])
+    return [
+        (key, value)
+        for record in records
+        if record.slot not in seen and (taken := (record.notes or {}).get("taken_by"))
+        for key, value in record.writes or ()
+        if taken.get(key) == edit and keys.accumulates(key) and key not in keys.conversations
+    ]
 
 
 def _seen_after(plan: Plan, at: Position, edit: Sequence[Writer], taken: Mapping[str, Any] | None) -> Values:
@@ -160,6 +182,8 @@ def _seen_after(plan: Plan, at: Position, edit: Sequence[Writer], taken: Mapping
         return keys.replaced(keys.apply(values, others, is_step=False), taken)
 
 
-def _overruled(record: TaskRecord, keys: Collection[str]) -> TaskRecord:
+def _overruled(record: TaskRecord, keys: Collection[str], edit: int) -> TaskRecord:
     notes = record.notes or {}
+    if "ahead" in notes:
+        notes = notes | {"taken_by": {**notes.get("taken_by", {}), **dict.fromkeys(keys, edit)}}
     return replace(record, notes=notes | {"overruled": sorted({*notes.get("overruled", ()), *keys})})

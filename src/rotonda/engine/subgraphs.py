@@ -171,13 +171,27 @@ def handed_back(task: Task, writes: Sequence[Write]) -> list[Write]:
             )
             if key in inner.shared and value is inner.values.get(key, MISSING) and is_its_own:
                 if inner.keys.accumulates(key):
-                    value = addition(keys, task.values, key, value, is_alone)
+                    value = addition(keys, task.values, key, _in_order(task, key, value), is_alone)
                 elif equal(value, task.values[key]):
                     value = MISSING
                 break
         if value is not MISSING:
             kept.append((key, value))
     return kept
+
+
+def _in_order(task: Task, key: str, new: Any) -> Any:
+    """With an edit, a subgraph got the items of other eager branches later than where the task has them."""
+    old, run = task.values.get(key), task.run
+    if not (run.is_eager and key in (run.at.edited or ()) and type(old) is type(new) is list):
+        return new
+    rest = [*new]
+    for item in old:
+        place = next((place for place, other in enumerate(rest) if equal(item, other)), None)
+        if place is None:
+            return new
+        del rest[place]
+    return old + rest
 
 
 def addition(keys: Keys, values: Values, key: str, new: Any, is_alone: bool, or_else: Any = MISSING) -> Any:

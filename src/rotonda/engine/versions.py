@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from rotonda._base.copies import detached, equal
 from rotonda._base.diagnostics import add_note, brief
 from rotonda._records import Marks, Saved, Target, TaskRecord
 from rotonda.constants import START
@@ -136,7 +137,10 @@ def _renamed(plan: Plan, saved: Saved, names: Mapping[str, str]) -> Saved:
 
 
 def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: tuple[int, ...]) -> Saved:
-    """Writes that wait for their step have the old shape, so they join the state before it is migrated."""
+    """Writes that wait for their step have the old shape, so they join the state before it is migrated.
+
+    A key that the migration leaves alone stays as it was, since unfinished tasks were not given those writes.
+    """
     step, tasks = saved.step, dict(saved.tasks)
     keys, scheduled = plan.keys, list(step.next)
     commands = sorted((r for r in tasks.values() if r.kind == "command"), key=lambda r: (len(r.slot), r.slot))
@@ -146,20 +150,19 @@ def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: t
         waiting = [TaskRecord(START, START, written), *(record for record in waiting if record.slot != START)]
         scheduled[0] = Send(START, [write for write in first.arg if write[0].startswith(":")])
     values = keys.restore(step.values)
-    for record in [
-        *commands,
-        *(r for r in tasks.values() if r.kind == "edited" and not saved.closed),
-        *waiting,
-    ]:
+    joined = [*commands, *(r for r in tasks.values() if r.kind == "edited" and not saved.closed), *waiting]
+    for record in joined:
         if record.kind == "edited":
             values = keys.replaced(values, dict(record.writes or ()))
         else:
             values = keys.apply(values, [standing_writes(record)], trial=True, is_step=False)
-        if record.slot in tasks:
-            tasks[record.slot] = replace(tasks[record.slot], writes=[])
+    pending = {key for record in joined if record.slot != START for key, _ in record.writes or ()}
+    pending -= {key for record in joined if record.slot == START for key, _ in record.writes or ()}
+    before = keys.stored(values)
+    state = {key: detached(value) if key in pending else value for key, value in before.items()}
     where = f"the migration of thread {saved.thread_id!r} to version {'.'.join(map(str, target))}"
     try:
-        migrated = migrate(dict(plan.keys.stored(values)))
+        migrated = migrate(state)
     except Exception as error:
         add_note(error, f"During {where}. The thread is unchanged.")
         raise
@@ -167,4 +170,9 @@ def _restated(plan: Plan, saved: Saved, migrate: Callable[[Any], Any], target: t
         raise GraphVersionError(
             f"Expected the whole state as a dict from {where}, and got {brief(migrated)}."
         )
-    return saved._replace(step=replace(step, values=dict(migrated), next=scheduled), tasks=tasks)
+    same = {key for key in pending & before.keys() & migrated.keys() if equal(migrated[key], before[key])}
+    for record in (tasks[each.slot] for each in joined if each.slot in tasks):
+        tasks[record.slot] = replace(record, writes=[w for w in record.writes or () if w[0] in same])
+    values = {key: value for key, value in migrated.items() if key not in same}
+    values.update((key, step.values[key]) for key in same if key in step.values)
+    return saved._replace(step=replace(step, values=values, next=scheduled), tasks=tasks)

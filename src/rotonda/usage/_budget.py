@@ -134,6 +134,17 @@ class Guard(Observer):
         self._earlier = added(self._meter.before, run.marks["run_began"], -1)
         for limit in self._raisable():
             limit.amount = max(limit.amount, run.marks.get(limit.mark, {}).get(limit.name, 0))
+        self._raise_limits(run)
+
+    def took_answers(self, run: Run) -> None:
+        with COUNTING:
+            answers = self._answers()
+            for limit in self._limits:
+                if limit.question and limit.question.id in answers:
+                    limit.question = None
+            self._raise_limits(run)
+
+    def _raise_limits(self, run: Run) -> None:
         for limit in self._take_answers():
             raised: Marks = {}
             raised[limit.mark] = {**run.marks.get(limit.mark, {}), limit.name: limit.amount}
@@ -226,7 +237,8 @@ class Guard(Observer):
 
     def _pause_ids(self, limit: _Limit) -> Iterator[str]:
         run = self._run
-        place = run.parent.whole.id + run.namespace if run.parent else run.step.id if run.step else ""
+        step = run.step.marks.get("carried_from", run.step.id) if run.step else ""  # the same after an edit
+        place = run.parent.whole.id + run.namespace if run.parent else step
         return (interrupt_id(f"{place} {limit.mark} {limit.name}", number) for number in count())
 
     def _answers(self) -> Mapping[str, Any]:
@@ -246,10 +258,8 @@ class Guard(Observer):
                     raised.append(limit)
                 elif isinstance(answer, str) and answer == _STOP:  # a later call asks again
                     runs = [self._run, *(task.run for task in enclosing(self._run.parent))]
-                    limit.stopped, limit.refused = (
-                        any(pause_id in run.resumption.answered for run in runs),
-                        "",
-                    )
+                    given = [(*run.resumption.answered, *run.resumption.answered_live) for run in runs]
+                    limit.stopped, limit.refused = any(pause_id in each for each in given), ""
                 else:
                     limit.refused = f"{brief(answer)} is not a number above the limit. "
         return raised

@@ -161,7 +161,7 @@ class Lease:
     head: str | None = None  # follows this lease's own writes
     input_digest: str | None = None
     parked: Any = None
-    listens = False
+    listener: Any = None
     loop_thread: int | None = None
     spend: Callable[[], Amounts] | None = None
     inner: _ledger.Lease | None = None

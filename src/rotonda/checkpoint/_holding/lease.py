@@ -28,7 +28,7 @@ class Lease:
     thread: Thread | None = None  # as it was when taken, without its `interrupts`; None for a new thread
     input_digest: str | None = None  # when it was taken: what recognises the latest call
     parked: Any = None  # for the engine
-    listens = False  # likewise: its holder takes answers
+    listener: Any = None  # likewise: what takes answers for its holder
     loop_thread: int | None = None  # likewise: where the event loop of an async holder runs
     spend: Callable[[], Mapping[str, float]] | None = None  # once set, every write stores the thread's spend
     is_lent = False  # its run writes through the saver's `put`, which a subclass has replaced

@@ -21,7 +21,7 @@ from rotonda.engine.task import Task
 from rotonda.engine.transition import Position, advance, leading_to
 from rotonda.types import Send
 
-_ONLY_AHEAD = ("ahead", "led", "rerouted")
+_ONLY_AHEAD = ("ahead", "led", "rerouted", "taken_by")
 
 
 def task_of(run: Run, unit: Unit) -> Task:
@@ -75,12 +75,15 @@ def _lead_up(
         run.shown = values
     if len(depths) > 1:  # what cannot be stored is refused before the first checkpoint is made
         run.note([task.record() for task in unstored])
+    exact = _edited_keys(run, views, depths)
     after = _position_after(run, flow, values, depths[-1][0].depth)
     try:
         for level, following, records in zip(depths, depths[1:], kept, strict=False):
             ran = [tasks[unit] for unit in level]
             ids = {slot: tasks[unit].id for slot, unit in _slots(following)} if run.recorder else {}
-            run.move_to("loop", _position_between(run, ran, following), records, {"task_ids": ids})
+            run.move_to(
+                "loop", _position_between(run, ran, following, exact.pop(0)), records, {"task_ids": ids}
+            )
             for observer in run.observers:
                 observer.passed(run, ran)
     except BaseException:
@@ -112,7 +115,24 @@ def _as_step(run: Run, level: Sequence[Unit], tasks: Mapping[Unit, Task]) -> lis
     return [*records, *calls]
 
 
-def _position_between(run: Run, ran: Sequence[Task], following: Sequence[Unit]) -> Position:
+def _edited_keys(run: Run, views: Views, depths: Sequence[Sequence[Unit]]) -> list[Values]:
+    """By depth, the keys that an edit took in, once no deeper task's writes are among those."""
+    exact: list[Values] = [{} for _ in depths]
+    if edited := run.at.edited:
+        deepest = {
+            key: number
+            for number, level in enumerate(depths)
+            for unit in level
+            for key in ((unit.record and unit.record.notes) or {}).get("overruled", ())
+        }
+        values = views.start
+        for number, level in enumerate(depths):
+            stored = run.plan.keys.stored(values := views.applied(values, level))
+            exact[number] = {k: stored[k] for k in edited if k in stored and deepest.get(k, 0) <= number}
+    return exact
+
+
+def _position_between(run: Run, ran: Sequence[Task], following: Sequence[Unit], exact: Values) -> Position:
     """A node that has been reached and runs at a later depth is kept like a deferred one."""
     plan, values = run.plan, run.at.values
     with suppress(Exception):  # an edit may have removed what these writes build on
@@ -122,7 +142,7 @@ def _position_between(run: Run, ran: Sequence[Task], following: Sequence[Unit]) 
         for task in ran
         if task.name in plan.nodes
     ]
-    at = advance(plan, run.at, stand_ins, values)
+    at = advance(plan, run.at, stand_ins, plan.keys.replaced(values, exact))
     names = [unit.node for unit in following if unit.sent is None]
     sends = [unit.send or Send(unit.node, None) for unit in following if unit.sent is not None]
     reached = {to for to in [*at.next, *at.deferred] if isinstance(to, str)}

@@ -37,7 +37,7 @@ class _Branches:
         self._gated: list[Unit] = []  # at a breakpoint
         self._refusals: list[tuple[Unit, BaseException]] = []  # why the others that may start did not
         self._is_halted = False
-        self._listener = Listener(run)
+        self._listener = Listener(run, self._paused)
         self._settled: tuple[int, int, Values] = 0, 0, self._views.start
         run.tasks = self._all = [*self._tasks.values()]
         for task in self._all:
@@ -75,9 +75,7 @@ class _Branches:
             self._start(crew)
             if run.outbox and run.outbox.events:
                 yield FLUSH
-            if self._paused and (
-                answered := (yield from self._listener.listen(self._paused, not self._running))
-            ):
+            if self._paused and (answered := (yield from self._listener.listen(not self._running))):
                 for unit in answered:
                     self._all.remove(self._paused.pop(unit))
                 self._flow.fresh.extendleft(answered)
@@ -150,7 +148,7 @@ class _Branches:
 
     def _is_gated(self, unit: Unit) -> bool:
         """A breakpoint opens for a caller who continues the thread after it stopped there, and for no answer."""
-        run, root = self._run, self._run.outermost
+        run = self._run
         if not (run.settings.break_before or run.settings.break_after):
             return False
         if not run.stops_between([parent.node for parent in unit.parents if parent.depth], [unit.node]):
@@ -162,9 +160,7 @@ class _Branches:
             return False
         stopped = (record.notes or {}).get("shown_at") if record else None
         shown = (run.parent.around()[-1].notes or {}).get("shown_at", 0) if run.parent else stopped
-        return not (stopped and shown and stopped <= shown) or bool(
-            root.resumption.answered or root.settings.only_if
-        )
+        return not (stopped and shown and stopped <= shown and run.opens_breakpoints)
 
     # Ending
 
