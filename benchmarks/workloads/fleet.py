@@ -18,7 +18,7 @@ from harness import Library, Row, expect, workload
 
 SLOTS, WAIT_SECONDS, STEPS, SENDS = 4, 4, 50, 500
 GRAPHS = f"""
-import asyncio, operator, os, pathlib
+import asyncio, operator, os, pathlib, time
 from typing import Annotated
 from typing_extensions import TypedDict
 from rotonda.checkpoint import _ledger
@@ -49,10 +49,13 @@ async def hang_once(state):
         await asyncio.sleep(600)
     return {{"count": 1}}
 
+async def stamp(state):
+    return {{"text": str(time.time())}}
+
 def single(node):
     return StateGraph(State).add_node("a", node).set_entry_point("a")
 
-waiting, hanging = single(wait), single(hang_once)
+waiting, hanging, stamping = single(wait), single(hang_once), single(stamp)
 counting = single(add).add_conditional_edges("a", lambda state: END if state["count"] == state["steps"] else "a")
 scattering = StateGraph(Sum).add_node("a", lambda part: {{"count": 1}}, queue="gpu")
 scattering.set_conditional_entry_point(lambda state: [Send("a", part) for part in range(state["steps"])])
@@ -66,7 +69,9 @@ def on_a_fleet(lib: Library, rows: int, measure: Callable[[Any, Any], Awaitable[
     from support.fleets import cluster
 
     (lib.folder / "graphs.py").write_text(GRAPHS)
-    graphs = {name: f"./graphs.py:{name}" for name in ("waiting", "hanging", "counting", "scattering")}
+    graphs = {
+        name: f"./graphs.py:{name}" for name in ("waiting", "hanging", "counting", "scattering", "stamping")
+    }
     (config := lib.folder / "langgraph.json").write_text(json.dumps({"graphs": graphs}))
 
     async def main(made: Any) -> list[float]:
@@ -217,26 +222,35 @@ class Steps:
 
 @workload(
     Row(
-        f"fleet: slowest of 5 quick runs, behind 1,000 queued runs of {WAIT_SECONDS} s on {SLOTS} slots", "ms"
+        f"fleet: longest wait of 5 runs, behind 1,000 queued runs of {WAIT_SECONDS} s on {SLOTS} slots", "ms"
     ),
     beside=(),
 )
 def fleet_fairness(lib: Library) -> list[float]:
-    async def measure(made: Any, client: Any) -> list[float]:
-        worker = made.worker("--slots", str(SLOTS))
-        await run(client, "counting")
-        for _ in range(120):  # some end while the rest are sent
-            await asyncio.gather(*(client.submit("waiting", {}, thread_id=str(uuid4())) for _ in range(10)))
-        await asyncio.sleep(3 * WAIT_SECONDS)  # until Temporal has queued them all
-        waits = [await seconds(run(client, "counting")) for _ in range(5)]
-        worker.stop()
-        with psycopg.connect(made.db) as database:
-            [(queued,)] = database.execute(
-                "SELECT count(*) FROM rotonda_server_runs WHERE status = 'pending'"
-            )
-        expect(queued >= 1_000, True)
-        return [max(waits)]
-
     import psycopg
+
+    async def wait_to_start(client: Any) -> float:
+        run_id = await client.submit("stamping", {}, thread_id=str(uuid4()))
+        accepted = time.time()
+        return float((await client.result(run_id))["text"]) - accepted
+
+    async def measure(made: Any, client: Any) -> list[float]:
+        made.worker("--slots", str(SLOTS)).ready()
+        await wait_to_start(client)
+        with psycopg.connect(made.db, autocommit=True) as database:
+
+            def queued() -> int:
+                return database.execute(
+                    "SELECT count(*) FROM rotonda_server_runs WHERE attempt = 0"
+                ).fetchone()[0]
+
+            while queued() < 1_080:  # some start during the measurement
+                await asyncio.gather(
+                    *(client.submit("waiting", {}, thread_id=str(uuid4())) for _ in range(10))
+                )
+            await asyncio.sleep(6 * WAIT_SECONDS)  # until Temporal has queued them all
+            waits = [await wait_to_start(client) for _ in range(5)]
+            expect(queued() >= 1_000, True)
+        return [max(waits)]
 
     return on_a_fleet(lib, 1, measure)

@@ -122,6 +122,27 @@ def test_a_reloaded_page_catches_up_with_the_reply_and_sends_the_next(visit, ser
     shows(page, *said, f"wait {thread}-2", "About wait")
 
 
+BREAKABLE = """
+    const real = fetch;
+    window.streams = [];
+    window.fetch = async (url, options) => {
+        const reply = await real(url, options);
+        if (!String(url).endsWith("/stream/events")) return reply;
+        const breakable = new TransformStream({start: (each) => void streams.push(each)});
+        return new Response(reply.body.pipeThrough(breakable), reply);
+    };"""
+
+
+def test_a_lost_connection_is_picked_up_again(visit, server, thread):
+    visit().add_init_script(BREAKABLE)
+    page = visit(hook="current", assistantId="agent")
+    say(page, f"wait {thread}")
+    shows(page, f"wait {thread}", "About ", loading=True)
+    assert page.evaluate("streams.map((each) => each.error(new TypeError('network error'))).length")
+    (server.gates / thread).touch()
+    shows(page, f"wait {thread}", "About wait")
+
+
 def test_subagents_subgraphs_and_ui_messages(visit, server, thread):
     page = visit(hook="current", assistantId="agent")
     say(page, f"call task wait {thread}")

@@ -93,8 +93,10 @@ class ThreadFollower:
                     yield events
         ended = await services.read(runs.get, run.run_id)
         if ended and ended.is_active:
-            raise stopping()
-        if (ended or run).attempt or not await services.read(runs.count, self._runs.copy().add(ACTIVE)):
+            if MODE in seen:
+                raise stopping()
+            await asyncio.sleep(services.settings.poll_seconds / 10)  # it is stored, and not yet dispatched
+        elif (ended or run).attempt or not await services.read(runs.count, self._runs.copy().add(ACTIVE)):
             is_told = ended is not None and MODE in seen and "gap" not in seen
             yield await self._ending(run, ended, is_told, PAUSED in seen)
 
