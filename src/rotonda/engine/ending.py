@@ -61,7 +61,7 @@ def commit(run: Run, tasks: Sequence[Task], met: Met | None = None) -> Job[None]
     plan, recorder, settings = run.plan, run.recorder, run.settings
     try:
         at = met.at if met else advance(plan, run.at, tasks, tasks[0].reduced)
-        if plan.validate and recorder and tasks[0].reduced is None and tasks[0].name != START and not met:
+        if recorder and plan.validate and tasks[0].reduced is None and tasks[0].name != START and not met:
             plan.validate(at.values, tasks)
     except Exception as error:
         if recorder:

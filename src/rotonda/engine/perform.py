@@ -113,7 +113,7 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
     guard = plan.guard
     if task.writes is None:  # else only its routers failed last time
         action = action_of(task) if node.timeout or node.queue or task.send else node.action
-        before = guard.remember(task, task.input) if guard and (run.recorder or plan.strict) else None
+        before = guard.remember(task, task.input) if (run.recorder or plan.strict) and guard else None
         try:  # `called`, written out: a generator more costs a tenth of a plain step
             result = yield action, task.input, task.context
         except BaseException as error:
@@ -125,13 +125,13 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         writes, task.goto = node.parse(result, node)
         if task.goto and any(command.graph != Command.PARENT for command in task.sends_up):
             writes, task.goto = node.parse(_addressed(task, result), node)
-        if task.inside and task.inside.returned and not task.parent:
+        if (inside := task.inside) and inside.returned and not task.parent:
             writes = handed_back(task, writes)
         if guard and (type(result) is not dict or not plan.harmless.issuperset(result)):
             guard.inspect_result(task, writes)
-        if guard and before:
+        if before and guard:
             guard.check_node(task, before, writes)
-        task.writes = [*task.inside.pushed, *writes] if task.inside and task.inside.pushed else writes
+        task.writes = [*inside.pushed, *writes] if inside and inside.pushed else writes
     if task.goto and (commands := task.sends_up):
         task.sent_up = task.sent_up or ParentCommand(*commands)
         if not run.parent:
@@ -147,11 +147,16 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         if plan.validate and run.recorder:
             plan.validate(values, (task,))
         targets: Sequence[Target] = ()
+        result = task.result
         for router in node.routers:
             state = router.view.read(values, run.last_step - task.number)
-            if router.sees_result and type(state) is dict and type(task.result) is dict:
-                state = state if task.result.keys() <= state.keys() else task.result | state
-            before = guard.remember(task, state) if guard and plan.strict else None
+            if (
+                router.sees_result
+                and type(state) is dict is type(result)
+                and not result.keys() <= state.keys()
+            ):
+                state = result | state
+            before = guard.remember(task, state) if plan.strict and guard else None
             try:
                 if run.observers:
                     choice = yield from _observed(task, router, state)
@@ -161,7 +166,7 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
                 choice = yield from _raised(task, error, router, state)
             if task.inside:
                 yield from task.inside.settle(None)
-            if guard and before:
+            if before and guard:
                 guard.check_router(task, router, state, before)
             chosen = routed(plan, node, router, choice)
             targets = [*targets, *chosen] if targets else chosen

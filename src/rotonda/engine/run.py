@@ -258,16 +258,16 @@ class Run:
 
         `carried` is given if it goes on with the same work, and holds the records of that.
         """
-        if at.visits:
-            marks = {**(marks or {}), "visits": at.visits}
-        if (self.nesting and self.nesting.seed) or "seen" in self.marks:
-            marks = self._seeded(source, at, carried is not None) | (marks or {})
-        if self.recorder:
-            self.step = self.recorder.checkpoint(
-                self.step, self.number + 1, source, at, ran, self.marks | marks if marks else self.marks
-            )
-        elif marks:
-            self.ids = marks.get("task_ids", NONE)
+        if self.recorder or self.nesting:
+            if at.visits:
+                marks = {**(marks or {}), "visits": at.visits}
+            if (self.nesting and self.nesting.seed) or "seen" in self.marks:
+                marks = self._seeded(source, at, carried is not None) | (marks or {})
+            if self.recorder:
+                kept = self.marks | marks if marks else self.marks
+                self.step = self.recorder.checkpoint(self.step, self.number + 1, source, at, ran, kept)
+            elif marks:
+                self.ids = marks.get("task_ids", NONE)
         self.number += 1
         self.at, self.tasks, self.input = at, (), None
         if self.continuing or self.records or self.calls:

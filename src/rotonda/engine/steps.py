@@ -60,22 +60,21 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
                 yield from run_branches(run)
                 continue
 
-            tasks = todo = _make_tasks(run)
+            tasks = _make_tasks(run)
             if run.observers:
                 yield from _announce_start(run, tasks)
-            if run.continuing:
-                todo = [task for task in tasks if task.outcome == "pending"]
-            alone = len(tasks) == 1
-            if len(todo) == 1 and (is_inline or todo[0].name == START):
-                yield from perform(todo[0], alone)
-            elif todo:
-                yield from _run_together(run, todo, alone)
-
-            if not alone or tasks[0].outcome != "done" or tasks[0].sent_up or run.continuing:
-                tasks = in_write_order(tasks)
-                yield from stop_unless_done(run, tasks)
-            if run.pauses is None:
-                yield from commit(run, tasks)
+            if len(tasks) > 1 or run.continuing:
+                yield from _run_step(run, tasks, is_inline)
+                continue
+            [task] = tasks
+            if not task.attempts:
+                is_here = is_inline or task.name == START
+                yield from perform(task, True) if is_here else _run_together(run, tasks, True)
+                if task.outcome != "done" or task.sent_up:
+                    yield from stop_unless_done(run, tasks)
+                    if run.pauses is not None:
+                        break
+            yield from commit(run, tasks)
         if run.recorder:
             yield from run.recorder.close("done") if run.recorder.touched else run.recorder.release()
     except GeneratorExit:
@@ -100,24 +99,26 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
 
 def _make_tasks(run: Run) -> list[Task]:
     """The tasks of the next step. Raises if the run may not take one."""
-    scheduled, nodes = run.at.next, run.plan.nodes
-    if run.at.visits:
-        _limits.check_visits(run.plan, run.at)
-    if len(scheduled) == 1 and isinstance(only := scheduled[0], str):
-        tasks = [Task(run, nodes[only], only, None)]
-    elif len(scheduled) == 1 and isinstance(only, Send) and only.node == START:
-        tasks = [Task(run, nodes[START], START, only)]
+    at, nodes = run.at, run.plan.nodes
+    if at.visits:
+        _limits.check_visits(run.plan, at)
+    only = at.next[0] if len(at.next) == 1 else None
+    if type(only) is str:
+        tasks = [first := Task(run, nodes[only], only, None)]
+    elif isinstance(only, Send) and only.node == START:
+        tasks = [first := Task(run, nodes[START], START, only)]
     else:
         tasks = [
-            Task(run, nodes[node], slot, send, index) for slot, node, send, index in due(run.plan, scheduled)
+            Task(run, nodes[node], slot, send, index) for slot, node, send, index in due(run.plan, at.next)
         ]
+        first = tasks[0]
     if run.continuing:
         for task in tasks:
             take_up(task, run.records.get(task.slot))
-    run.tasks, first = tasks, tasks[0]
+    run.tasks = tasks
     if first.name == START:
         if first.send and first.writes is None:
-            first.result, (first.writes, first.goto) = run.input, parts_of(first.send.arg)
+            _hand_input(first, first.send)
     elif (reason := run.settings.control.drain_reason) is not None and (
         not run.nesting or run.nesting.drains
     ):
@@ -125,6 +126,26 @@ def _make_tasks(run: Run) -> list[Task]:
     if run.parent:
         run.check_wanted()
     return tasks
+
+
+def _hand_input(task: Task, send: Send) -> None:
+    """The input is the entry's result, so only routers and observers leave it anything to do."""
+    task.result, (task.writes, task.goto) = task.run.input, parts_of(send.arg)
+    if not (task.node.routers or task.goto or task.run.observers):
+        task.outcome, task.attempts, task.started = "done", 1, time.time()
+
+
+def _run_step(run: Run, tasks: Sequence[Task], is_inline: bool) -> Job[None]:
+    """One of several tasks, or one that an earlier run began."""
+    todo, alone = [task for task in tasks if task.outcome == "pending"], len(tasks) == 1
+    if len(todo) == 1 and (is_inline or todo[0].name == START):
+        yield from perform(todo[0], alone)
+    elif todo:
+        yield from _run_together(run, todo, alone)
+    tasks = in_write_order(tasks)
+    yield from stop_unless_done(run, tasks)
+    if run.pauses is None:
+        yield from commit(run, tasks)
 
 
 def take_up(task: Task, record: TaskRecord | None) -> None:

@@ -99,9 +99,12 @@ def advance(
         return Position(values, with_more([to for task in ran for to in task.goto], woken), NONE, (), NONE)
     if values is None:
         values = plan.keys.apply(at.values, ran) if at.edited is None else written(plan, at, ran)
-    only = ran[0] if len(ran) == 1 and not (plan.waits or at.deferred) else None
-    if only and not (only.goto and (only.node.edges or len(only.goto) > 1)):
-        after = Position(values, only.goto or only.node.edges, NONE, (), at.visits)
+    if len(ran) != 1 or plan.waits or at.deferred:
+        after = _merged(plan, at, ran, values)
+    elif not (goto := ran[0].goto):
+        after = Position(values, ran[0].node.edges, NONE, (), at.visits)
+    elif len(goto) == 1 and not ran[0].node.edges:
+        after = Position(values, goto, NONE, (), at.visits)
     else:
         after = _merged(plan, at, ran, values)
     if plan.has_caps:
