@@ -12,7 +12,7 @@ INTRO = """<!-- Written by docs/make_reference.py from the docstrings. -->
 
 # API reference
 
-Every public name, by module. These are the names that [keep working](index.md#two-promises) in every later release.
+Every public name, by module. The [two promises](index.md#two-promises) cover them.
 Methods are given with the first paragraph of their docstring; `help()` shows the rest, and the types.
 
 `invoke`, `stream` and their async forms take these `**options`: {options}.

@@ -4,7 +4,8 @@ pip install "transformers[serving]" requests langchain-openai
 python local_model.py [FILE]
 
 It serves the model on a loopback port, submits the file to a temporary database, and shows what waits.
-EXPENSE_MODEL names another model on Hugging Face.
+The default model proves the wiring, and is too small to review: on the sample file it echoed each report, so
+all were tagged `unusable_review` and went to a person. EXPENSE_MODEL names another model on Hugging Face.
 """
 
 import os

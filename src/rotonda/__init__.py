@@ -1,3 +1,3 @@
 """Stateful AI workflows as explicit graphs. Start with `rotonda.graph.StateGraph`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

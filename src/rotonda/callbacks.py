@@ -52,7 +52,16 @@ GraphLifecycleEvent = GraphInterruptEvent | GraphResumeEvent
 
 
 class GraphCallbackHandler(BaseCallbackHandler):
-    """Pass one in `config["callbacks"]`. Either method may be `async def`."""
+    """Pass one in `config["callbacks"]`. Either method may be `async def`.
+
+    An event's `status` is "interrupt_before" or "interrupt_after" at a breakpoint, and otherwise
+    "pending".
+
+    Like any handler, it sees a run for the graph, one for each attempt of a node, tagged `graph:step:N`,
+    and one for each thing that the node calls, tagged `seq:step:N`. A node's metadata has
+    `langgraph_node`, `langgraph_step`, `langgraph_triggers`, `langgraph_path` and
+    `langgraph_checkpoint_ns`. A node that pauses ends with `GraphInterrupt` as its error.
+    """
 
     def on_interrupt(self, event: GraphInterruptEvent) -> Any:
         """Called for the outermost graph, once the pause is stored."""

@@ -1,4 +1,21 @@
-"""Values to bytes and back: exactly, or not at all. `docs/stored-values.md` describes the format."""
+"""Values to bytes and back: exactly, or not at all.
+
+A value is MessagePack. Each other type is an extension that holds a MessagePack array:
+
+| extension | type                         | array                                                      |
+|-----------|------------------------------|------------------------------------------------------------|
+| 1 to 36   | standard and numpy types     | see `standard.py`                                          |
+| 40        | an object with fields        | `"module:Class"`, fields, other state, unset fields' names |
+| 41        | an enum member               | class, name, value                                         |
+| 42        | a subclass of a built-in     | class, built-in value, attributes                          |
+| 43        | a pydantic URL               | class, text                                                |
+| 44        | an exception                 | see `exceptions.py`                                        |
+| 64 to 76  | a LangChain message          | see `messages.py`                                          |
+| 80 to 83  | pandas' frames and indexes   | an Arrow IPC stream, each column's description, the labels |
+| 84 to 90  | its range index, its scalars | see `tables.py`                                            |
+
+A pydantic model that was imported from LangGraph has `{"dumped": true}` as its other state.
+"""
 
 from rotonda._codec import messages, named
 from rotonda._codec.classes import dotted, name_of, register_former_name

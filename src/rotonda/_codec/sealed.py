@@ -1,4 +1,9 @@
-"""How a blob that a serializer has sealed is told from a plain one."""
+"""How a blob that a serializer has sealed is told from a plain one.
+
+It starts with the byte C1, which MessagePack never uses, and a letter: `A` for the built-in cipher (then
+a 4-byte key id, a 12-byte nonce and the ciphertext), `C` for a user's cipher, `S` for a user's
+serializer.
+"""
 
 from rotonda.errors import CorruptCheckpointError, DecryptionError
 

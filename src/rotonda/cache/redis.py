@@ -24,6 +24,9 @@ class RedisCache(Cache[ValueT]):
     """`redis` is a URL or a sync redis-py client, which then serves async callers too.
 
     While the server cannot be reached, nodes run as if there were no cache.
+
+    `clear()` then raises `StorageError`. An entry's key is the prefix, `1:`, the namespace as a JSON
+    array, and the key.
     """
 
     def __init__(self, redis: Any, *, serde: Any = None, prefix: str = "rotonda:cache:") -> None:

@@ -1,4 +1,7 @@
-"""A node cache in a SQLite file."""
+"""A node cache in a SQLite file.
+
+A namespace is a JSON array, and `expires_at` is seconds since 1970, or infinity.
+"""
 
 from __future__ import annotations
 

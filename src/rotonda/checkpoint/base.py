@@ -153,6 +153,10 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
     ) -> Iterator[Thread]:
         """The threads that pass every filter, read a page at a time, in the order of `changed_at`.
 
+        `graph`, `metadata` and `held` use no index, and nor does `prefix` on Redis. Nested dicts in
+        `metadata` match in part. A thread that is damaged, or encrypted with another key, is listed with
+        a `problem` in place of its `interrupts`.
+
         Args:
             status: one or several of "running", "interrupted", "failed" and "done".
             graph: the name of the graph that ran last.
@@ -174,7 +178,10 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
         Upkeep(ledger_of(self)).delete(str(thread_id))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """Make a new thread with the same history, which then goes its own way."""
+        """Make a new thread with the same history, which then goes its own way.
+
+        Unlike an export, a copy has none of the idempotency keys.
+        """
         copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
 
     def export_thread(self, thread_id: str, *, decrypt: bool = False) -> str:
@@ -201,6 +208,11 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
     ) -> UpkeepReport:
         """Remove old checkpoints, or with `strategy="delete"` whole threads. A thread that a run holds is skipped.
 
+        Each thread is rewritten in one commit, and one that is damaged is left alone, with the reason in
+        `skipped`. The newest checkpoints are counted across forks. Beside them stay the subgraph
+        checkpoints that they need, the result of each idempotency key, and the start of an unfinished
+        replay. Threads that are deleted by id go whatever their status.
+
         Args:
             thread_ids: which threads; by default all.
             keep: how many of each thread's newest checkpoints stay; by default 1.
@@ -214,7 +226,11 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
     def delete_for_runs(
         self, run_ids: Iterable[str], *, thread_ids: Iterable[str] | None = None
     ) -> UpkeepReport:
-        """Remove the checkpoints whose metadata has one of these as `run_id`. Reads every thread unless told which."""
+        """Remove the checkpoints whose metadata has one of these as `run_id`. Reads every thread unless told which.
+
+        A thread that loses its latest checkpoint goes back to the newest one left. If that had work to
+        do, `None` runs it again.
+        """
         return Upkeep(ledger_of(self)).delete_runs(run_ids, thread_ids)
 
     def set_ttl(self, thread_id: str, ttl: float | timedelta | None) -> None:
@@ -222,7 +238,12 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
         set_ttl(ledger_of(self), str(thread_id), ttl)
 
     def expire(self, *, include_unfinished: bool | None = None, dry_run: bool = False) -> UpkeepReport:
-        """Delete the threads whose TTL has run out. Waiting and cut-off ones stay unless asked for."""
+        """Delete the threads whose TTL has run out. Waiting and cut-off ones stay unless asked for.
+
+        An expired thread can be used until then. As a dict, a saver's `ttl` takes `default_ttl` in
+        minutes, `refresh_on_read` (off) to let reading restart the time, `sweep_interval_minutes` (1) as
+        the least time between background sweeps, and `include_unfinished` (off).
+        """
         ledger = ledger_of(self)
         asked = ledger.expiry.include_unfinished if include_unfinished is None else include_unfinished
         return Upkeep(ledger, dry_run).expire(asked)
@@ -237,7 +258,12 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
         ledger.backend.scrub()
 
     def reencrypt(self, thread_ids: Iterable[str] | None = None) -> UpkeepReport:
-        """Write threads and a server's records under the first key. Keep older keys until none is `skipped`."""
+        """Write threads and a server's records under the first key. Keep older keys until none is `skipped`.
+
+        Each thread is one commit, so it can be stopped and run again. It skips threads that a run holds,
+        and records that no key opens. On SQLite it ends by rebuilding the file, so that the old bytes are
+        gone.
+        """
         return Upkeep(ledger_of(self)).reencrypt(thread_ids, getattr(self.serde, "cipher", None))
 
     async def asetup(self) -> None:

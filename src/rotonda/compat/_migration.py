@@ -23,7 +23,7 @@ Remark = tuple[Verdict, str, str]  # with its subject and advice
 
 _NOT_THE_PROJECTS = ("node_modules", "site-packages", "__pycache__")
 _PICKLERS = ("pickle", "cloudpickle", "dill")
-_GUARANTEES = "docs/savers.md lists which guarantees a saver written for LangGraph keeps."
+_GUARANTEES = "docs/storage.md lists which guarantees a saver written for LangGraph keeps."
 _DYNAMIC_IMPORTS = ("import_module", "__import__", "importorskip")
 
 
@@ -115,9 +115,7 @@ def _remarks(tree: ast.AST) -> Iterator[tuple[int, Remark]]:
             yield node.lineno, said
         elif isinstance(node, ast.keyword) and node.arg == "pickle_fallback":
             if not isinstance(node.value, ast.Constant) or node.value.value:
-                advice = (
-                    "Rotonda never unpickles. Remove it, and see docs/stored-values.md for what is stored."
-                )
+                advice = "Rotonda never unpickles. Remove it, and see docs/storage.md for what is stored."
                 yield node.lineno, ("pickle", "pickle_fallback", advice)
         elif isinstance(node, ast.Call) and _last_name(node.func) in _DYNAMIC_IMPORTS and node.args:
             target = getattr(node.args[0], "value", None)

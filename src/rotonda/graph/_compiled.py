@@ -332,7 +332,11 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     # All of its threads
 
     def wake_due(self, config: Config | None = None, **options: Unpack[Options]) -> dict[str, Any]:
-        """Continue each thread whose deadline or timer is due. Returns its result, or exception, by thread id."""
+        """Continue each thread whose deadline or timer is due. Returns its result, or exception, by thread id.
+
+        It takes the threads that last ran under this graph's `name`. A woken run gets back the plain
+        `configurable` values that were stored with it.
+        """
         from rotonda.graph._upkeep import wake_due
 
         return sync.drive(wake_due(self, config, sync, options))
@@ -354,7 +358,12 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         return await _drive_async(recover(self, config, _aio(), options))
 
     def check_threads(self, checkpointer: Checkpointer = None) -> list[ThreadProblem]:
-        """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing."""
+        """The unfinished threads of this graph's name that it could not continue. It runs and writes nothing.
+
+        It loads and migrates each state, subgraphs included, finds the nodes and builds their input. A
+        server stores threads under the id that it serves a graph by, so compile with that as `name`. It
+        warns if it checked nothing while other names have unfinished threads.
+        """
         from rotonda.graph._upkeep import check_threads
 
         return check_threads(self, checkpointer or self.checkpointer)
@@ -415,7 +424,10 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, CompiledGraph[Any, Any, Any, Any]]]:
-        """The graphs that its nodes are or call, by node name. Deeper ones are named `outer|inner`."""
+        """The graphs that its nodes are or call, by node name. Deeper ones are named `outer|inner`.
+
+        It also finds a graph that a node reaches through its closure, globals or attributes.
+        """
         return (found for found in self._walk(recurse, ()) if namespace in (None, found[0]))
 
     def _walk(

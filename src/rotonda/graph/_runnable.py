@@ -124,6 +124,11 @@ class RunnableGraph:
         return output_model(self)
 
     def get_input_jsonschema(self, config: Config | None = None) -> dict[str, Any]:
+        """The input's JSON schema, with pydantic fields under their aliases.
+
+        Pydantic writes it if it is installed, and otherwise msgspec, which gives no titles. Before Python
+        3.12, a recursive `TypedDict` shows its nested occurrence only as an object.
+        """
         from rotonda.graph._json_schema import of_graph
 
         return of_graph(self, "Input")

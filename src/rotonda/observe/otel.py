@@ -40,6 +40,20 @@ def instrument(tracer_provider: trace.TracerProvider | None = None, *, values: b
     """Trace every run that starts from now on, with this provider or the global one.
 
     With `values`, spans also hold inputs, updates and error messages. Secret keys are masked.
+
+    They are `rotonda.input` and `rotonda.output`, as JSON of up to 16,000 characters, after a node's
+    `TracePolicy`.
+
+    - Every span has `gen_ai.conversation.id` (the thread), `rotonda.outcome` (done, paused, failed or
+      stopped) and, on failure, `error.type` and the error status.
+    - `invoke_workflow NAME` has `gen_ai.operation.name`, `rotonda.namespace`, `rotonda.checkpoint.id`, and
+      its usage as `rotonda.usage.calls` and so on. The conventions are not stable yet, so the name is in
+      both `gen_ai.agent.name` and `gen_ai.workflow.name`.
+    - `node NAME` has `rotonda.node`, `rotonda.step`, `rotonda.task.id`, `rotonda.attempt`,
+      `rotonda.cached`, `rotonda.wrote` and `rotonda.goto`. A retry links to the attempt before it.
+    - A node that called models has `gen_ai.usage.input_tokens`, `gen_ai.usage.output_tokens`,
+      `rotonda.usage.cost` if it is known, and for each call a `rotonda.model_call` event with
+      `gen_ai.response.model`.
     """
     tracer = trace.get_tracer("rotonda", __version__, tracer_provider)
     FOR_EVERY_RUN[__name__] = lambda input: _Spans(tracer, values, input)

@@ -73,6 +73,12 @@ def create_react_agent(
     `model` may be a function `(state, runtime)` that picks one, with its tools bound. The hooks are nodes
     that run before and after each call of the model. With `version="v2"` each tool call is a task of its
     own; with `"v1"` one task runs them all.
+
+    A dict among `tools` is a provider's own tool, which is bound and not run here. A tool with
+    `return_direct=True` ends the run. `prompt` is a text or `SystemMessage` to put first, or a function
+    or Runnable of the state. `response_format` may also be `(prompt, schema)`. `name` is set on the
+    model's messages too. If the model asks for tools with fewer than two steps of `recursion_limit` left,
+    the agent ends with an apology.
     """
     renamed = renamed_arguments("create_react_agent", deprecated_kwargs, config_schema="context_schema")
     if version not in ("v1", "v2"):

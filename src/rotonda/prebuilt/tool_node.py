@@ -81,6 +81,10 @@ class ToolNode(JobRunnable):
     Its input is a state, a list of messages, or a list of tool calls. `handle_tool_errors` says which
     failures become a reply instead of an exception; by default only arguments that do not fit do.
     `wrap_tool_call(request, execute)` stands around each call, and may change, repeat or skip it.
+
+    An async run prefers `awrap_tool_call`, and either kind of run makes do with the other wrapper. A
+    value that the model sends for an injected parameter is dropped. It is a Runnable, so a unit test
+    needs no graph around it.
     """
 
     def __init__(

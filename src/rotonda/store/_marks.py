@@ -7,6 +7,11 @@
 | what might equal those   | `?`, under the first name of its path                             |
 
 Marks only rule items out. The filter itself still decides on the rest.
+
+Checksums are CRC-32, in 8 hexadecimal digits. A number is the bits of its double: all inverted if it is
+negative, and otherwise with the first set. Of a text, up to 24 characters are kept, as far as they lie
+from `"` to `}`, and then `~` if the next is higher. Dicts of up to 32 string keys are entered, down to
+the third level. Lists, tuples and None have no mark.
 """
 
 from __future__ import annotations

@@ -113,7 +113,11 @@ Result: TypeAlias = Item | list[Item] | list[SearchItem] | list[tuple[str, ...]]
 
 
 class TTLConfig(TypedDict, total=False):
-    """When items expire. Times are in minutes."""
+    """When items expire. Times are in minutes.
+
+    They go by the program's clock. `omit_expired=False` keeps returning an expired item until it is
+    swept.
+    """
 
     default_ttl: float | None
     refresh_on_read: bool
@@ -122,7 +126,13 @@ class TTLConfig(TypedDict, total=False):
 
 
 class IndexConfig(TypedDict, total=False):
-    """How items are embedded for semantic search."""
+    """How items are embedded for semantic search.
+
+    `embed` is a sync or async function from texts to vectors, a LangChain `Embeddings`, or
+    "provider:model". `fields` are paths such as "a.b", "a[0]", "a[*].b", "*" and "{a,b}"; the default,
+    "$", is the whole value as JSON. An item scores as its best text. One with no vector of the query's
+    length comes last in memory, and the SQL stores leave it out.
+    """
 
     dims: int
     embed: Any

@@ -1,4 +1,10 @@
-"""The store's tables, and how names and times are written in them. `docs/memory.md` describes them."""
+"""The store's tables, and how names and times are written in them.
+
+Each label of a namespace is followed by a period. Times and `lifetime` are microseconds, since 1970 in
+UTC, and NULL is for ever. `marks` is NULL for a value that is encrypted or has a key that is no string. A
+vector's `place` is the number of its text, and its `embedding` is `real[]` on PostgreSQL and
+little-endian 32-bit floats on SQLite.
+"""
 
 from __future__ import annotations
 

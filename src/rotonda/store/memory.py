@@ -35,7 +35,10 @@ class _Entry:
 
 
 class InMemoryStore(Store):
-    """Holds copies of values, with no encoding. A search without a query gives the oldest first."""
+    """Holds copies of values, with no encoding. A search without a query gives the oldest first.
+
+    Only an object that cannot be copied, such as an open client, is shared.
+    """
 
     _blocks = False
 

@@ -75,6 +75,10 @@ class RetryPolicy(NamedTuple):
     """When to try a failed node again. Intervals are seconds, and `max_attempts` counts the first.
 
     If the error holds an HTTP response with `Retry-After`, the wait is at least that long.
+
+    It is read as seconds or a date, or from `retry-after-ms`, in the `response.headers` of the error or
+    its cause. With `httpx`, `requests` and `urllib`, the default retries a lost connection, a timeout, a
+    5xx, and a 429 that has that header.
     """
 
     initial_interval: float = 0.5
@@ -87,7 +91,11 @@ class RetryPolicy(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TimeoutPolicy:
-    """Limits on one attempt of an async node: in all (`run_timeout`), and without progress (`idle_timeout`)."""
+    """Limits on one attempt of an async node: in all (`run_timeout`), and without progress (`idle_timeout`).
+
+    Progress is a heartbeat, a streamed event or a callback event; with `refresh_on="heartbeat"`, only the
+    first. A `Send` can have its own timeout.
+    """
 
     run_timeout: float | timedelta | None = None
     idle_timeout: float | timedelta | None = None
@@ -127,7 +135,11 @@ class CachePolicy:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TracePolicy:
-    """Rewrites what tracers are shown of a node's own input and output."""
+    """Rewrites what tracers are shown of a node's own input and output.
+
+    It does not reach the runs inside the node, the graph's run, other handlers or streams. If a processor
+    raises, that is logged and the payload is recorded as it is.
+    """
 
     process_inputs: Callable[[Any], Any] | None = None
     process_outputs: Callable[[Any], Any] | None = None

@@ -35,6 +35,9 @@ class Budget:
 
     A step is one attempt of one node. `cost` is in US dollars, and `seconds` leaves out pauses. A run lasts
     from its input to its end, through pauses, failures and restarts.
+
+    New input or a replay starts a new run. A thread's spend only grows: replays add to it, and edits
+    leave it alone. A limit that an answer raised lasts as `per` says.
     """
 
     steps: int | None = None

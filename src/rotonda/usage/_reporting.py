@@ -96,6 +96,10 @@ def report_usage(
     Give a client's response, or the numbers; a keyword overrides the response. LangChain's models and
     `recorded` clients report themselves. Outside a run nothing is counted, so that a node can still be
     called as a plain function.
+
+    A fake LangChain model is counted if its messages have `usage_metadata`, and a `model_name` in
+    `response_metadata`. A run with no budget and no usage stores its steps and seconds only when it
+    stops.
     """
     given: dict[str, Any] = {
         "model": model,

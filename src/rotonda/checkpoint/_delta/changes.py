@@ -11,6 +11,11 @@ A change is a list of three, and a stored piece is one with the value's estimate
 | `[ITEMS, splice, [[position, change]]]`        | a list is spliced, then some of its items change |
 | `[PARTS, None, change]`                        | to the list of parts that an object is stored as |
 | `[MEMBERS, removed, added]`                    | a set                                            |
+
+The actions are numbered from 0 in that order, and the last three came with format 2. A piece that may
+hold one of the last two ends with `True`. Changes are followed through 80 levels, of which an object
+takes two. A set is stored whole when it loses a member that is not a scalar, an enum, a `UUID`, a date or
+a tuple of those.
 """
 
 from __future__ import annotations

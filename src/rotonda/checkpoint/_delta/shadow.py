@@ -8,6 +8,10 @@ A shadow shares every immutable part with its value, and is itself never changed
 | a list, a dict    | a list or a dict of shadows                              |
 | a usual message   | a tuple that equals the message's `view` while it lasts  |
 | anything else     | `Parts`                                                  |
+
+The comparison tells `1` from `True` and `1.0`, and sees the order of a dict's keys. For speed, a
+message's own field counts as unchanged when a string or an empty container there is swapped for an equal
+instance of a subclass.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Deciding what to store for one state key."""
+"""Deciding what to store for one state key.
+
+The whole value is written again when reading its changes would cost over twice as much.
+"""
 
 from __future__ import annotations
 

@@ -14,7 +14,15 @@ __all__ = ["BasePostgresSaver", "PostgresSaver"]
 
 
 class PostgresSaver(BasePostgresSaver):
-    """`PostgresSaver("postgresql://...")`. It reconnects by itself, and is safe behind a pooler."""
+    """`PostgresSaver("postgresql://...")`. It reconnects by itself, and is safe behind a pooler.
+
+    `schema` says where the tables are, by default in the search path, and `pool_size` is the most
+    connections to open. Any default isolation level works.
+
+    A connection or async pool that you pass only says how to connect, with which session settings. A sync
+    pool is borrowed from. That is slower than a URL, since statements are prepared only on the saver's
+    own connections that lead straight to the server.
+    """
 
     @classmethod
     @contextmanager

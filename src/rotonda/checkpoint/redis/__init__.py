@@ -18,7 +18,11 @@ __all__ = ["RedisSaver"]
 
 
 class RedisSaver(BaseRedisSaver):
-    """`RedisSaver("redis://...")`. A step is one atomic script, and a thread's keys share a hash slot."""
+    """`RedisSaver("redis://...")`. A step is one atomic script, and a thread's keys share a hash slot.
+
+    It needs no Redis modules. Every key starts with `checkpoint_prefix`. A client that you pass only says
+    how to connect, except that the sync client of a cluster or sentinel is used, with its own timeouts.
+    """
 
     @classmethod
     @contextmanager

@@ -17,7 +17,10 @@ class _Cipher(Protocol):
 
 
 class EncryptedSerializer:
-    """Encrypts what `serde` writes. Data from before encryption was turned on can still be read."""
+    """Encrypts what `serde` writes. Data from before encryption was turned on can still be read.
+
+    `from_keys` uses the built-in cipher. A `cipher` of your own follows `CipherProtocol`.
+    """
 
     def __init__(self, cipher: _Cipher, serde: Any = None) -> None:
         if not all(callable(getattr(cipher, method, None)) for method in ("encrypt", "decrypt")):

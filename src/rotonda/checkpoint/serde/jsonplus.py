@@ -23,6 +23,24 @@ class JsonPlusSerializer:
     `allowed_msgpack_modules` limits which of the program's own classes are loaded: classes or
     `(module, name)` tuples, `None` for none of them, or `True` for all. `allowed_json_modules` governs a
     JSON format that Rotonda neither writes nor reads, so it has nothing to limit.
+
+    Towards the 256 levels of nesting, a list or dict counts as one, a tuple or set as two, and an object
+    as three. Classes in `__main__` and in functions load too; of several with one name, the one last
+    stored is used, unless the name has been defined again since. A Struct's `__post_init__` runs, and its
+    fields are then set back.
+
+    These rare values come back changed:
+
+    - a message's `.text`, as a `str`, and a `Path` from another operating system, as a `PurePath`;
+    - something unstorable in a model's `exclude=True` field, or in a private attribute with a
+      `default_factory`, as the default;
+    - `Box[int](...)`, in a program that has not evaluated `Box[int]`, as a `Box`;
+    - an exception, without its unstorable attributes; if it cannot be rebuilt, as a stand-in with the same
+      class name, `str` and `repr`.
+
+    Of pandas it also refuses an Arrow extension type (use `astype`), a bare array (wrap it in a
+    `Series`), a zone of dateutil or, under pandas 3, of pytz (use `tz_convert`), and an index whose
+    frequency has no name (set `freq = None`).
     """
 
     _allowed: frozenset[str] | None = None

@@ -23,6 +23,13 @@ class Graph:
     """Nodes and edges to look at. Changing them does not change the graph that runs.
 
     Every `draw_*` method takes `highlight`, the steps of a run in order: each a node id, or several.
+
+    Only edges that can be reached from START are drawn, and a node that no edge leaves leads to END. A
+    subgraph's nodes have the ids `outer:inner`. Markup in a name stays text, and images shorten a text of
+    over 120 characters.
+
+    Each `draw_*` method takes `highlight`: a run's steps in order, each a node's id or a list of those
+    that ran together.
     """
 
     nodes: dict[str, Node] = field(default_factory=dict)
@@ -114,7 +121,12 @@ class Graph:
         frontmatter_config: dict[str, Any] | None = None,
         highlight: Path = (),
     ) -> str:
-        """The graph as the text of a Mermaid flowchart."""
+        """The graph as the text of a Mermaid flowchart.
+
+        `with_styles=False` leaves out colours and metadata. `curve_style` is a Mermaid curve's name or
+        LangChain's `CurveStyle`, and `node_colors` has CSS in the attributes `default`, `first` and
+        `last`, as LangChain's `NodeStyles` does.
+        """
         return to_mermaid(
             self._scene(highlight),
             _colors(node_colors) if with_styles else None,
@@ -149,6 +161,10 @@ class Graph:
 
         It is rendered in this process, so `draw_method`, `max_retries`, `retry_delay`, `base_url`
         and `proxies`, which choose and reach a rendering service, have no meaning.
+
+        Of `frontmatter_config` only the `title` is used, and of `node_colors` the `fill`, `stroke` and
+        `color`. Edges are straight for the curves `linear` and `step*`. It uses the machine's fonts: on
+        Debian, Chinese, Japanese and Korean need `fonts-noto-cjk`.
         """
         look = Look(
             colors=_colors(node_colors),

@@ -65,7 +65,12 @@ NamespaceMatchType = Literal["prefix", "suffix"]
 
 
 class BaseStore(ABC):
-    """Dicts kept by namespace and key, shared by all threads. Each method has an async form."""
+    """Dicts kept by namespace and key, shared by all threads. Each method has an async form.
+
+    In the built-in stores, a batch's reads see the store as it was before it, and its writes commit
+    together. The SQL stores' `deserializer=` is handed each value as JSON bytes, and its result becomes
+    the item's value.
+    """
 
     supports_ttl: bool = False
     ttl_config: TTLConfig | None = None
@@ -96,7 +101,12 @@ class BaseStore(ABC):
         offset: int = 0,
         refresh_ttl: bool | None = None,
     ) -> list[SearchItem]:
-        """The items under a prefix that pass `filter`; the closest to `query` first, given an index."""
+        """The items under a prefix that pass `filter`; the closest to `query` first, given an index.
+
+        Without an index, `query` is ignored. The SQL stores narrow a search by unencrypted fields, down
+        to the third level of dicts, that equal or compare with a string or number. They check other
+        conditions in Python.
+        """
         op = SearchOp(
             checked_labels(namespace_prefix), filter, limit, offset, query, self.__refresh(refresh_ttl)
         )
