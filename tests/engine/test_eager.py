@@ -279,6 +279,22 @@ def test_an_edit_that_moves_the_run_keeps_all_that_had_finished(saver, as_node, 
     assert (state.values["log"], state.next, state.interrupts) == (["a1", "a2", "a3"], following, ())
 
 
+@pytest.mark.parametrize(("as_node", "following"), [("pay", ("mail",)), ("mail", ()), (END, ())])
+def test_an_edit_can_pass_over_the_node_where_branches_met(saver, as_node, following):
+    graph = eager(wired(">a1 a1>a2 a2>pay >b b>pay pay>mail", pay=asks("pay")), saver)
+    graph.invoke({}, THREAD)
+    graph.update_state(THREAD, None, as_node=as_node)
+    assert graph.get_state(THREAD).next == following
+    assert graph.invoke(None, THREAD)["log"] == ["a1", "b", "a2", *following]
+
+
+def test_a_fork_from_after_a_meeting_does_not_run_its_node_again(saver):
+    graph = eager(wired(">a1 a1>a2 >b a2>end b>end a2+b>more more>last"), saver)
+    result = graph.invoke({}, THREAD)
+    for each in [*graph.get_state_history(THREAD)][1:]:
+        assert graph.invoke(None, each.config) == result
+
+
 def test_other_input_keeps_what_the_state_showed(saver):
     graph = eager(wired(">a1 a1>a2 >b", b=asks("b")), saver)
     graph.invoke({}, THREAD)

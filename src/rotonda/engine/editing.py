@@ -30,6 +30,7 @@ from rotonda.engine.snapshots import Place
 from rotonda.engine.standing import edited, finished, shown, stand_at
 from rotonda.engine.state import Values, Writes
 from rotonda.engine.task import Task
+from rotonda.engine.topology import reached_from
 from rotonda.engine.transition import (
     Due,
     Position,
@@ -38,6 +39,7 @@ from rotonda.engine.transition import (
     due,
     in_write_order,
     standing_writes,
+    still_waiting,
     with_more,
 )
 from rotonda.errors import GraphInterrupt, InvalidUpdateError, UnknownNodeError
@@ -288,7 +290,10 @@ class _Editor:
             origin = yield from self._origin()
             self._move(at, given, [], {"amends": origin.id} if origin else {})
             return
-        at = self._apply(given, is_step=True)
+        at, names = self._apply(given, is_step=True), {task.name for task in given}
+        if run.is_eager:  # a node that was due stays reached only if the run may still come that way
+            passed = {*at.next_names} - reached_from(plan, names)
+            at = replace(at, deferred=still_waiting(plan, at, names | passed))
         again = {*advance(plan, at, given, at.values, is_step=False).next_names}
         # A sibling that finished is not lost: it is either still scheduled, or what follows it is.
         followed = [task for task in self._finished() if task.name not in again]
@@ -298,7 +303,6 @@ class _Editor:
         waiting = [
             t.node for t in due(plan, at.next) if not t.send and t.slot not in past and t.node in plan.nodes
         ]
-        names = {task.name for task in given}
         # So does a subscriber that has yet to see a change.
         waiting = [
             name for name in waiting if plan.nodes[name].defer or (plan.subscribers and name not in names)
@@ -348,6 +352,7 @@ class _Editor:
             else plan.keys.apply(run.at.values, [])
         )
         at = replace(run.at, joins=consume(plan, run.at.joins, same_slots(run)))
+        at.deferred = still_waiting(plan, at, at.next_names)
         run.number = max(run.number, -1)
         run.move_to(
             "update", advance(plan, at, followed, values, is_step=False), [task.record() for task in followed]

@@ -151,18 +151,26 @@ def _merged(plan: Plan, at: Position, ran: Sequence[Finished], values: Values) -
     if not (plan.waits or at.deferred):
         return Position(values, [*sends, *sorted(names)], NONE, (), at.visits)
 
-    left = consume(plan, at.joins, {task.slot for task in ran})
+    slots = {task.slot for task in ran}
+    left = consume(plan, at.joins, slots)
     joins = {name: arrived for name, arrived in left.items() if name in plan.joins}
     for task in ran:
         for join in task.node.feeds:
             joins[join.name] = sorted({*joins.get(join.name, ()), task.node.name})
     names.update(plan.joins[name].target for name in joins if _complete(plan, joins, name))
-    names.update(name for name in at.deferred if name in plan.nodes)
+    names.update(name for name in still_waiting(plan, at, slots) if name in plan.nodes)
     deferred = {name for name in names if plan.nodes[name].defer}
     if names == deferred and not sends:  # their turn has come, unless another of them leads there
         deferred = {name for name in names if not plan.nodes[name].behind.isdisjoint(names)}
         deferred = set() if deferred == names else deferred
     return Position(values, [*sends, *sorted(names - deferred)], joins, sorted(deferred), at.visits)
+
+
+def still_waiting(plan: Plan, at: Position, gone: Collection[str]) -> list[str]:
+    """`at.deferred` also holds the nodes that eager branches have reached, until those have had their turn."""
+    return [
+        name for name in at.deferred if name not in gone or (name in plan.nodes and plan.nodes[name].defer)
+    ]
 
 
 def _diverted(plan: Plan, at: Position) -> Position:
