@@ -184,6 +184,19 @@ def test_limits_count_by_depth(saver):
         eager(looping).invoke({})
 
 
+@pytest.mark.parametrize("instead", ["out", None])
+def test_visits_count_on_all_the_ways_into_a_loop(saver, instead):
+    ran = []
+    builder = wired(">check", ran).add_node("draft", logs("draft", ran), max_visits=2, on_max_visits=instead)
+    builder.add_edge(START, "draft").add_edge("draft", "check").add_edge("check", "draft")
+    if instead:
+        assert eager(builder.add_node("out", logs("out")), saver).invoke({}, THREAD)["log"][-1] == "out"
+    else:
+        with pytest.raises(MaxVisitsError):
+            eager(builder, saver).invoke({}, THREAD)
+    assert ran.count("draft") == 2
+
+
 def test_a_spent_budget_asks_once_for_all_branches(saver):
     graph = eager(wired(TWO), saver, budget=Budget(steps=2, on_spent="pause"))
     [question] = graph.invoke({}, THREAD)["__interrupt__"]

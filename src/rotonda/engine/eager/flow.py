@@ -36,6 +36,7 @@ class Flow:
             Unit, dict[str, dict[str, list[Unit]]]
         ] = {}  # the joins that led to each open task
         self._depths: dict[str, int] = {}  # at which each node last ran by name
+        self._visits = {**at.visits}  # of the nodes with a cap, by name and on any branch
         self.tips: set[Unit] = set()  # the finished tasks that no finished task has seen
 
         self._counts = Counter[str]()  # of the open tasks of each node
@@ -220,6 +221,8 @@ class Flow:
         (parents, joins), depth = self._arrivals(name), self._depth_of(name)
         del self._reached[name]
         joined = {join: self._joins.pop(join) for join in joins}
+        if self._plan.has_caps and not self._by_name.get(name) and self._divert(name, parents):
+            return
         unit = self._by_name[name].popleft() if self._by_name.get(name) else None
         if unit in self._unclaimed and unit:  # under other edges, it may have had other arrivals
             self._taken.update((parent, name) for parent in unit.parents)
@@ -236,11 +239,25 @@ class Flow:
             self._joined[unit] = joined
         self._admit(unit)
 
+    def _divert(self, name: str, parents: Sequence[Unit]) -> bool:
+        """Its visits may have been used up beside those that led to it, which is known only once it may start."""
+        if not any(parent.depth for parent in parents) or name not in self._plan.nodes:
+            return False
+        if self._stand_in(name, self._visits) == name:
+            return False
+        for parent in parents:
+            self._arrive(self._plan.nodes[name].on_max_visits or END, parent)
+        self._to_check.update(dict.fromkeys(self._watchers.pop(name, ())))
+        return True
+
     def _admit(self, unit: Unit) -> None:
         if self._plan.has_caps:
             unit.visits = _visits_after(unit.parents)
             if (node := self._plan.nodes.get(unit.node)) and node.max_visits:
-                unit.visits = {**unit.visits, unit.node: unit.visits.get(unit.node, 0) + 1}
+                count = unit.visits.get(unit.node, 0) + 1
+                if unit.sent is None:
+                    count = self._visits[unit.node] = max(count, self._visits.get(unit.node, 0) + 1)
+                unit.visits = {**unit.visits, unit.node: count}
         self.open[unit.slot] = unit
         self._counts[unit.node] += 1
         self._busy |= self._order.bit.get(unit.node, 0)
