@@ -68,7 +68,11 @@ class Fleet:
     async def submit(
         self, graph: str, input: Any, *, thread_id: str, idempotency_key: str | None = None, **options: Any
     ) -> str:
-        """Store a run, and return its id. `input` is JSON or a `Command`, and `options` are a server run's."""
+        """Store a run, and return its id. `input` is JSON or a `Command`, and `options` are a server run's.
+
+        They are `config`, `context`, `metadata`, `multitask_strategy`, `after_seconds`, `checkpoint_id`,
+        `interrupt_before`, `interrupt_after`, `durability`, `stream_mode` and `stream_subgraphs`.
+        """
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise TypeError(f"submit() takes no argument {unknown[0]!r}. It takes {', '.join(_OPTIONS)}.")
         if isinstance(input, Command):

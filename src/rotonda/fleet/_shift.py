@@ -2,6 +2,9 @@
 
 It takes none when it is stopping, or while it tries a suspect: work with which workers keep dying. For that it
 hands the rest over at their next step, and has the suspect alone until that gets past its own, or time is up.
+
+Work is a suspect once two workers in a row have died in the same step of it. Its time alone is a minute,
+which each further death doubles, and it fails after three deaths with nothing beside it.
 """
 
 from __future__ import annotations
