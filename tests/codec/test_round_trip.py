@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 
+import dateutil.tz
 import msgspec
 import pydantic
 import pytest
@@ -72,6 +73,11 @@ def test_the_text_of_a_message_is_stored_as_a_string():
 def test_a_zone_of_another_library_is_kept_as_its_offset():
     moment = pydantic.TypeAdapter(dt.datetime).validate_python("2026-01-01T10:00:00+02:00")
     assert again(moment).isoformat() == "2026-01-01T10:00:00+02:00"
+
+
+def test_a_named_zone_of_dateutil_still_knows_daylight_saving():
+    winter = again(dt.datetime(2026, 1, 1, 10, tzinfo=dateutil.tz.gettz("Europe/Rome")))
+    assert (winter + dt.timedelta(days=181)).isoformat() == "2026-07-01T10:00:00+02:00"
 
 
 def test_a_loaded_array_can_be_written_to():

@@ -143,6 +143,7 @@ def test_upkeep_knows_every_table_that_may_hold_what_users_sent():
         "fleet_schedules",
         "fleet_callers",
         "fleet_claims",
+        "fleet_starts",
         "fleet_workers",
         "queue_cut_offs",
         "queue_probes",

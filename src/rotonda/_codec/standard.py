@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from itertools import chain
@@ -89,10 +90,13 @@ def _split_defaultdict(value: defaultdict[Any, Any]) -> list[Any]:
 
 
 def _zone(moment: datetime | time) -> tzinfo | None:
-    """Other libraries' zones (pydantic's, dateutil's, pytz's) are kept as the offset that they give."""
+    """Another library's zone is kept as one that reckons the same way. Pydantic's and pytz's keep their offset."""
     zone = moment.tzinfo
     if zone is None or type(zone) is timezone or (type(zone).__name__ == "ZoneInfo" and zone.key):  # type: ignore[attr-defined]
         return zone
+    if type(zone).__module__.startswith("dateutil.") and (file := getattr(zone, "_filename", None)):
+        with suppress(KeyError, ValueError, OSError):  # a file that is not from the tz database
+            return _class("zoneinfo.ZoneInfo")(file.rpartition("zoneinfo/")[2])  # type: ignore[no-any-return]
     offset = moment.utcoffset()
     return zone if offset is None else timezone(offset)
 

@@ -50,6 +50,7 @@ def ticket(task: Task, input: Any) -> dict[str, Any]:
 def visit(run: Run, given: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
     """Run the node of a ticket, in a run that holds nothing else. `reply` gets all but an error that is raised."""
     task_id, slot, checkpoint_id, namespace, number, attempts = given["identity"]
+    given = given if "edits" in given else _from_format_1(given, [checkpoint_id, slot])
     run.is_visit = True
     stand_at_nothing(run)
     run.mark({"requesters": given.get("requesters", ())})
@@ -84,6 +85,12 @@ def visit(run: Run, given: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
             asked=notes.get("asked", {}),
             calls=[_fields(record) for record in run.book(slot) if id(record) not in had],
         )
+
+
+def _from_format_1(given: dict[str, Any], place: list[str]) -> dict[str, Any]:
+    """A ticket that was waiting in the database at the upgrade. It knows its calls by their position."""
+    notes = {"answers": given["answer_notes"], "place": place}
+    return {**given, "edits": 0, "covered": [], "earlier": [], "calls": [], "notes": notes}
 
 
 def take(task: Task, reply: dict[str, Any]) -> Any:
