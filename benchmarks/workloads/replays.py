@@ -50,9 +50,11 @@ def replay_reports(lib: Library) -> list[float]:
         deque(fill(desk := Desk(saver, lib.database, RuleReviewer()), count), maxlen=0)
         graph = desk.graph
 
-        def replay(limit: int = count) -> None:
-            report = lib.observe.replay_threads(graph, where={"limit": limit}, run=["review"])
-            expect((report.same, report.ran >= limit), (limit, True))
+        def replay(limit: int | None = None) -> None:
+            # The listing, which holds a page of up to 1,024 threads, is left out where memory is measured.
+            ids = limit and (f"M-{number:04}" for number in range(1, limit + 1))
+            report = lib.observe.replay_threads(graph, ids, run=["review"])
+            expect((report.same, report.ran), (limit or count,) * 2)
 
         def read() -> None:
             for each in saver.threads():
@@ -62,7 +64,7 @@ def replay_reports(lib: Library) -> list[float]:
             min(pair)
             for pair in zip(*([cpu_seconds(replay), cpu_seconds(read)] for _ in range(2)), strict=True)
         ]
-        return [*times, peak_bytes(lambda: replay(count // 10)), peak_bytes(replay)]
+        return [*times, peak_bytes(lambda: replay(count // 10)), peak_bytes(lambda: replay(count))]
 
 
 @contextmanager

@@ -66,6 +66,9 @@ class CallBook:
             *before, (_, result) = record.writes or [(RETURN, None)]
             if record.kind == "model" and not record.done:
                 continue
+            if record.kind in ("model", "tool"):  # where it stood matters only to a task that runs again
+                call = _call(record)
+                record = replace(record, call=Call(*call[:4], call.loose * (call.loose != call.exact)))
             if record.kind == "model" and record.writes:
                 result, before = reply_in(record), [write for write in before if write[0] == REQUEST]
             if record.kind == "model" and (write := by_name.get(_name_of(result))):

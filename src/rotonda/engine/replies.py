@@ -77,7 +77,8 @@ class ModelCall:
         )
         if not self._calls.is_closed:
             with suppress(SerializationError, Abandoned):
-                encode(reply)  # now, since a write that is held back would fail the step
+                if self.task.run.settings.durability == "exit" or not self.task.run.recorder:
+                    encode(reply)  # now, since a write that comes later would fail the step
                 yield from self._calls.keep(record, synced=False)
                 if self._script:
                     self._script.answered(record)

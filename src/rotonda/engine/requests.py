@@ -40,7 +40,7 @@ def message_text(message: Any) -> str:
         more = {name: value for name, value in message.items() if name not in ("role", "content")}
     elif "content" in (fields := getattr(message, "__dict__", {})):
         role, content = fields.get("type"), fields["content"]
-        more = {name: fields[name] for name in _SENT if fields.get(name)}
+        more = {name: fields[name] for name in filter(fields.get, _SENT)}
     else:
         return _as_text(message)
     if type(content) is not str:

@@ -82,7 +82,7 @@ class Script(Observer):
         for record in sorted(records, key=lambda record: (not record.done, record.call and record.call.rank)):
             if (call := record.call) and record.kind != "graph":
                 self._left.setdefault(call.root, {})[record.slot] = record
-                for digest in (call.exact, f"~{call.loose}"):
+                for digest in (call.exact, f"~{call.loose or call.exact}"):
                     self._alike.setdefault((call.root, digest), []).append(record)
 
     def cut(self, task: Task, reason: Cut) -> NoReturn:

@@ -9,7 +9,7 @@ from rotonda._records import Marks, Saved, Source, Step, TaskRecord
 from rotonda.checkpoint._delta import Tracker
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._rows.references import fill, resolve
-from rotonda.checkpoint._rows.tasks import decode_task, identity_in
+from rotonda.checkpoint._rows.tasks import decode_task, identity_in, notes_in
 from rotonda.checkpoint._rows.writer import Place, Spans
 from rotonda.checkpoint.backend import Backend, CheckpointRow, PieceRow, Span, TaskRow
 from rotonda.errors import CorruptCheckpointError
@@ -289,5 +289,17 @@ def _outline(fields: list[Any]) -> TaskRecord:
     slot, node, _, goto, done, started, seconds, attempts, notes, *_ = fields
     goto = [to if type(to) is str else Send(to[0], None) for to in goto]
     return TaskRecord(
-        slot, node, (), goto, done, None, (), None, started, seconds, attempts, notes, *identity_in(fields)
+        slot,
+        node,
+        (),
+        goto,
+        done,
+        None,
+        (),
+        None,
+        started,
+        seconds,
+        attempts,
+        notes_in(notes),
+        *identity_in(fields),
     )

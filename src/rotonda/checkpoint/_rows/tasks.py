@@ -13,6 +13,8 @@ from rotonda.errors import SerializationError, UnloadableValueError
 from rotonda.types import Send
 
 _FIELDS_IN_FORMAT_1 = 10
+_USAGE = ("calls", "input_tokens", "output_tokens", "cost", "unpriced_calls")
+_NO_PLACE = Call("", "", "")[5:]
 
 
 def encode_write(node: str, key: str, value: Any) -> bytes:
@@ -49,10 +51,23 @@ def task_fields(task: TaskRecord, writes: list[Any] | None, goto: Sequence[Any])
         task.started,
         task.seconds,
         task.attempts,
-        task.notes,
+        _short_notes(task.notes) if task.kind == "model" and task.notes else task.notes,
         trouble,
-        None if task.kind == "node" else (task.kind, *(task.call or ())),
+        None if task.kind == "node" else (task.kind, *_short_call(task.call)),
     )
+
+
+def _short_notes(notes: Any) -> Any:
+    """An agent makes a model call at every other step, whose one note would be mostly names."""
+    return [*notes["usage"].values()] if len(notes) == 1 and (*notes.get("usage", ()),) == _USAGE else notes
+
+
+def notes_in(stored: Any) -> Any:
+    return {"usage": dict(zip(_USAGE, stored, strict=True))} if type(stored) is list else stored
+
+
+def _short_call(call: Call | None) -> Sequence[Any]:
+    return () if call is None else call[:5] if call[5:] == _NO_PLACE else call
 
 
 def encode_pending(task: TaskRecord) -> bytes:
@@ -90,7 +105,20 @@ def decode_task(
         for to in goto
     ]
     task = TaskRecord(
-        slot, node, writes, goto or (), done, None, (), None, started, seconds, attempts, notes, kind, call
+        slot,
+        node,
+        writes,
+        goto or (),
+        done,
+        None,
+        (),
+        None,
+        started,
+        seconds,
+        attempts,
+        notes_in(notes),
+        kind,
+        call,
     )
     if trouble:
         error, pauses, answers = trouble
