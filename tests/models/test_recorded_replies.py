@@ -23,6 +23,7 @@ from support.model_server import INPUT_TOKENS, model_server
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.checkpoint.sqlite import SqliteSaver
 from rotonda.graph import MessagesState, StateGraph
+from rotonda.observe import replay
 from rotonda.types import Command, RetryPolicy, interrupt
 from rotonda.usage import recorded, report_usage, track_usage
 
@@ -336,3 +337,20 @@ for given in ({}, Command(resume="yes")):
 print(result["draft"])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "first"
+
+
+def test_a_recorded_clients_changed_request_is_sent_only_in_a_live_replay(server):
+    client, words = recorded(openai.OpenAI(base_url=f"{server.address}/v1", api_key="k")), ["Hello"]
+
+    def node(state):
+        reply = client.chat.completions.create(
+            model="gpt-4o", messages=[{"role": "user", "content": words[0]}]
+        )
+        return {"draft": reply.choices[0].message.content}
+
+    (graph := graph_of(node)).invoke({}, CONFIG)
+    assert replay(graph, "1", run=["n"]).same
+    words[0] = "Goodbye"
+    assert (replay(graph, "1", run=["n"]).divergence.kind, len(server.requests)) == ("call", 1)
+    live = replay(graph, "1", run=["n"], live=True)
+    assert (live.divergence.new.update, live.spent.calls) == ({"draft": '{"draft": 2 }'}, 1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import json
 import operator
 import uuid
 from typing import Annotated, TypedDict
@@ -12,7 +13,7 @@ from support.histories import on
 
 from rotonda.checkpoint import open_saver
 from rotonda.checkpoint.memory import InMemorySaver
-from rotonda.errors import BudgetExceededError
+from rotonda.errors import BudgetExceededError, StorageError
 from rotonda.func import entrypoint, task
 from rotonda.graph import START, MessagesState, StateGraph
 from rotonda.observe import replay, replay_threads
@@ -365,3 +366,22 @@ def test_a_live_replay_stops_at_its_budget(month):
     )
     with pytest.raises(BudgetExceededError):
         replay(desk("Score {value}"), "t1", budget=Budget(tokens=0), **options)
+
+
+def test_an_evaluator_gets_json_with_messages_in_openais_form(paid):
+    seen = []
+
+    def evaluator(*, inputs, outputs, reference_outputs):
+        seen.append(json.loads(json.dumps(outputs)))
+        return [{"score": True}, {"score": 0.75}]
+
+    assert replay(paid[0], "t", run=["model"], compare=evaluator).scores == (0.75,) * 3
+    assert seen[-1]["messages"][-1] == {"role": "assistant", "content": "Done"}
+
+
+def test_a_cache_that_cannot_be_used_is_refused_before_anything_is_sent(month, tmp_path):
+    desk, model = month
+    (tmp_path / "notes.txt").write_text("no database" * 100)
+    with pytest.raises(StorageError, match=r"notes\.txt"):
+        replay_threads(desk("Score {value}"), run=["review"], live=True, cache=tmp_path / "notes.txt")
+    assert model.requests == []

@@ -92,6 +92,7 @@ class Redo:
             if not (task.done or is_unfinished):
                 raise NewQuestion(task, [pause.value for pause in run.records[task.slot].pauses])
             self.ran += [task] * runs
+        run.tasks = ()  # so that the state is freed without the garbage collector
         if is_unfinished:
             return run.at
         return advance(plan, run.at, self.tasks, written(plan, run.at, self.tasks, trial=True))

@@ -9,9 +9,11 @@ from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from rotonda._base.diagnostics import brief, did_you_mean, listed
+from rotonda._langchain import as_openai_message
 from rotonda._records import Target
 from rotonda.engine.replaying import NOT_RECORDED
 from rotonda.engine.transition import names_of
+from rotonda.observe._json import to_json
 from rotonda.types import Send
 
 Compare: TypeAlias = Literal["state", "route"] | Sequence[str] | Callable[..., Any]
@@ -60,11 +62,20 @@ class Judge:
         if self._is_evaluator:  # as agentevals and openevals make them
             given = {"inputs": state, "outputs": new.values, "reference_outputs": old.values}
             wanted = inspect.signature(self.scorer).parameters
-            result = self.scorer(**{name: value for name, value in given.items() if name in wanted})
+            result = self.scorer(**{name: _plain(value) for name, value in given.items() if name in wanted})
         else:
             result = self.scorer(old, new)
         result = wait(result) if inspect.iscoroutine(result) else result
         return min(map(_as_score, result if isinstance(result, list) and result else [result]))
+
+
+def _plain(value: Any) -> Any:
+    """Evaluators take JSON, with messages in OpenAI's form."""
+    if isinstance(value, (list, tuple)):
+        return [*map(_plain, value)]
+    if isinstance(value, dict) and all(type(key) is str for key in value):
+        return {key: _plain(item) for key, item in value.items()}
+    return to_json(as_openai_message(value) or value)
 
 
 def _as_score(result: Any) -> tuple[float, str]:

@@ -42,6 +42,9 @@ class Account:
             from rotonda.cache.sqlite import SqliteCache
 
             self.cache = SqliteCache(path=cache, serde=serde)
+            self.cache.get(
+                [(("replay",), "")]
+            )  # a file that cannot be used is refused before anything is paid
 
     def admit(self, prompt: Prompt, instead: Sequence[TaskRecord]) -> bool:
         with self.lock:

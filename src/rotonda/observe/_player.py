@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from rotonda._base.diagnostics import listed
@@ -274,7 +274,8 @@ class _Step:
         )
         stand_before(run, self._before, after.step, self._chosen)
         self._calls = [record for book in run.calls.values() for record in book]
-        self._script = Script(self._calls, self._subgraphs, scratch, self._player.live)
+        subgraphs = partial(_subgraphs, self._player.history, self._level.rows, self._start, self._end)
+        self._script = Script(self._calls, subgraphs, scratch, self._player.live)
         former = self._player.former_routes(self._level, self._end)
         eager, recalled = None, self._level.recalled
         if recalled and run.is_eager:
@@ -298,15 +299,6 @@ class _Step:
 
         at: Position = self._setting.wait(aio.drive(self._prepare(is_async=True)))
         return at
-
-    def _subgraphs(self, slot: str) -> list[tuple[Saved, Saved]]:
-        rows, found = self._level.rows, []
-        for task in (task for task in rows.ran(self._end) if task.slot == slot):
-            for call in self._player.history.calls(rows.namespace, self._start, self._end, task):
-                *_, first = call.lineage()
-                begun, ended = (call.rows.load(each, lenient=False) for each in (first, call.last))
-                found += [(begun, ended)] if begun and ended else []
-        return found
 
     @cached_property
     def _requests(self) -> dict[str, list[str]]:
@@ -426,6 +418,18 @@ class _Step:
         )
         lines = difflib.unified_diff(old, new, "recorded", "today", n=1, lineterm="")
         return self._found("call", message, request_diff="\n".join(lines))
+
+
+def _subgraphs(
+    history: History, rows: Rows, start: Stored, end: Stored, slot: str
+) -> list[tuple[Saved, Saved]]:
+    found = []
+    for task in (task for task in rows.ran(end) if task.slot == slot):
+        for call in history.calls(rows.namespace, start, end, task):
+            *_, first = call.lineage()
+            begun, ended = (call.rows.load(each, lenient=False) for each in (first, call.last))
+            found += [(begun, ended)] if begun and ended else []
+    return found
 
 
 def _harmless(graph: Any, outer: Any) -> Any:

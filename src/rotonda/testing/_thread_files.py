@@ -21,6 +21,7 @@ from rotonda.observe._face import History
 
 _VERSION_KEY, _VERSION = "rotonda_thread_file", 1
 _NOTES = ("asked", "answers", "commanded", "overruled", "escalated", "usage")  # those that a replay reads
+_UNUSED_MARKS = ("shape", "span", "rewind", "run_began", "run_limits", "thread_limits")
 _NO_FREE_TEXT = {
     "$bytes",
     "$date",
@@ -83,7 +84,7 @@ class _Writer:
                 "id": step.id,
                 "parent": step.parent_id,
                 "created": step.created,
-                "marks": {name: mark for name, mark in step.marks.items() if name != "shape"},
+                "marks": {name: mark for name, mark in step.marks.items() if name not in _UNUSED_MARKS},
             }
             yield {name: part for name, part in entry.items() if part or name in ("step", "next")}
 
