@@ -50,6 +50,7 @@ def test_a_changed_request_is_shown_and_sent_only_when_accepted(rotonda):
     assert "To send, by estimate: 2 calls" in rotonda("replay desk:reworded --run review --live", 2)
     assert len(requests) == 2
     assert "Sent:   2 calls" in rotonda("replay desk:reworded --run review --live --max-tokens 99")
+    assert "2 of 2" in rotonda("replay desk:reworded --run review --live --key risk")
     assert "mean 0.25" in rotonda("replay desk:reworded --run review --live --scorer desk:harsh", 1)
     assert len(requests) == 4
 

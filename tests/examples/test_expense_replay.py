@@ -13,7 +13,7 @@ def test_a_more_lenient_reviewer_would_pay_what_finance_rejected(start):
         return printed
 
     shutil.copytree(Path(__file__).parents[2] / "examples" / "expense_approval", "expense_approval")
-    assert "Filed 60 reports" in run("expense_approval", "fill", "60")
+    assert "Filed 120 reports" in run("expense_approval", "fill", "120")
     assert "exists" in run("expense_approval", "fill", code=1)
     reviewers = Path("expense_approval/reviewers.py")
     reviewers.write_text(

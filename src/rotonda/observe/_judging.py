@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from rotonda._base.diagnostics import brief, did_you_mean, listed
 from rotonda._langchain import as_openai_message
 from rotonda._records import Target
+from rotonda.constants import ROOT
 from rotonda.engine.replaying import NOT_RECORDED
 from rotonda.engine.transition import names_of
 from rotonda.observe._json import to_json
@@ -46,7 +47,7 @@ class Judge:
             self._keys = () if compare == "route" else None
         else:
             self._keys = compare
-            for key in (key for key in compare if key not in known_keys):
+            for key in (key for key in compare if key not in known_keys and ROOT not in known_keys):
                 raise ValueError(
                     f"The state has no key {key!r}.{did_you_mean(key, known_keys)} It has {listed(known_keys)}."
                 )

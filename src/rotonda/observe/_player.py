@@ -13,6 +13,7 @@ from rotonda._base.likeness import Settled, is_renewed
 from rotonda._records import CALLS, Saved, TaskRecord, Write
 from rotonda._secrets import Scrubber, mask, without_inputs
 from rotonda.checkpoint._face import Stored, ledger_of
+from rotonda.constants import ROOT
 from rotonda.engine.drivers import Job, sync
 from rotonda.engine.eager.recalled import Recalled
 from rotonda.engine.payloads import by_key
@@ -314,9 +315,12 @@ class _Step:
         keys = {key for key, _ in [*self._old_writes, *self._new_writes]}
         if len(ran) == len(self.redo.tasks):
             keys.update(values)  # a node may change them in place
-        keys.difference_update(self._setting.masked)
         old, new = (
-            {key: value for key, value in side.items() if key in keys and judge.counts(key) and not is_scored}
+            {
+                key: value
+                for key, value in _by_name({key: side[key] for key in side if key in keys}).items()
+                if judge.counts(key) and not is_scored and key not in self._setting.masked
+            }
             for side in (recorded.values, values)
         )
         settled = Settled(self._before.step.values, self._before.step.next)
@@ -337,7 +341,7 @@ class _Step:
             return None
         told["new"] = self._shown(self._new_writes, values, at.next_names)
         if is_scored:
-            state = mask(self._before.step.values, self._secret)
+            state = mask(_by_name(self._before.step.values), self._secret)
             score, comment = judge.score(state, self._old, told["new"], self._setting.wait)
             scores.append(score)
             if score < judge.min_score and not route:
@@ -388,7 +392,9 @@ class _Step:
         untracked = self._level.graph.plan.keys.untracked
         update = by_key([write for write in writes if write[0] not in untracked])
         written = {key: values[key] for key in update if key in values}
-        return ReplayedStep(mask(update, self._secret), mask(written, self._secret), tuple(upcoming))
+        return ReplayedStep(
+            mask(_by_name(update), self._secret), mask(_by_name(written), self._secret), tuple(upcoming)
+        )
 
     @cached_property
     def _scrubber(self) -> Scrubber:
@@ -430,6 +436,11 @@ def _subgraphs(
             begun, ended = (call.rows.load(each, lenient=False) for each in (first, call.last))
             found += [(begun, ended)] if begun and ended else []
     return found
+
+
+def _by_name(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A state whose schema is `dict` is stored as one value."""
+    return values[ROOT] if type(values.get(ROOT)) is dict else values
 
 
 def _harmless(graph: Any, outer: Any) -> Any:
