@@ -16,6 +16,7 @@ from rotonda.server._data.storage import database_of
 
 ROOT = Path(__file__).parents[2]
 GRAPHS = ("expense_approval", "chat", "research", "asking", "mailer", "markup", "large", "fanned", "frugal")
+DEBUGGED = ("claims", "handing", "brittle", "racing", "assistant")
 ROLES = {"dev": "admin", "finance": "approver", "audit": "approver", "guest": "viewer", "bot": "runner"}
 
 
@@ -51,6 +52,7 @@ def studio_server(folder):
         keys = {name: create_key(database, Caller(name, role)) for name, role in ROLES.items()}
     graphs = [f"{name}=support.studio_graphs:{name}" for name in GRAPHS]
     graphs += [f"{name}=support.form_graphs:{name}" for name in ("ordering", "polling")]
+    graphs += [f"{name}=support.debugger_graphs:{name}" for name in DEBUGGED]
     server = Command(folder, "serve", "--db", "runs.db", *graphs)
     server.keys = keys
     server.http.headers["X-Api-Key"] = keys["dev"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 import time
 from contextlib import contextmanager
 
@@ -12,7 +13,9 @@ RETRY_AFTER = 0.2
 
 
 class ModelServer:
-    """`answer` is a text, or a function of the request. Each of `faults` spoils one request.
+    """`answer` is a text, or a function of the request. For OpenAI, a dict of `name` and `args` calls a tool.
+
+    A stream waits after its third event while `flowing` is clear. Each of `faults` spoils one request.
 
     A fault is an HTTP status, "cut" for a connection that breaks in mid-stream, or "ended" for a
     well-formed response that lacks the stream's last events.
@@ -21,6 +24,8 @@ class ModelServer:
     def __init__(self, answer):
         self.answer = answer
         self.faults = []
+        self.flowing = threading.Event()
+        self.flowing.set()
         self.requests, self.keys, self.times = [], [], []
 
     def __call__(self, http, body):
@@ -34,8 +39,12 @@ class ModelServer:
             return _send(http, fault, error, {"Retry-After": RETRY_AFTER} if fault == 429 else {})
         text = self.answer(request) if callable(self.answer) else self.answer
         protocol = {"/v1/chat/completions": _openai, "/v1/messages": _anthropic}[http.path]
-        whole, events = protocol(request, text, re.findall(r"\s*\S+", text or ""))
-        return _stream(http, events, fault) if request.get("stream") else _send(http, 200, whole, {})
+        whole, events = protocol(request, text, re.findall(r"\s*\S+", text if isinstance(text, str) else ""))
+        return (
+            _stream(http, events, fault, self.flowing)
+            if request.get("stream")
+            else _send(http, 200, whole, {})
+        )
 
 
 @contextmanager
@@ -51,9 +60,11 @@ def _send(http, status, value, headers):
     http.wfile.write(body)
 
 
-def _stream(http, events, fault):
+def _stream(http, events, fault, flowing):
     http.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-    for event in events[:3] if fault else events:
+    for at, event in enumerate(events[:3] if fault else events):
+        if at == 3:
+            flowing.wait()
         http.wfile.write(b"%x\r\n%s\n\n\r\n" % (len(event.encode()) + 2, event.encode()))
     if fault != "cut":
         http.wfile.write(b"0\r\n\r\n")
@@ -68,6 +79,13 @@ def _openai(request, text, words):
     }
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     deltas = [{"role": "assistant"}, *({"content": word} for word in words), {}]
+    if isinstance(text, dict):
+        function = {"name": text["name"], "arguments": json.dumps(text["args"])}
+        calls = {
+            "tool_calls": [{"index": 0, "id": f"call-{head['id']}", "type": "function", "function": function}]
+        }
+        choice["message"].update(calls, content=None)
+        deltas.insert(1, calls)
     chunks = [{"choices": [{"index": 0, "delta": d, "finish_reason": None if d else "stop"}]} for d in deltas]
     if request.get("stream_options", {}).get("include_usage"):
         chunks.append({"choices": [], "usage": usage})

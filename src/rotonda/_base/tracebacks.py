@@ -10,6 +10,8 @@ from rotonda._base.places import is_ours
 from rotonda.errors import InvalidUpdateError
 
 _MOST_FRAMES = 5
+_MOST_CAUSES = 5
+_LONGEST_TEXT = 2000
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
@@ -32,6 +34,21 @@ def own_frames(error: BaseException) -> list[tuple[str, int, str]]:
     if not own and (first := next(filter(None, map(_package, entries)), None)):  # their app is installed too
         own = [each for each in entries if _package(each) == first]
     return [(_file(each), each.tb_lineno or 0, each.tb_frame.f_code.co_name) for each in own[-_MOST_FRAMES:]]
+
+
+def chain_of(error: BaseException) -> list[str]:
+    """An error and then its causes, as text that can be stored."""
+    texts: list[str] = []
+    link: BaseException | None = error
+    while link is not None and len(texts) <= _MOST_CAUSES:
+        try:
+            text = repr(link)
+        except Exception:
+            text = type(link).__name__
+        text = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+        texts.append(text.encode(errors="backslashreplace").decode())
+        link = link.__cause__ if link.__suppress_context__ else link.__context__
+    return texts
 
 
 def _file(entry: TracebackType) -> str:

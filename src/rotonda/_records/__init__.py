@@ -1,7 +1,7 @@
 """What the engine and a saver hand each other, as live Python values."""
 
 from rotonda._records.ids import checkpoint_id, digest, interrupt_id, task_id
-from rotonda._records.notes import Ahead, Amounts, Asked, Marks, Notes, Signature
+from rotonda._records.notes import Ahead, Amounts, Asked, Marks, Notes, Signature, Tried
 from rotonda._records.steps import (
     CALLS,
     UNNAMED,
@@ -39,6 +39,7 @@ __all__ = [
     "Target",
     "TaskRecord",
     "ThreadChange",
+    "Tried",
     "Write",
     "checkpoint_id",
     "digest",

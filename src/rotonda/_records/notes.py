@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 Amounts = Mapping[str, float]
 
@@ -70,6 +70,18 @@ class Ahead(TypedDict):
     sent: int | None
 
 
+class Tried(TypedDict, total=False):
+    """An execution of a task that ended without a result."""
+
+    node: str
+    status: Literal["failed", "paused", "cancelled"]
+    started: float
+    seconds: float
+    errors: Sequence[str]  # what it raised, and then the causes of that
+    frames: Sequence[tuple[str, int, str]]
+    usage: Amounts  # the task's, up to its end
+
+
 class Notes(TypedDict, total=False):
     """Of a task."""
 
@@ -80,6 +92,10 @@ class Notes(TypedDict, total=False):
     took: str
     escalated: bool
     commanded: int
+    chose: Sequence[tuple[str, str]]  # each label of a path map that its routers returned, with its target
+    rechosen: Mapping[str, Sequence[tuple[str | None, str]]]  # of an edit: all routes since, by node
+    tried: Sequence[Tried]
+    began: float  # when its latest attempt did, if that was not its run's first
     ahead: Ahead
     led: Sequence[str]  # its plain edges when it finished
     rerouted: int

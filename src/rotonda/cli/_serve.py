@@ -128,6 +128,10 @@ def serve(
         check_address(services, host)
         app = app_for(services, dispatcher)
     click.echo(f"Serving {', '.join(project.graphs)}. {services.db.name} keeps the runs.", err=True)
+    near = {"0.0.0.0": "localhost", "::": "localhost"}.get(host, f"[{host}]" if ":" in host else host)
+    address = (chosen.public_url or f"http://{near}:{port}{chosen.mount_prefix or ''}").rstrip("/")
+    for page in (page for page in ("studio", "inbox") if page not in chosen.disabled):
+        click.echo(f"{page.title() + ':':<8}{address}/{page}", err=True)
     with explained(), suppress(KeyboardInterrupt):
         listen(app, host, port, access_log=access_log)
     return None

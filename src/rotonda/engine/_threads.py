@@ -130,6 +130,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     if command:
         continuing.add_command(run, recorder, command)
     continuing.go_on(run, recorder)
+    if settings.is_fork and continuing.is_at_gate(run, saved):
+        run.stop_at_breakpoint()
     recorder.touched |= bool(thread and thread.status == "running")  # even with nothing left to run
 
 
@@ -296,7 +298,8 @@ def _begin_subgraph(
         if edits:
             continuing.take_edits(run, caller, edits)
         continuing.go_on(run, recorder)
-        if not named and _has_closed_breakpoint(run, caller, saved):
+        is_held = run.settings.is_fork and continuing.is_at_gate(run, saved)
+        if is_held or (not named and _has_closed_breakpoint(run, caller, saved)):
             run.stop_at_breakpoint()
 
 

@@ -16,7 +16,7 @@ from rotonda.engine.drivers import Job
 from rotonda.engine.run import Run
 from rotonda.engine.standing import EDITED, commands_in, edited, finished, shown, taken_in
 from rotonda.engine.transition import Position, due, with_more
-from rotonda.types import Command, Overwrite
+from rotonda.types import Command, Overwrite, Send
 
 if TYPE_CHECKING:
     from rotonda._records.keeping import Standing
@@ -130,13 +130,55 @@ def fork(run: Run, saved: Saved, is_head: bool) -> None:
     # A task keeps its id if the caller named a checkpoint inside its subgraph, since the id is in that namespace.
     ids = {slot: saved.step.task_id(slot) for slot in same_slots(run)}
     kept = {slot: task for slot, task in ids.items() if any(task in namespace for namespace in named)}
-    marks: Marks = {"task_ids": kept} if kept else {}
     carried = []
     if kept and saved.step.marks.get("by_position"):
         nodes = {task.slot: task.node for task in due(run.plan, run.at.next)}
         carried = [TaskRecord(slot, nodes[slot], notes={"place": [saved.step.id, slot]}) for slot in kept]
-    run.move_to("fork", replace(run.at, edited=None), marks=marks)
+    if run.settings.is_fork and (around := _around_named(run)):
+        beside = [saved.tasks[slot] for slot in ids if slot in saved.tasks and slot not in around]
+        carried += filter(None, (_taken_over(run, record, saved.closed) for record in beside))
+        kept |= {record.slot: ids[record.slot] for record in carried}
+    run.move_to("fork", replace(run.at, edited=None), marks={"task_ids": kept} if kept else {})
     run.note(carried)
+
+
+def _around_named(run: Run) -> set[str]:
+    """The slots of the tasks in whose subgraphs the caller has named a checkpoint."""
+    if not run.step:
+        return set()
+    depth = run.namespace.count("|") + 1 if run.namespace else 0
+    parts = {part for namespace in run.resumption.named for part in namespace.split("|")[depth : depth + 1]}
+    ids = {part.rpartition(":")[2] for part in parts}  # or a node's name, if its subgraph keeps its state
+    return {
+        task.slot for task in run.scheduled if not ids.isdisjoint((task.node, run.step.task_id(task.slot)))
+    }
+
+
+def _taken_over(run: Run, record: TaskRecord, is_closed: bool) -> TaskRecord | None:
+    """A committed step has no arguments in its Sends: routers make them again, and a Command's need their node."""
+    if not (is_closed and any(isinstance(target, Send) for target in record.goto)):
+        return record
+    node, commanded = run.plan.nodes.get(record.node), record.goto[: (record.notes or {}).get("commanded", 0)]
+    if node and node.routers and all(isinstance(target, str) for target in commanded):
+        return replace(record, goto=commanded, done=False)
+    return None
+
+
+def is_at_gate(run: Run, saved: Saved) -> bool:
+    """Whether a breakpoint stands between `saved`, which the run goes on from, and a task that is still to run."""
+    begun = {slot for slot, record in run.records.items() if record.writes is not None}
+    if around := _around_named(run):
+        begun |= {*around, *run.records}
+    coming = [task.node for task in run.scheduled if task.slot not in begun]
+    ran = [
+        name
+        for record in saved.step.ran
+        if record.kind in ("node", "update")
+        for name in (record.notes or {}).get("rechosen", [record.node])
+    ]
+    if saved.step.source == "fork":  # it does not say who led there
+        ran = [*run.plan.nodes]
+    return bool(coming) and run.stops_between(ran, () if run.has_branches else coming)
 
 
 def where_the_pause_is(recorder: Recorder, named: Saved) -> Job[Saved | None]:

@@ -16,6 +16,7 @@ from rotonda._records import Marks, Notes, Saved, Step, Target, TaskRecord, Thre
 from rotonda.constants import END, START
 from rotonda.engine import payloads
 from rotonda.engine._recorder import Recorder, attach
+from rotonda.engine.accounts import rechosen
 from rotonda.engine.answers import waiting
 from rotonda.engine.continuing import carry, same_slots
 from rotonda.engine.drivers import Job
@@ -169,6 +170,7 @@ class _Editor:
             at = advance(plan, replace(at, deferred=[*at.deferred, *waiting]), last, at.values, is_step=False)
             at.edited = run.at.edited
             own.goto = [*(to for task in last for to in task.goto), *chosen]
+            own.note(rechosen(last))
         marks: Marks = {"amends": origin.id} if origin else {}
         self._move(
             replace(at, next=with_more(at.next, commands if origin and last else chosen)),
@@ -434,6 +436,7 @@ class _Editor:
             yield from self._route(task, replace(run.at, values=state, edited=None))
             goto, moves = _matched(due(self._plan, record.goto), due(self._plan, task.goto), Settled(state))
             notes: Notes = {"rerouted": (record.notes or {}).get("rerouted", 0) + 1}
+            notes["chose"] = (task.notes or {}).get("chose", ())
             run.remember([replace(record, goto=goto, notes=(record.notes or {}) | notes)])
             places = {each.slot: each.index for each in due(self._plan, goto)}
             for child in sent[unit]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda._base.copies import Snapshot
 from rotonda._base.diagnostics import add_note
 from rotonda.engine import policies
+from rotonda.engine.accounts import labels_in, note_attempt
 from rotonda.engine.calls import Escalation
 from rotonda.engine.drivers import Action, Job, SelfCancelled
 from rotonda.engine.eager.routes import check_targets
@@ -70,6 +71,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
                 task.goto = checked(run.plan, escalation.args, task.name)
                 task.writes, task.outcome = [], "done"
         except GraphInterrupt as pause:
+            note_attempt(task, pause)
             task.start_over()
             task.pause_on(tuple(pause.args[0]))
             if not task.parent and task.slot in run.calls:
@@ -78,6 +80,7 @@ def perform(task: Task, alone: bool = False) -> Job[None]:
             raise
         except BaseException as error:
             if (yield from _recover(task, error, undo)):
+                task.note({"began": time.time()})
                 continue
         task.seconds = time.time() - task.started
         task.leave()
@@ -148,6 +151,7 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
             plan.validate(values, (task,))
         targets: Sequence[Target] = ()
         result = task.result
+        chose: Sequence[tuple[str, str]] = ()
         for router in node.routers:
             state = router.view.read(values, run.last_step - task.number)
             if (
@@ -170,6 +174,10 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
                 guard.check_router(task, router, state, before)
             chosen = routed(plan, node, router, choice)
             targets = [*targets, *chosen] if targets else chosen
+            if run.recorder and router.labels:
+                chose = [*chose, *labels_in(choice, router.labels)]
+        if chose or (task.notes and "chose" in task.notes):
+            task.note({"chose": chose})
         task.goto = [*task.goto, *targets] if task.goto else targets
         if last_word:
             task.reduced = values
@@ -233,6 +241,7 @@ def _recover(task: Task, error: BaseException, undo: Snapshot | None) -> Job[boo
         cause, error = error.__cause__, NodeCancelledError(task.name)
         error.__cause__ = cause
     task.stop(error)
+    note_attempt(task, error)
     if task.node.routers:
         task.goto = task.commanded  # its routers will be asked again, and a `Send` would count twice
     if not isinstance(error, Exception) or isinstance(error, GraphBubbleUp) or is_refused_answer(task, error):

@@ -63,6 +63,10 @@ class Settings:
     vet_answer: Callable[[Any], None] | None = None  # raises if the caller may not answer that pause
     only_if: Callable[[Standing], bool] | None = None  # else the run leaves the thread alone
     placement: Callable[[Task], Action] | None = None  # runs a node that has a queue somewhere else
+    breakpoints: Collection[str] = ()  # a debugger's, beside the graph's own; `outer:inner` in a subgraph
+    is_fork = (
+        False  # a debugger's: it passes no breakpoint, and repeats nothing beside the subgraph that it is in
+    )
     script: Script | None = None  # in a replay, what stands in for calls
 
     def __init__(self, graph: Program, outer: Run | None = None) -> None:
@@ -74,7 +78,7 @@ class Settings:
         self.control: RunControl = outer.settings.control if outer else RunControl()
         if outer:
             around = outer.settings
-            self.script = around.script
+            self.script, self.is_fork = around.script, around.is_fork
             # `checkpointer=False` holds for one graph, and not for the subgraphs that it calls.
             self.inherited = around.saver or around.inherited
             self.saver = None if self.saver is False else self.inherited
@@ -82,6 +86,12 @@ class Settings:
             self.cache = self.cache if around.cache is None else around.cache
             self.context, self.server_info = around.context, around.server_info
             self.durability, self.placement = around.durability, around.placement
+
+    def add_breakpoints(self, paths: Collection[str], within: str = "") -> None:
+        """Those of `paths` that begin with `within`. A graph that stores nothing could not go on from one."""
+        self.breakpoints = [path.removeprefix(within) for path in paths if path.startswith(within)]
+        if self.breakpoints and self.saver and self.break_before != "*":
+            self.break_before = {*self.break_before, *self.breakpoints}
 
 
 class Resumption:
@@ -312,9 +322,10 @@ class Run:
 
     @property
     def opens_breakpoints(self) -> bool:
-        """An answer is for its question alone, and a run that is woken or recovered has nobody's word."""
+        """An answer is for its question alone, and a run that is woken, recovered or forked has nobody's word."""
         root = self.outermost
-        return not (root.resumption.answered or root.resumption.repeats_answer or root.settings.only_if)
+        given, settings = root.resumption, root.settings
+        return not (given.answered or given.repeats_answer or settings.only_if or settings.is_fork)
 
     def stop_at_breakpoint(self) -> None:
         self.pauses = ()

@@ -32,7 +32,7 @@ Outcome = Literal["pending", "done", "paused", "failed"]
 _SHARED = threading.RLock()  # for what a task's own threads change
 _ENDED = Context()
 _ATTEMPT: ContextVar[tuple[Task, int, bool]] = ContextVar("rotonda_attempt")
-_OF_A_RESULT = ("commanded", "overruled", "taken_by")
+_OF_A_RESULT = ("commanded", "chose", "overruled", "taken_by")
 _ONLY_FOR_THE_RUN = ("run_id", "run_name")
 
 

@@ -62,6 +62,8 @@ def prepare(graph: Graph, input: Any, config: Any, driver: Driver, output: View,
         _inherit(settings, config, merged["configurable"].get(RUNTIME_KEY), caller)
     if options:
         _apply(graph, settings, bool(caller), **options)
+    if caller and caller.run.settings.breakpoints:
+        settings.add_breakpoints(caller.run.settings.breakpoints, f"{caller.name}:")
     run = Run(graph, merged, caller, driver, settings)
     if caller:
         nest(run, caller, input)
@@ -124,6 +126,8 @@ def _apply(
     _vet_answer: Any = None,
     _placement: Any = None,  # how a fleet runs the nodes that have a queue
     _only_if: Any = None,  # what the thread must be like, once the run has it
+    _added_breakpoints: Collection[str] = (),
+    _is_fork: bool = False,
     checkpoint_during: bool | None = None,
     **others: Any,
 ) -> None:
@@ -145,6 +149,8 @@ def _apply(
         settings.break_before = _breakpoints(graph, interrupt_before)
     if interrupt_after:
         settings.break_after = _breakpoints(graph, interrupt_after)
+    settings.add_breakpoints(_added_breakpoints)
+    settings.is_fork |= _is_fork
     if checkpoint_during is not None and durability is None:
         durability = "sync" if checkpoint_during else "exit"
     if durability is not None:

@@ -392,7 +392,9 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
         )
 
     def _describe(self) -> bytes:
-        drawing = self.get_graph(xray=_DRAWN_DEPTH).to_json()
+        from rotonda.graph._drawing import describe
+
+        drawing = describe(self, _DRAWN_DEPTH, is_whole=True).to_json()
         shape = {
             "name": self.name,
             "version": self.version,

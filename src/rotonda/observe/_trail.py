@@ -8,15 +8,14 @@ from itertools import chain, filterfalse, islice
 from typing import Any, Literal
 
 from rotonda._codec import decode
-from rotonda._records import Source, TaskRecord
+from rotonda._records import Source, TaskRecord, id_in
 from rotonda._secrets import mask
 from rotonda.checkpoint._face import Stored
 from rotonda.constants import START
+from rotonda.observe._attempts import Attempt, Route, Status, attempts_of, routes_in, status_of
 from rotonda.observe._calls import Call, Contents, calls_by_task, error_of
 from rotonda.observe._history import At, History, id_of
 from rotonda.observe._rows import WITH_CALLS, Rows, changed_keys, scheduled
-
-Status = Literal["done", "failed", "paused", "scheduled"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +42,7 @@ class Visit:
     kind: Literal["node", "task", "input", "update"]
     status: Status
     started_at: float | None  # Unix time
-    seconds: float
+    seconds: float  # that its `tries` took
     attempts: int
     wrote: tuple[str, ...]
     goto: tuple[str, ...]  # what its routers and Commands chose; plain edges are not listed
@@ -57,6 +56,13 @@ class Visit:
     subgraphs: tuple[Trail, ...]
     ended_at: float | None = None  # of its latest execution, as is `started_at`
     calls: tuple[Call, ...] = ()  # of models and tools, in all its executions
+    tries: tuple[Attempt, ...] = ()  # those executions, the latest 100
+    routes: tuple[
+        Route, ...
+    ] = ()  # `goto` with its labels; for an edit, what the last step's nodes now choose
+    follows: tuple[str, ...] | None = (
+        None  # the ids of the tasks that led to it, if not the whole step before
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,14 +108,14 @@ def trail(
     limit: int | None = None,
     before: str | None = None,
     forks: bool = False,
-    subgraphs: bool = True,
+    subgraphs: bool | Literal["whole"] = True,
     reveal: bool = False,
     replies: bool = False,
 ) -> Trail:
     """The steps that led to a checkpoint, by default the latest. No state is decoded.
 
     Args:
-        limit: at most this many checkpoints, the newest; and as many of each subgraph's.
+        limit: at most this many checkpoints, the newest; and as many of each subgraph's, unless `subgraphs="whole"`.
         before: the `earlier` of the page before.
         forks: every branch, in order of time. `parent_id` makes a tree of them.
         replies: give each call its reply and any kept request. This decodes the state around the steps with calls.
@@ -132,7 +138,7 @@ def trail(
 class _Tracer:
     history: History
     limit: int | None
-    subgraphs: bool
+    subgraphs: bool | Literal["whole"]
     replies: bool
     # A budget asks inside a subgraph, and its answer is stored with the task around that.
     answered: Mapping[str, Pause] = field(default_factory=dict)
@@ -204,10 +210,10 @@ class _Tracer:
             )
             answered = {pause.id: pause for pause in pauses if pause.answered}
             tracer = replace(self, answered={**self.answered, **answered}) if answered else self
+            if self.subgraphs == "whole" and self.limit:
+                tracer = replace(tracer, limit=None)
             inner = tuple(tracer.follow(call.rows, call.lineage(), None) for call in calls)
-            visits.append(
-                _visit(record, id_of(start, record), inner, pauses, made.get(record.slot, ()), bool(secret))
-            )
+            visits.append(_visit(record, start, inner, pauses, made.get(record.slot, ()), bool(secret)))
         return tuple(visits)
 
     def _with_answer(self, pause: Pause) -> Pause:
@@ -221,20 +227,23 @@ def _is_call(record: TaskRecord) -> bool:
 
 def _visit(
     record: TaskRecord,
-    task_id: str,
+    start: Stored,
     subgraphs: tuple[Trail, ...],
     pauses: tuple[Pause, ...],
     calls: Sequence[Call],
     has_secrets: bool,
 ) -> Visit:
-    notes = record.notes or {}
+    notes, status, tries = record.notes or {}, status_of(record), attempts_of(record, has_secrets)
+    follows = notes.get("follows", ())
+    if "ahead" in notes:
+        follows = [id_in(start.row.id, start.marks, slot) for slot in notes["ahead"]["after"] if slot]
     return Visit(
-        task_id,
+        id_of(start, record),
         record.node,
         kind_of(record),
-        _status(record),
+        status,
         record.started or None,
-        record.seconds,
+        sum(each.seconds for each in tries) if tries else record.seconds,
         record.attempts,
         tuple(dict.fromkeys(key for key, _ in record.writes or ())),
         tuple(to if isinstance(to, str) else to.node for to in record.goto),
@@ -246,8 +255,11 @@ def _visit(
         tuple(notes.get("warnings", ())),
         notes.get("lost", {}),
         subgraphs,
-        record.started + record.seconds if record.started and _status(record) != "scheduled" else None,
+        record.started + record.seconds if record.started and status != "scheduled" else None,
         tuple(calls),
+        tries,
+        routes_in(record),
+        tuple(follows) or None,
     )
 
 
@@ -255,12 +267,6 @@ def kind_of(record: TaskRecord) -> Literal["node", "task", "input", "update"]:
     if record.kind in ("update", "command"):
         return "update"
     return "input" if record.node == START else "node" if record.kind == "node" else "task"
-
-
-def _status(record: TaskRecord) -> Status:
-    if record.done:
-        return "done"
-    return "paused" if record.waiting else "failed" if record.error else "scheduled"
 
 
 def pauses_of(record: TaskRecord, secret: frozenset[str]) -> Iterator[Pause]:

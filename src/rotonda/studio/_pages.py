@@ -6,8 +6,10 @@ from html import escape
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
 
 router = APIRouter(include_in_schema=False)
+front_door = APIRouter(include_in_schema=False)
 
 _FOLDER = Path(__file__).parent / "static"
 _TYPES = {
@@ -46,6 +48,11 @@ async def static_file(name: str, v: str = "") -> Response:
     content, version = _file(name)
     keep = "max-age=31536000, immutable" if v == version else "no-cache"
     return Response(content, headers={"Cache-Control": keep}, media_type=_TYPES[name])
+
+
+@front_door.get("/")
+async def root(request: Request) -> Response:
+    return RedirectResponse(f"{request.scope.get('root_path', '')}/studio")
 
 
 @router.get("/studio")

@@ -26,17 +26,24 @@ class Drawable(Protocol):
     def get_subgraphs(self) -> Iterable[tuple[str, Any]]: ...
 
 
-def describe(graph: Drawable, xray: int | bool = False, *, _outer: tuple[Drawable, ...] = ()) -> Graph:
-    """`xray` is how many levels of subgraphs to open up; True opens all."""
+def describe(
+    graph: Drawable, xray: int | bool = False, *, is_whole: bool = False, _outer: tuple[Drawable, ...] = ()
+) -> Graph:
+    """`xray` is how many levels of subgraphs to open up; True opens all. `is_whole` is for the debugger."""
     plan = graph.plan
-    drawing = Graph({name: _node(graph, node) for name, node in plan.nodes.items()}, _edges(plan))
+    edges = _declared(plan) if is_whole and plan.entry == START and not plan.subscribers else _edges(plan)
+    drawing = Graph({name: _node(graph, node) for name, node in plan.nodes.items()}, edges)
     for name in (START, END):
         drawing.nodes.setdefault(name, Node(name, name))
     if xray > 0:
         outer = (*_outer, graph)
         for name, subgraph in graph.get_subgraphs():
             if name in drawing.nodes and hasattr(subgraph, "plan") and subgraph not in outer:
-                _expand(drawing, name, describe(subgraph, xray is True or xray - 1, _outer=outer))
+                _expand(
+                    drawing,
+                    name,
+                    describe(subgraph, xray is True or xray - 1, is_whole=is_whole, _outer=outer),
+                )
     return drawing
 
 
@@ -81,6 +88,17 @@ def _edges(plan: Plan) -> list[Edge]:
     if not exits and not any(target == END for _, target in edges):
         exits = [Edge(last_step[-1], END, conditional=True)]  # only a Command or a limit ends this loop
     return [edges[ends] for ends in sorted(edges)] + exits
+
+
+def _declared(plan: Plan) -> list[Edge]:
+    """An edge for every label, also from the nodes that no declared edge reaches. Others show once they are taken."""
+    everywhere, edges = {*plan.nodes}, list[Edge]()
+    for node in plan.nodes.values():
+        own = [*{(e.target, e.data, e.conditional): e for e in _leaving(node, everywhere)}.values()]
+        if node.ends or not (own or node.routers):  # a Command may lead elsewhere
+            own.append(Edge(node.name, END, conditional=not node.ends))
+        edges += own + ([Edge(node.name, node.handler.name, conditional=True)] if node.handler else [])
+    return sorted(edges, key=lambda edge: (edge.source, edge.target))
 
 
 def _leaving(node: NodePlan, reached: set[str]) -> Iterator[Edge]:

@@ -83,8 +83,20 @@ def timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else iso(seconds)
 
 
+def reads_as(text: str, value: Any) -> bool:
+    """Whether a person who saw `value` might type `text`."""
+    if isinstance(value, str):
+        return value.casefold().split() == text.casefold().split()
+    try:
+        return contains(value, msgspec.json.decode(text if isinstance(value, (list, dict)) else text.lower()))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return False
+
+
 def contains(value: Any, wanted: Any) -> bool:
-    """Whether `value` has everything that a filter names, at any depth."""
+    """Whether `value` has everything that a filter names, at any depth. A function in that is a test."""
+    if callable(wanted):
+        return bool(wanted(value))
     if isinstance(wanted, dict):
         return isinstance(value, dict) and all(
             k in value and contains(value[k], v) for k, v in wanted.items()

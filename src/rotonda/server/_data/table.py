@@ -16,6 +16,7 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 Item = TypeVar("Item")
 
 EVERY_ROW = 2**31
+_MOST_LETTERS = 16  # SQLite's parser takes only so many nested calls
 
 
 def _stored(value: Any) -> Any:
@@ -45,6 +46,17 @@ class Where:
 
     def among(self, column: str, values: Sequence[Any]) -> Where:
         return self.add(f"{column} IN ({', '.join('?' * len(values))})" if values else "1 = 0", *values)
+
+    def has_text(self, column: str, text: str) -> Where:
+        """In either case. SQLite's `lower` knows only ASCII, so the text's other letters are named."""
+        letters = sorted(
+            each
+            for each in {*text.lower()}
+            if not each.isascii() and each.upper().lower() == each != each.upper()
+        )[:_MOST_LETTERS]
+        lowered = "lower(" + "replace(" * len(letters) + column + ", ?, ?)" * len(letters) + ")"
+        pairs = [form for each in letters for form in (each.upper(), each)]
+        return self.add(f"replace({lowered}, ?, '') <> {lowered}", *pairs, text.lower(), *pairs)
 
     def may_have(self, metadata: Mapping[str, Any] | None) -> Where:
         """Lets the database rule out most rows. `contains` has the last word."""

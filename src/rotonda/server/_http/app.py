@@ -26,7 +26,7 @@ from rotonda.server._runs.readiness import Readiness
 from rotonda.server._runs.services import Location, Services
 from rotonda.server._runs.totals import Totals
 from rotonda.server._settings import Settings
-from rotonda.studio._face import pages
+from rotonda.studio._face import front_door, pages
 
 
 def create_app(
@@ -60,7 +60,8 @@ def app_for(services: Services, dispatcher: Dispatcher | None = None) -> FastAPI
         redirect_slashes=False,
     )
     app.state.services, app.state.life, app.state.readiness = services, life, Readiness(services)
-    for router in (*routes.ROUTERS, pages):
+    has_own_root = settings.app is not None or "studio" in settings.disabled
+    for router in (*routes.ROUTERS, pages, *(() if has_own_root else [front_door])):
         # `include_router` would have every request matched twice
         app.router.routes += [each for each in router.routes if groups_of(each).isdisjoint(settings.disabled)]
     for kind in (Refusal, RequestValidationError, StorageError, ThreadBusyError, Exception):

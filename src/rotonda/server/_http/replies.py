@@ -109,4 +109,5 @@ class Blame(TypedDict):
     step: int
     created_at: float
     node: str
+    nodes: list[str]
     how: str

@@ -46,6 +46,8 @@ _STORED = (
     "_restricted",
     "_user",
     "_typed",
+    "_added_breakpoints",
+    "_is_fork",
     "_retries",
 )
 _CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability", "_typed")

@@ -46,7 +46,14 @@ Publish = Callable[[str, bytes], None]  # an event's name and JSON; must not blo
 
 HAS_HANDLERS = "langgraph_auth_has_handlers"
 
-_PASSED_ON = ("context", "interrupt_before", "interrupt_after", "durability")
+_PASSED_ON = (
+    "context",
+    "interrupt_before",
+    "interrupt_after",
+    "durability",
+    "_added_breakpoints",
+    "_is_fork",
+)
 
 
 class Handover(GraphDrained):

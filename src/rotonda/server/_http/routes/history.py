@@ -34,15 +34,26 @@ async def _answer(call: Call, thread_id: str, read: Callable[[Any], Any]) -> Res
 
 
 @router.get("/threads/{thread_id}/trail", response_model=observe.Trail)
-async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None) -> Response:
-    """The newest steps of all branches, with their tasks. `earlier` is the `before` of the next page.
+async def get_trail(
+    call: Reader, thread_id: str, limit: Limit = 100, before: Id | None = None, replies: bool = True
+) -> Response:
+    """The newest steps of all branches, with their whole subgraphs. `earlier` is the `before` of the next page.
 
     Only the roles that read every thread get an error's `frames`, and a call's `reply` and `request`.
+    `replies=false` leaves those two out, and is much faster.
     """
 
     def read(saver: Any) -> observe.Trail:
         sees_all = call.caller.role in ("viewer", "admin")
-        trail = observe.trail(saver, thread_id, limit=limit, before=before, forks=True, replies=sees_all)
+        trail = observe.trail(
+            saver,
+            thread_id,
+            limit=limit,
+            before=before,
+            forks=True,
+            subgraphs="whole",
+            replies=sees_all and replies,
+        )
         return trail if sees_all else _without_frames(trail)
 
     return await _answer(call, thread_id, read)
@@ -50,7 +61,8 @@ async def get_trail(call: Reader, thread_id: str, limit: Limit = 100, before: Id
 
 def _without_frames(trail: observe.Trail) -> observe.Trail:
     def bare(visit: observe.Visit) -> observe.Visit:
-        return replace(visit, frames=(), subgraphs=tuple(map(_without_frames, visit.subgraphs)))
+        tries = tuple(replace(each, frames=()) for each in visit.tries)
+        return replace(visit, frames=(), tries=tries, subgraphs=tuple(map(_without_frames, visit.subgraphs)))
 
     steps = (replace(step, visits=tuple(map(bare, step.visits))) for step in trail.steps)
     return replace(trail, steps=tuple(steps))
@@ -93,6 +105,9 @@ async def get_blame(call: Reader, thread_id: str, key: str, at: Id | None = None
     def read(saver: Any) -> Json | None:
         if (found := observe.blame(saver, thread_id, key, at)) is None:
             return None
-        return {name: getattr(found, name) for name in ("checkpoint_id", "step", "created_at", "node", "how")}
+        return {
+            name: getattr(found, name)
+            for name in ("checkpoint_id", "step", "created_at", "node", "nodes", "how")
+        }
 
     return await _answer(call, thread_id, read)

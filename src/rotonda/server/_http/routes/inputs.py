@@ -17,9 +17,10 @@ from rotonda.server._data.threads import ThreadView
 from rotonda.server._http import replies
 from rotonda.server._http.routes import runs
 from rotonda.server._http.routes.common import Call, Runner, Searcher, new_router
+from rotonda.server._http.routes.continuing import Followed
 from rotonda.server._problems import Refusal
 from rotonda.server._runs import accepting, fitting, questions, states, typed
-from rotonda.server._runs.bodies import Body, Json, StreamMode
+from rotonda.server._runs.bodies import Id, Json
 from rotonda.server._runs.graphs import Graph
 
 router = new_router("runs")
@@ -37,15 +38,15 @@ class InputForm(TypedDict):
     waiting: list[str]
 
 
-class NewInput(Body):
+class NewInput(Followed):
     graph_id: str | None = None
     thread_id: str | None = None
     input: Any = Field(default_factory=dict)
     context: Json = Field(default_factory=dict)
     drop_questions: list[str] = Field(default_factory=list)
-    interrupt_before: list[str] | None = None
-    stream_mode: list[StreamMode] | None = None
-    stream_subgraphs: bool | None = None
+    checkpoint_id: Id | None = Field(
+        None, description="The end of the branch that takes it; by default the latest."
+    )
 
 
 @dataclass
@@ -178,10 +179,8 @@ async def give_input(call: Runner, body: NewInput) -> Response:
     async with call.services.graphs.open(target.graph_id) as graph:
         await call.services.call(_check, graph, target, body)
         has_context = graph.context_schema is not None
-    request = body.model_dump(
-        include={"interrupt_before", "stream_mode", "stream_subgraphs"}, exclude_none=True
-    )
-    request.update(input=body.input, _typed=True, multitask_strategy="reject", on_completion="keep")
+    request = {**body.as_request(), "input": body.input, "_typed": True, "on_completion": "keep"}
+    request.update({"checkpoint": {"checkpoint_id": body.checkpoint_id}} if body.checkpoint_id else {})
     request.update({"context": body.context} if has_context else {}, assistant_id=target.graph_id)
     continues = bool(target.thread and target.thread.graph)
     return runs.created(call, await runs.start(call, body.thread_id, request, continues=continues))

@@ -1,7 +1,7 @@
 """Routes that sum up a graph's recent threads."""
 
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fastapi import Response
@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from rotonda import observe
 from rotonda.constants import END
+from rotonda.engine.subgraphs import without_ids
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
 from rotonda.observe._face import stored_shape
 from rotonda.server._http import replies
@@ -27,23 +28,30 @@ class Traffic:
     visits: int = 0
     left: int = 0  # the visits that went on along its plain edges
     goto: Counter[str] = field(default_factory=Counter)
-    failures: int = 0  # the visits that had an error, even if a retry got past it
+    labels: Counter[str] = field(default_factory=Counter)  # how often its routers returned each
+    failures: int = 0  # the attempts that failed, even if a retry or a handler got past that
     retries: int = 0
     seconds: float = 0.0
     tokens: float = 0
     cost: float = 0.0  # of the calls that have a price
     unpriced_calls: float = 0
 
-    def add(self, visit: observe.Visit) -> None:
+    def add(self, tries: Sequence[observe.Attempt]) -> None:
+        """Those of one visit."""
         self.visits += 1
-        self.left += visit.status == "done" and not visit.escalated
-        self.goto.update(visit.goto or [END] * (visit.status == "done"))  # a route to the end is not stored
-        self.failures += visit.error is not None
-        self.retries += max(visit.attempts - 1, 0)
-        self.seconds += visit.seconds
-        self.tokens += visit.usage.get("input_tokens", 0) + visit.usage.get("output_tokens", 0)
-        self.cost += visit.usage.get("cost", 0)
-        self.unpriced_calls += visit.usage.get("unpriced_calls", 0)
+        self.failures += sum(each.status == "failed" for each in tries)
+        self.retries += sum(each.status == "failed" for each in tries[:-1])
+        for each in tries:
+            self.seconds += each.seconds
+            self.tokens += each.usage.get("input_tokens", 0) + each.usage.get("output_tokens", 0)
+            self.cost += each.usage.get("cost", 0)
+            self.unpriced_calls += each.usage.get("unpriced_calls", 0)
+
+    def leave(self, visit: observe.Visit) -> None:
+        self.left += not visit.escalated
+        for route in visit.routes or [observe.Route(visit.node, None, END, 1)]:  # that one is not stored
+            self.goto[route.target] += route.count
+            self.labels.update([route.label] if route.label is not None else [])
 
 
 class Overview(TypedDict):
@@ -51,15 +59,27 @@ class Overview(TypedDict):
     shape: replies.Shape | None
     threads: dict[str, int]
     shortened: int
+    encrypted: int
     nodes: list[tuple[str, Traffic]]
 
 
 def _count(trail: observe.Trail, nodes: defaultdict[str, Traffic], prefix: str = "") -> None:
     for visit in (visit for step in trail.steps for visit in step.visits):
         if visit.kind != "update" and visit.status != "scheduled":
-            nodes[prefix + visit.node].add(visit)
+            names = [*dict.fromkeys([*(each.node for each in visit.tries), visit.node])]
+            for name in names:
+                nodes[prefix + name].add([each for each in visit.tries if each.node == name])
+            if len(names) > 1:  # its error handler took over
+                nodes[prefix + names[0]].goto[visit.node] += 1
+            if visit.status == "done":
+                nodes[prefix + visit.node].leave(visit)
             for inner in visit.subgraphs:
-                _count(inner, nodes, f"{prefix}{visit.node}:")
+                _count(inner, nodes, f"{prefix}{_caller(inner, names)}:")
+
+
+def _caller(inner: observe.Trail, names: Sequence[str]) -> str:
+    name = without_ids(inner.namespace).rpartition("|")[2]
+    return name if name in names else names[0]
 
 
 def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
@@ -73,12 +93,14 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
         where.among("graph", services.graphs.names_of(graph_id))
     nodes: defaultdict[str, Traffic] = defaultdict(Traffic)
     statuses: Counter[str] = Counter()
-    shortened = 0
+    shortened = encrypted = 0
     for thread in services.threads.select(services.query, where, "updated_at DESC", limit):
-        # One thread that is gone or unreadable does not take the others with it.
-        with suppress(NotInHistoryError, CorruptCheckpointError, DecryptionError):
-            trail = observe.trail(services.saver, thread.thread_id, limit=STEPS_PER_THREAD)
+        try:
+            trail = observe.trail(services.saver, thread.thread_id, limit=STEPS_PER_THREAD, subgraphs="whole")
             shape = shape or stored_shape(services.saver, thread.thread_id)
+        except (NotInHistoryError, CorruptCheckpointError, DecryptionError) as error:
+            encrypted += isinstance(error, DecryptionError)  # it does not take the others with it
+        else:
             _count(trail, nodes)
             statuses[thread.status] += 1
             shortened += trail.earlier is not None
@@ -87,6 +109,7 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
         "shape": shape,
         "threads": statuses,
         "shortened": shortened,
+        "encrypted": encrypted,
         "nodes": list(nodes.items()),
     }
 
@@ -96,9 +119,16 @@ async def get_overview(call: Searcher, graph_id: str | None = None, limit: Limit
     """Visits, routes, time, failures and cost per node, over the latest branch of the newest threads.
 
     The graph is by default the one that ran last.
-    `shortened` threads had more than 200 steps, of which the last 200 count.
+    `shortened` threads had more than 200 steps, of which the last 200 count. `encrypted` ones could not be read.
     """
     return call.reply(await call.services.call(_overview, call, graph_id, limit))
+
+
+@router.get("/shape", response_model=replies.Shape)
+async def get_served_shape(call: Searcher, graph_id: str) -> Response:
+    """A served graph's nodes and edges, as they are stored with its checkpoints."""
+    async with call.services.graphs.open(graph_id) as graph:
+        return Response(await call.services.call(graph._describe), media_type="application/json")
 
 
 @router.get("/graphs", response_model=list[str])

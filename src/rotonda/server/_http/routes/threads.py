@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Response
@@ -59,7 +60,8 @@ class ThreadFilter(Body):
     metadata: Json = {}
     values: Json = {}
     ids: Ids | None = None
-    id_contains: str | None = None
+    id_contains: Annotated[str | None, Field(max_length=256, description="In upper or lower case.")] = None
+    metadata_text: dict[str, str] = Field({}, description="Values as they read, whatever their type or case.")
     status: Literal["idle", "busy", "interrupted", "error"] | None = None
     graph_id: str | None = None
     updated_after: AwareDatetime | None = None
@@ -73,8 +75,15 @@ class ThreadFilter(Body):
             if moment:
                 where.add(f"updated_at {sign} ?", moment.timestamp())
         if self.id_contains:
-            where.add("replace(thread_id, ?, '') <> thread_id", self.id_contains)
+            where.has_text("thread_id", self.id_contains)
         return where if self.ids is None else where.among("thread_id", self.ids)
+
+    @property
+    def wanted(self) -> Json:
+        """For `jsonify.contains`."""
+        return {
+            key: partial(jsonify.reads_as, text) for key, text in self.metadata_text.items()
+        } | self.metadata
 
 
 class ThreadSearch(ThreadFilter, Page):
@@ -152,7 +161,7 @@ async def create_thread(call: Creator, body: ThreadCreate) -> Response:
 async def _with_values(call: Call, body: ThreadFilter, order: str = "") -> AsyncIterator[Json]:
     """State is not indexed, so each candidate is read. It is compared as masked, so no secret can be guessed."""
     services = call.services
-    candidates = services.threads.scan(services.query, body.where(call), body.metadata, order)
+    candidates = services.threads.scan(services.query, body.where(call), body.wanted, order)
     while thread := await services.call(next, candidates, None):
         view = await view_of(services, thread)
         if jsonify.contains(jsonify.plain(view["values"], services.graphs.secret_keys), body.values):
@@ -171,7 +180,7 @@ async def search_threads(call: Searcher, body: ThreadSearch) -> Response:
                 break
     else:
         page = body.order, body.limit + 1, body.offset
-        found = await services.read(services.threads.search, body.where(call), body.metadata, *page)
+        found = await services.read(services.threads.search, body.where(call), body.wanted, *page)
         wanted = [*(body.select or ["values"]), *body.extract.values()]
         with_state = any(name.startswith(("values", "interrupts")) for name in wanted)
         views = [await view_of(services, thread, with_state) for thread in found]
@@ -197,7 +206,7 @@ def _at_path(value: Any, path: str) -> Any:
 async def count_threads(call: Searcher, body: ThreadFilter) -> Response:
     if body.values:
         return call.reply(sum([1 async for _ in _with_values(call, body)]))
-    return call.reply(await call.services.read(call.services.threads.count, body.where(call), body.metadata))
+    return call.reply(await call.services.read(call.services.threads.count, body.where(call), body.wanted))
 
 
 @router.post("/threads/prune")
