@@ -10,7 +10,18 @@ export const needsKey = new Store(false);
 
 export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
 
+// Other tabs follow: one with the key that was given up loses it, and none goes on under an old name.
+const tabs = new BroadcastChannel(KEY);
+const keyAtLoad = storedKey();
+const follow = () => storedKey() === keyAtLoad || location.reload();
+addEventListener("storage", follow);
+tabs.addEventListener("message", ({ data: givenUp }) => {
+  if (sessionStorage.getItem(KEY) === givenUp) sessionStorage.removeItem(KEY);
+  follow();
+});
+
 export function storeKey(key: string | null, remember = false) {
+  if (!key) tabs.postMessage(storedKey());
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
   if (key) (remember ? localStorage : sessionStorage).setItem(KEY, key);
   location.reload();

@@ -1,19 +1,19 @@
 import { language } from "./language";
 
-export const count = (value: number) => value.toLocaleString("en");
-export const plural = (value: number, noun: string, many = `${noun}s`) =>
-  `${count(value)} ${value === 1 ? noun : many}`;
+export const count = (value: number, digits = 0) =>
+  value.toLocaleString(language(), { minimumFractionDigits: digits, maximumFractionDigits: digits });
 
 /** A price that is not known shows as a question mark, never as nothing. Empty if nothing was paid for. */
 export function money(known: number, unpricedCalls: number): string {
   if (!known) return unpricedCalls ? "$?" : "";
-  return `$${known.toFixed(known < 1 ? 4 : 2)}${unpricedCalls ? "+?" : ""}`;
+  return `$${count(known, known < 1 ? 4 : 2)}${unpricedCalls ? "+?" : ""}`;
 }
 
 export function duration(seconds: number): string {
   if (seconds < 0.001) return "<1 ms";
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;
+  if (seconds < 120) return `${count(seconds, 1)} s`;
+  return seconds < 7200 ? `${count(seconds / 60)} min` : `${count(seconds / 3600)} h`;
 }
 
 /** A unit takes over only where a rounded count of it is close: 36 hours are not 2 days. */

@@ -1,13 +1,21 @@
 /** English and Spanish. Each part of the pages has its own file in `texts/`. */
-import { param, segments } from "./router";
+import { param } from "./router";
+import { chat } from "./texts/chat";
 import { common } from "./texts/common";
 import { forms } from "./texts/forms";
 import { inbox } from "./texts/inbox";
+import { lists } from "./texts/lists";
+import { replay } from "./texts/replay";
+import { thread } from "./texts/thread";
 
 const textsIn = (name: "en" | "es") => ({
   ...common[name],
   ...forms[name],
   ...inbox[name],
+  ...lists[name],
+  ...thread[name],
+  ...chat[name],
+  ...replay[name],
 });
 
 const en = textsIn("en");
@@ -16,7 +24,6 @@ const es = textsIn("es");
 export const LANGUAGE_KEY = "rotonda.language";
 
 export function language(): "en" | "es" {
-  if (segments()[0] !== "inbox") return "en";
   if (param("lang")) sessionStorage.setItem(LANGUAGE_KEY, param("lang")); // for the links that do not carry it
   const wanted = sessionStorage.getItem(LANGUAGE_KEY) || localStorage.getItem(LANGUAGE_KEY) || navigator.language;
   return wanted.startsWith("es") ? "es" : "en";

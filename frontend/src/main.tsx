@@ -1,6 +1,8 @@
 import { render } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import { needsKey, offline } from "./api";
+import { Chat } from "./chat/Chat";
+import { NewChat } from "./chat/NewChat";
 import { useApi } from "./hooks";
 import { Inbox } from "./inbox/Inbox";
 import { language, t } from "./language";
@@ -8,6 +10,7 @@ import { Overview } from "./pages/Overview";
 import { SignIn } from "./pages/SignIn";
 import { Start } from "./pages/Start";
 import { Threads } from "./pages/Threads";
+import { ReplayPage } from "./replay/ReplayPage";
 import { address, Link, param, path, segments } from "./router";
 import { Session } from "./session";
 import { useStore } from "./store";
@@ -22,11 +25,13 @@ function View() {
   if (error) return <Pending of={{ error, reload }} />;
   if (area === "inbox") return <Inbox />;
   if (view === "threads") return id ? <ThreadPage key={id} id={id} /> : <Threads />;
+  if (view === "chat") return id ? <Chat id={id} /> : <NewChat />;
+  if (view === "replay") return <ReplayPage />;
   if (view === "overview") return <Overview />;
   if (view === "start") return <Start key={param("graph")} />;
   return (
-    <Empty icon="search" title="There is no such page">
-      <Link to={path(["studio"])}>See the threads</Link>
+    <Empty icon="search" title={t().noSuchPage}>
+      <Link to={path(["studio"])}>{t().seeThreads}</Link>
     </Empty>
   );
 }

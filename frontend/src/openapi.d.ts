@@ -40,11 +40,28 @@ export interface components {
             };
             waiting_since: string;
         };
+        Attempt: {
+            node: string;
+            status: "done" | "failed" | "paused" | "cancelled";
+            started_at: number;
+            seconds: number;
+            usage: {
+                [key: string]: number;
+            };
+            error?: string | null;
+            causes: string[];
+            frames: [
+                string,
+                number,
+                string
+            ][];
+        };
         Blame: {
             checkpoint_id: string;
             step: number;
             created_at: number;
             node: string;
+            nodes: string[];
             how: string;
         };
         Call: {
@@ -121,6 +138,9 @@ export interface components {
         };
         DrawnNode: {
             id: string;
+            metadata?: {
+                [key: string]: Json;
+            };
         };
         Effort: {
             usage?: components["schemas"]["Usage"];
@@ -133,6 +153,14 @@ export interface components {
         Identity: {
             identity: string;
             role: "viewer" | "approver" | "runner" | "admin";
+        };
+        IfEager: {
+            seconds: number;
+            saved: number;
+            other_state?: {
+                [key: string]: string[];
+            };
+            fewer_runs: string[];
         };
         Info: {
             version: string;
@@ -172,6 +200,7 @@ export interface components {
                 [key: string]: number;
             };
             shortened: number;
+            encrypted: number;
             nodes: [
                 string,
                 components["schemas"]["Traffic"]
@@ -202,6 +231,7 @@ export interface components {
             before: components["schemas"]["Effort"];
             after: components["schemas"]["Effort"];
             spent?: components["schemas"]["Usage"];
+            if_eager?: components["schemas"]["IfEager"];
         };
         ReplayReport: {
             threads: number;
@@ -216,6 +246,7 @@ export interface components {
             estimate: components["schemas"]["Usage"] | null;
             spent: components["schemas"]["Usage"];
             stopped: string | null;
+            if_eager: components["schemas"]["IfEager"];
         };
         ReplayedStep: {
             update: {
@@ -225,6 +256,12 @@ export interface components {
                 [key: string]: Json;
             };
             next: string[];
+        };
+        Route: {
+            node: string;
+            label: string | null;
+            target: string;
+            count: number;
         };
         Run: {
             run_id: string;
@@ -307,6 +344,7 @@ export interface components {
             goto?: {
                 [key: string]: number;
             };
+            routes?: components["schemas"]["Route"][];
             failures: number;
             retries: number;
             seconds: number;
@@ -348,7 +386,7 @@ export interface components {
             id: string;
             node: string;
             kind: "node" | "task" | "input" | "update";
-            status: "done" | "failed" | "paused" | "scheduled";
+            status: "done" | "failed" | "paused" | "cancelled" | "scheduled";
             started_at: number | null;
             seconds: number;
             attempts: number;
@@ -372,6 +410,9 @@ export interface components {
             subgraphs: components["schemas"]["Trail"][];
             ended_at?: number | null;
             calls: components["schemas"]["Call"][];
+            tries: components["schemas"]["Attempt"][];
+            routes: components["schemas"]["Route"][];
+            follows?: string[] | null;
         };
         Waiting: {
             id: string;
@@ -400,6 +441,7 @@ export interface components {
 export type AnswerRun = components['schemas']['AnswerRun'];
 export type Answered = components['schemas']['Answered'];
 export type Approval = components['schemas']['Approval'];
+export type Attempt = components['schemas']['Attempt'];
 export type Blame = components['schemas']['Blame'];
 export type Call = components['schemas']['Call'];
 export type Change = components['schemas']['Change'];
@@ -412,6 +454,7 @@ export type DrawnNode = components['schemas']['DrawnNode'];
 export type Effort = components['schemas']['Effort'];
 export type Failure = components['schemas']['Failure'];
 export type Identity = components['schemas']['Identity'];
+export type IfEager = components['schemas']['IfEager'];
 export type Info = components['schemas']['Info'];
 export type InputForm = components['schemas']['InputForm'];
 export type Misfit = components['schemas']['Misfit'];
@@ -421,6 +464,7 @@ export type Problem = components['schemas']['Problem'];
 export type Replay = components['schemas']['Replay'];
 export type ReplayReport = components['schemas']['ReplayReport'];
 export type ReplayedStep = components['schemas']['ReplayedStep'];
+export type Route = components['schemas']['Route'];
 export type Run = components['schemas']['Run'];
 export type Schemas = components['schemas']['Schemas'];
 export type Scores = components['schemas']['Scores'];

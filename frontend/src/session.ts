@@ -19,5 +19,15 @@ export function useSession() {
     if (read_only) return t().isReadOnly;
     return caller.role === "viewer" ? t().isViewer : t().notServed(graph ?? "?");
   };
-  return { caller, readOnly: read_only, runnable: graphs.filter(mayRun), mayRun, mayAnswer, whyNoAnswer };
+  const mayReplay = caller.role === "admin" && graphs.length > 0;
+  return {
+    caller,
+    graphs,
+    mayReplay,
+    readOnly: read_only,
+    runnable: graphs.filter(mayRun),
+    mayRun,
+    mayAnswer,
+    whyNoAnswer,
+  };
 }

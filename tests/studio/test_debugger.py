@@ -1,25 +1,11 @@
 import re
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+from support.pages import button, node, serious_findings, status, step
 from support.studio_graphs import MARKUP
 
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def node(page, name):
-    return page.locator(f'[data-node="{name}"]')
-
-
-def step(page, name):
-    return page.locator(".step", has=page.get_by_text(name, exact=True))
-
-
-def status(page):
-    return page.locator(".thread > .heading .badge")
+TWICE = "\N{MULTIPLICATION SIGN}2"
 
 
 def report(name, **fields):
@@ -101,11 +87,15 @@ def test_a_run_stops_at_a_breakpoint_goes_on_and_is_cancelled(server, visit, thr
     page.get_by_label("Message").fill(thread)
     button(page, "Start run").click()
     expect(step(page, "reply")).to_contain_text("Not run")
-    button(page, "Continue").click()
-    expect(page.locator(".draft")).to_be_visible()
+    button(page, "Continue").hover()
+    for count in (1, 2):  # a double click, whose second half comes once the run is under way
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        expect(page.locator(".draft")).to_be_visible()
     with page.expect_response("**/runs/cancel"):
         button(page, "Cancel run").click()
     (server.folder / thread).touch()
+    expect(step(page, "reply")).to_contain_text("Cancelled")
     expect(button(page, "Continue")).to_be_visible()
     assert server.http.get(f"/threads/{page.url.split('/')[-1]}/runs").json()[0]["status"] == "interrupted"
 
@@ -154,21 +144,6 @@ def test_a_link_reaches_a_step_far_back_and_its_node_is_in_sight(server, visit, 
     expect(button(page, "Edit and fork")).to_have_count(0)
 
 
-def test_threads_are_found_by_id_metadata_and_status(server, visit, thread):
-    server.run(f"{thread}-a", "asking", "/wait", input={"question": "?"}, metadata={"team": "sales"})
-    server.run(f"{thread}-b", "markup", "/wait", input={"messages": []}, metadata={"team": "legal"})
-    page = visit(f"/studio?q={thread}")
-    found = page.locator("tbody th")
-    expect(found).to_have_text([f"{thread}-b", f"{thread}-a"])
-    page.get_by_label("Filter by status").select_option("Failed")
-    expect(found).to_have_text([f"{thread}-b"])
-    page.get_by_label("Search").fill(f"{thread} team=sales")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("No thread matches")).to_be_visible()
-    page.get_by_label("Filter by status").select_option("Any status")
-    expect(found).to_have_text([f"{thread}-a"])
-
-
 def test_markup_stays_text_everywhere(server, visit):
     server.run(MARKUP, "markup", "/wait", input={"messages": [MARKUP]}, metadata={MARKUP: MARKUP})
     server.run("asks markup", "asking", "/wait", input={"question": {MARKUP: [MARKUP, MARKUP]}})
@@ -202,19 +177,16 @@ def test_no_view_has_a_serious_axe_finding_or_overflows(server, visit, thread, s
         "/studio/start?graph=expense_approval": ".box",
         f"/studio/threads/{thread}?pane=state": ".waiting",
         f"/studio/threads/{thread}-failed?open=write&pane=graph": ".box",
+        f"/studio/threads/{thread}-failed?pane=waterfall": ".span .track",
+        "/studio/chat?graph=chat": ".composer",
+        "/studio/replay?graph=research": ".picks .tick",
         f"/inbox/{thread}/{pause['id']}?lang=es": ".request",
     }
     page = visit("/studio", color_scheme=scheme, viewport={"width": width, "height": 800})
     for path, content in views.items():
         page.goto(path)
         expect(page.locator(content).first).to_be_visible()
-        violations = Axe().run(page).response["violations"]
-        serious = [
-            (each["id"], each["nodes"][0]["html"])
-            for each in violations
-            if each["impact"] in ("serious", "critical")
-        ]
-        assert serious == [], path
+        assert serious_findings(page) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
 
 
@@ -244,3 +216,86 @@ def test_a_failed_branch_comes_first_with_its_input_and_leads_to_its_conversatio
     expect(page.locator(".conversation")).to_contain_text("on bats")
     expect(page.locator(".conversation")).to_contain_text("weather()")
     expect(page.locator(".note.failed")).to_contain_text("worker:_consult failed")
+
+
+def test_routes_workers_and_writers_are_shown_as_they_were_and_a_worker_is_forked(server, visit):
+    page = visit("/studio/start?graph=claims&open=check")
+    button(page, "Pause before check:judge").click()
+    page.get_by_label("Risk").press_sequentially("medium")
+    button(page, "Start run").click()
+    expect(step(page, "check")).to_contain_text("Paused")
+    button(page, "Continue").click()
+    expect(step(page, "pay")).to_contain_text("Not run")
+    expect(page.locator(".edge-label.taken")).to_have_text([TWICE, "medium", TWICE])
+    expect(page.locator(".edge-label:not(.taken)")).to_have_text(["low", "high"])
+    step(page, "triage").click()
+    expect(page.locator(".route-taken")).to_have_text("triage routed to review: its router returned medium")
+    step(page, "check").click()
+    button(page, "findings").click()
+    expect(page.locator('[data-key="findings"] .note')).to_contain_text(f"Set by check {TWICE}")
+
+    button(page, "Open subgraph check").click()
+    button(page, "Pause before check:judge").click()
+    step(page, "fetch").first.click()
+    button(page, "Edit and fork").click()
+    page.get_by_label("score").fill("7")
+    button(page, "Fork and run").click()
+    expect(page.locator('[data-key="findings"]')).to_contain_text("bank: 7")
+    expect(step(page, "pay")).to_have_count(2)
+    log = (server.folder / f"{page.url.split('/')[-1].split('?')[0]}.log").read_text()
+    assert [log.count(line) for line in ("fetch", "judge police", "judge bank", "pay")] == [2, 1, 2, 0]
+
+
+def test_attempts_causes_and_a_long_subgraph_are_counted_where_they_belong(server, visit, thread):
+    server.run(thread, "brittle", "/wait", input={})
+    page = visit(f"/studio/threads/{thread}?open=spin")
+    expect(node(page, "spin:turn").locator(".visits")).to_have_text("120")
+    page.locator(".step", has_text="download").click()
+    expect(page.locator(".state .note b")).to_have_text([f"download failed in attempt {n}" for n in (2, 1)])
+    expect(page.locator(".cause").first).to_contain_text("no reply from the mirror")
+    expect(page.locator('[data-key="reference"] .side')).to_have_text('+"5"')
+    expect(page.locator('[data-key="amount"] .side')).to_have_text("+5")
+
+    [visit] = server.http.get(f"/threads/{thread}/trail").json()["steps"][2]["visits"]
+    assert [each["status"] for each in visit["tries"]] == ["failed", "failed", "done"]
+    assert visit["ended_at"] - visit["started_at"] - visit["seconds"] >= 0.5  # the wait before the retry
+    nodes = dict(server.http.get("/overview", params={"graph_id": "brittle"}).json()["nodes"])
+    failed, handler = nodes["download"], nodes[visit["node"]]
+    assert [failed[name] for name in ("visits", "failures", "retries", "tokens")] == [1, 2, 1, 200]
+    assert (failed["seconds"] >= 0.04, handler["failures"], handler["tokens"]) == (True, 0, 0)
+    assert nodes["spin:turn"]["visits"] == 120
+
+
+def test_the_waterfall_has_an_eager_run_in_its_real_order_with_the_path_that_it_waited_for(
+    server, visit, thread
+):
+    server.run(thread, "racing", "/wait", input={})
+    page = visit(f"/studio/threads/{thread}")
+    button(page, "Waterfall").click()
+    expect(page.locator("button.span.on-path b")).to_have_text(["plan", "slow", "join"])
+    slow, quick = (
+        page.locator(".span", has_text=name).locator(".track i").bounding_box()
+        for name in ("slow", "quick_3")
+    )
+    assert slow["x"] < quick["x"] < slow["x"] + slow["width"]
+
+
+def test_a_replay_reports_the_threads_that_now_go_another_way(server, visit, thread):
+    for risk in ("medium", "low"):
+        server.run(f"{thread}-{risk}", "claims", "/wait", input={"risk": risk})
+    page = visit(f"/studio/threads/{thread}-medium")
+    page.locator(".heading").get_by_role("link", name="Replay").click()
+    page.get_by_label(f"{thread}-low").check()
+    page.get_by_label("triage").check()
+    button(page, "Replay").click()
+    expect(page.get_by_text("No thread goes another way")).to_be_visible()
+    (lenient := server.folder / "lenient").touch()
+    try:
+        button(page, "Replay").click()
+        page.get_by_text("takes another route").click()
+    finally:
+        lenient.unlink()
+    expect(page.locator(".tile b").first).to_have_text("1")
+    expect(page.locator(".branch b")).to_have_text(["review", "the end"])
+    page.goto(page.get_by_role("link", name="Open step 1").get_attribute("href"))
+    expect(page.locator(".route-taken")).to_contain_text("medium")

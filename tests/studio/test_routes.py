@@ -66,7 +66,7 @@ def test_the_overview_adds_up_only_the_callers_threads(server, thread):
     nodes = dict(overview["nodes"])
     assert (overview["graph_id"], overview["threads"]) == ("research", {"error": 2})
     assert (nodes["web"]["tokens"], nodes["web"]["cost"]) == (2000, 0.004)
-    assert (nodes["publish"]["failures"], nodes["publish"]["retries"]) == (2, 2)
+    assert (nodes["publish"]["failures"], nodes["publish"]["retries"]) == (4, 2)
     assert nodes["write:critique"]["goto"] == {"draft": 2, "__end__": 2}
 
 
@@ -162,11 +162,12 @@ def test_the_replies_that_pages_read_are_as_the_openapi_document_says(server, th
     known = {"thread_id": thread, "assistant_id": "frugal"}
     known["run_id"] = server.http.get(f"/threads/{thread}/runs").json()[0]["run_id"]
     known["interrupt_id"] = server.http.get("/approvals", params=known).json()[0]["id"]
-    checked = set()
+    at = server.state(thread)["checkpoint"]["checkpoint_id"]
+    checked, asked = set(), {"key": "notes", "thread_id": thread, "graph_id": "frugal", "at": at}
     for path, methods in document["paths"].items():
         reply = methods.get("get", {}).get("responses", {}).get("200", {})
         if schema := reply.get("content", {}).get("application/json", {}).get("schema"):
-            found = server.http.get(path.format(**known), params={"key": "notes", "thread_id": thread})
+            found = server.http.get(path.format(**known), params=asked)
             jsonschema.validate(found.json(), {**schema, "components": document["components"]})
             checked.add(path.rpartition("/")[2])
     assert checked >= {"info", "approvals", "trail", "shape", "diff", "blame", "overview", "runs", "schemas"}

@@ -113,9 +113,9 @@ def _model(state, runtime):
     from langchain_openai import ChatOpenAI
 
     address = Path("model-address").read_text()
-    return ChatOpenAI(
-        model="gpt-4o", base_url=f"http://{address}/v1", api_key="none", stream_usage=True
-    ).bind_tools([refund])
+    return ChatOpenAI(model="gpt-4o", base_url=f"{address}/v1", api_key="none", stream_usage=True).bind_tools(
+        [refund]
+    )
 
 
 assistant = create_react_agent(_model, [refund])

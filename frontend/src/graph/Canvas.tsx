@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useCallback, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { t } from "../language";
 import { IconButton } from "../ui/Icon";
 import type { Point } from "./layout";
 
@@ -107,9 +108,9 @@ export function Canvas({ width, height, focus, children }: Props) {
         {children}
       </div>
       <div class="zoom card">
-        <IconButton name="plus" label="Zoom in" onClick={() => zoom(1.25)} />
-        <IconButton name="minus" label="Zoom out" onClick={() => zoom(0.8)} />
-        <IconButton name="fit" label="Show the whole graph" onClick={() => fit(0.05)} />
+        <IconButton name="plus" label={t().zoomIn} onClick={() => zoom(1.25)} />
+        <IconButton name="minus" label={t().zoomOut} onClick={() => zoom(0.8)} />
+        <IconButton name="fit" label={t().wholeGraph} onClick={() => fit(0.05)} />
       </div>
     </div>
   );

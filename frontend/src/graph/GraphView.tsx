@@ -1,15 +1,19 @@
 import { useMemo } from "preact/hooks";
-import { classes, count, plural } from "../format";
+import { classes, count } from "../format";
+import { t } from "../language";
 import { param, setQuery } from "../router";
 import type { Breakpoints } from "../thread/running";
-import type { Drawing, Outcome, Traffic } from "../types";
+import type { Drawing, Outcome } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
 import { Canvas } from "./Canvas";
-import { type Box, curve, type Layout, type Line, layOut, nameOf, shownName } from "./layout";
+import { type Box, curve, type Layout, layOut, nameOf, shownName } from "./layout";
+import { type Traffics, withTakenEdges, withTimes } from "./routes";
 
 interface Props {
   drawing: Drawing;
-  traffic?: Map<string, Pick<Traffic, "visits" | "left" | "goto">>;
+  traffic?: Traffics;
+  /** All that the thread ever took, so that the drawing stays the same from step to step. */
+  everTaken?: Traffics;
   states?: Map<string, Outcome>;
   /** The nodes of the chosen step. */
   current?: string[];
@@ -28,14 +32,8 @@ function toggle(id: string) {
   setQuery({ open: (open.includes(id) ? open.filter((each) => each !== id) : [...open, id]).join("|") });
 }
 
-function timesTaken({ from, to, conditional }: Line, traffic: Props["traffic"]): number {
-  const node = traffic?.get(from);
-  if (!node) return 0;
-  return conditional ? (Object.hasOwn(node.goto, to) && node.goto[to]) || 0 : node.left;
-}
-
 function Edges({ layout, traffic, weighted }: Props & { layout: Layout }) {
-  const lines = layout.lines.map((line) => ({ ...line, times: timesTaken(line, traffic) }));
+  const lines = withTimes(layout.lines, traffic);
   const most = Math.max(1, ...lines.map((line) => line.times));
   return (
     <>
@@ -79,7 +77,7 @@ function Edges({ layout, traffic, weighted }: Props & { layout: Layout }) {
   );
 }
 
-const STATE_ICONS = { failed: "cross", paused: "pause", scheduled: "clock" } as const;
+const STATE_ICONS = { failed: "cross", paused: "pause", cancelled: "stop", scheduled: "clock" } as const;
 
 function Node({ box, reached, ...props }: Props & { box: Box; reached: boolean }) {
   const { id, kind } = box;
@@ -107,7 +105,9 @@ function Node({ box, reached, ...props }: Props & { box: Box; reached: boolean }
       <span class="clip">{nameOf(id)}</span>
     </>
   );
-  const about = [id, plural(visits, "visit"), state !== "done" && state, warning].filter(Boolean).join(", ");
+  const about = [id, t().visitCount(visits), state && state !== "done" && t().outcomes[state], warning]
+    .filter(Boolean)
+    .join(", ");
   return (
     <div class={look} style={place} data-node={id}>
       {props.onPick && (visits || state) ? (
@@ -122,9 +122,14 @@ function Node({ box, reached, ...props }: Props & { box: Box; reached: boolean }
       {kind !== "node" && (
         <IconButton
           name={kind === "open" ? "minus" : "plus"}
-          label={`${kind === "open" ? "Close" : "Open"} subgraph ${id}`}
+          label={kind === "open" ? t().closeSubgraph(id) : t().openSubgraph(id)}
           onClick={() => toggle(id)}
         />
+      )}
+      {props.drawing.nodes.some((node) => node.id === id && node.metadata?.__interrupt) && (
+        <span class="gate paused" role="img" aria-label={t().ownGate} title={t().ownGate}>
+          <Icon name="pause" />
+        </span>
       )}
       {visits > 0 && <span class="visits">{count(visits)}</span>}
       {warning && (
@@ -132,12 +137,12 @@ function Node({ box, reached, ...props }: Props & { box: Box; reached: boolean }
           <Icon name="warning" />
         </span>
       )}
-      {props.breakpoints && !id.includes(":") && (
+      {props.breakpoints && (
         <button
           type="button"
           class="breakpoint"
-          aria-label={`Pause before ${id}`}
-          title={`Pause before ${id}`}
+          aria-label={t().pauseBefore(id)}
+          title={t().pauseBefore(id)}
           aria-pressed={props.breakpoints.nodes.includes(id)}
           onClick={() => props.breakpoints?.toggle(id)}
         />
@@ -148,9 +153,10 @@ function Node({ box, reached, ...props }: Props & { box: Box; reached: boolean }
 
 export function GraphView(props: Props) {
   const open = param("open");
-  const drawing = useMemo(() => JSON.stringify(props.drawing), [props.drawing]);
+  const taking = props.everTaken ?? props.traffic;
+  const drawing = useMemo(() => JSON.stringify(withTakenEdges(props.drawing, taking)), [props.drawing, taking]);
   const layout = useMemo(() => layOut(JSON.parse(drawing), open.split("|"), 28), [drawing, open]);
-  const taken = layout.lines.filter((line) => timesTaken(line, props.traffic));
+  const taken = withTimes(layout.lines, props.traffic).filter((line) => line.times);
   const reached = new Set(taken.map(({ from, to }) => from.slice(0, -nameOf(from).length) + to));
   return (
     <Canvas {...layout} focus={layout.boxes.findLast((box) => props.current?.includes(box.id))}>

@@ -1,6 +1,6 @@
 /** Places a drawing's nodes and edges. A node inside a subgraph has the id `outer:inner`. */
 import dagre from "@dagrejs/dagre";
-import type { Drawing } from "../types";
+import type { Drawing, DrawnEdge } from "../types";
 
 export interface Point {
   x: number;
@@ -39,7 +39,9 @@ export const shownName = (id: string) => (isTerminal(id) ? nameOf(id).replaceAll
 /** The subgraphs around a node, outermost first. */
 const around = (id: string) => [...id.matchAll(/:/g)].map((colon) => id.slice(0, colon.index));
 
-function ownEnds(source: string, target: string) {
+export const labelOf = (edge: DrawnEdge) => (edge.data == null ? "" : String(edge.data));
+
+export function ownEnds(source: string, target: string) {
   const depth = around(source).filter((outer) => target.startsWith(`${outer}:`)).length;
   return { from: around(source)[depth] ?? source, to: target.split(":")[depth] ?? target };
 }
@@ -73,8 +75,8 @@ export function layOut(drawing: Drawing, open: string[], labelRoom: number): Lay
     const [source, target] = [shownAs(edge.source), shownAs(edge.target)];
     const ends = ownEnds(edge.source, edge.target);
     if (shownAs(ends.from) !== ends.from) continue; // inside a closed subgraph
-    const label = edge.data == null ? "" : String(edge.data);
-    const name = JSON.stringify([source, target, label]);
+    const label = labelOf(edge);
+    const name = JSON.stringify([source, target, label, Boolean(edge.conditional)]);
     const width = textWidth(label, 6.6) + labelRoom;
     lines.set(name, { ...ends, label, conditional: Boolean(edge.conditional) });
     graph.setEdge(key(source), key(target), { width, height: label ? 18 : 1, labelpos: "c" }, name);

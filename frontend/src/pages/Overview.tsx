@@ -1,10 +1,12 @@
-import { count, duration, money, plural } from "../format";
+import { count, duration, money } from "../format";
 import { GraphView } from "../graph/GraphView";
 import { isTerminal } from "../graph/layout";
 import { useApi } from "../hooks";
+import { t } from "../language";
 import { Link, param, path, setQuery, useTitle } from "../router";
-import type { Status, Overview as Summary } from "../types";
-import { Empty, Pending, STATUSES } from "../ui/states";
+import type { Overview as Summary } from "../types";
+import { Empty, Pending, statuses } from "../ui/states";
+import { NoThreads } from "./Threads";
 
 function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
   const rows = nodes.filter(([id]) => !isTerminal(id)).sort(([, a], [, b]) => b.seconds - a.seconds);
@@ -13,8 +15,8 @@ function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
     <table>
       <thead>
         <tr>
-          <th>Node</th>
-          {["Visits", "Total time", "Mean", "Failures", "Retries", "Tokens", "Cost"].map((name) => (
+          <th>{t().node}</th>
+          {Object.values(t().figures).map((name) => (
             <th key={name} class="number">
               {name}
             </th>
@@ -44,27 +46,39 @@ function NodeTable({ nodes }: { nodes: Summary["nodes"] }) {
 
 function Figures({ graph, summary }: { graph: string; summary: Summary }) {
   const total = Object.values(summary.threads).reduce((sum, each) => sum + each, 0);
-  if (!total) return <Empty icon="inbox" title="This graph has not run yet" />;
+  const locked = summary.encrypted > 0 && t().encrypted(t().threadCount(summary.encrypted));
+  if (!total && locked)
+    return (
+      <Empty icon="warning" tone="paused" title={locked}>
+        <p>{t().encryptedHelp}</p>
+      </Empty>
+    );
+  if (!total) return <NoThreads title={t().notRun} />;
   const failed = summary.nodes.filter(([, node]) => node.failures).map(([id]) => [id, "failed"] as const);
   return (
     <div class="split">
       <div class="stack">
         <div class="tiles">
-          {Object.entries(STATUSES).map(([status, { name, tone }]) => (
+          {statuses().map(({ status, name, tone }) => (
             <Link key={status} class={`card tile ${tone}`} to={path(["studio"], { graph, status })}>
               <span class="dotted">{name}</span>
-              <b>{count(summary.threads[status as Status] ?? 0)}</b>
+              <b>{count(summary.threads[status] ?? 0)}</b>
             </Link>
           ))}
         </div>
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
-        <section class="card scrolls" tabIndex={0} aria-label="Figures per node">
+        <section class="card scrolls" tabIndex={0} aria-label={t().perNode}>
           <NodeTable nodes={summary.nodes} />
         </section>
         <p class="muted">
-          Counted over {plural(total, "thread")}, each along its latest branch.
-          {summary.shortened > 0 && ` Of ${plural(summary.shortened, "long thread")}, only the last 200 steps count.`}
+          {t().countedOver(t().threadCount(total))}
+          {summary.shortened > 0 && ` ${t().shortened(t().threadCount(summary.shortened))}`}
         </p>
+        {locked && (
+          <p class="note paused">
+            {locked}. {t().encryptedHelp}
+          </p>
+        )}
       </div>
       {summary.shape && (
         <div class="card frame">
@@ -76,25 +90,33 @@ function Figures({ graph, summary }: { graph: string; summary: Summary }) {
 }
 
 export function Overview() {
-  useTitle("Overview");
+  useTitle(t().overview);
   const graphs = useApi<string[]>(path(["graphs"]));
   const limit = param("limit") || "100";
   const summary = useApi<Summary>(path(["overview"], { graph_id: param("graph"), limit }));
   const graph = param("graph") || summary.data?.graph_id || graphs.data?.[0];
   if (!graphs.data) return <Pending of={graphs} />;
-  if (!graph) return <Empty icon="inbox" title="No graph has run on this database yet" />;
+  if (!graph) return <NoThreads title={t().nothingRun} />;
   return (
     <div class="page broad stack">
       <div class="heading">
-        <h1 class="grow">Overview</h1>
-        <select aria-label="Graph" value={graph} onChange={(event) => setQuery({ graph: event.currentTarget.value })}>
+        <h1 class="grow">{t().overview}</h1>
+        <select
+          aria-label={t().graph}
+          value={graph}
+          onChange={(event) => setQuery({ graph: event.currentTarget.value })}
+        >
           {graphs.data.map((name) => (
             <option key={name}>{name}</option>
           ))}
         </select>
-        <select aria-label="Sample" value={limit} onChange={(event) => setQuery({ limit: event.currentTarget.value })}>
-          <option value="100">Newest 100 threads</option>
-          <option value="1000">Newest 1,000 threads</option>
+        <select
+          aria-label={t().sample}
+          value={limit}
+          onChange={(event) => setQuery({ limit: event.currentTarget.value })}
+        >
+          <option value="100">{t().newest(t().threadCount(100))}</option>
+          <option value="1000">{t().newest(t().threadCount(1000))}</option>
         </select>
       </div>
       {summary.data && !summary.stale ? <Figures graph={graph} summary={summary.data} /> : <Pending of={summary} />}

@@ -3,14 +3,14 @@ import { ApiError, api, idempotency } from "../api";
 import { FormFields, ProblemAt } from "../forms/FormFields";
 import { onSubmit, useForm } from "../forms/useForm";
 import { type Reader, readChanges, readRequired } from "../forms/values";
-import { GraphView } from "../graph/GraphView";
+import { ServedGraph } from "../graph/ServedGraph";
 import { useAction, useApi } from "../hooks";
 import { hasMask } from "../inbox/toolCalls";
 import { t } from "../language";
 import { go, Link, param, path, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
 import { LIVE, useBreakpoints } from "../thread/running";
-import type { Drawing, InputForm, Run, Schema } from "../types";
+import type { InputForm, Run, Schema } from "../types";
 import { Icon } from "../ui/Icon";
 import { Empty, Pending, Problem } from "../ui/states";
 
@@ -102,8 +102,6 @@ export function Start() {
     chosen ? path(["input"], thread ? { thread_id: thread } : { graph_id: chosen }) : null,
   );
   const graph = (thread ? asked.data?.graph_id : chosen) ?? "";
-  const drawing = useApi<Drawing>(graph ? path(["assistants", graph, "graph"], { xray: "true" }) : null).data;
-  const breakpoints = useBreakpoints(graph);
   if (!chosen) return <Empty icon="pause" title={t().cannotStart} />;
   return (
     <div class="page broad stack">
@@ -129,7 +127,9 @@ export function Start() {
         ) : (
           <Pending of={asked} />
         )}
-        <div class="card frame">{drawing && <GraphView drawing={drawing} breakpoints={breakpoints} />}</div>
+        <div class="card frame">
+          <ServedGraph graph={graph} />
+        </div>
       </div>
     </div>
   );

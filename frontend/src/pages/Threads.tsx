@@ -1,80 +1,99 @@
-import { useMemo } from "preact/hooks";
-import { classes, moment, plural, relative } from "../format";
-import { onSubmit } from "../forms/useForm";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { classes, moment, relative } from "../format";
 import { useApi } from "../hooks";
+import { t } from "../language";
 import { Link, param, path, type Query, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
-import type { JsonObject, Thread } from "../types";
+import type { Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pager } from "../ui/Pager";
-import { Empty, Pending, STATUSES, StatusBadge } from "../ui/states";
+import { Empty, Pending, StatusBadge, statuses } from "../ui/states";
+import { Text } from "../ui/Value";
+import { labelsOf, readSearch } from "./search";
 
 const PAGE = 50;
-const AGES: Record<string, [name: string, field: string, hours: number]> = {
-  hour: ["Last hour", "updated_after", 1],
-  day: ["Last 24 hours", "updated_after", 24],
-  week: ["Last 7 days", "updated_after", 168],
-  "over-day": ["Older than a day", "updated_before", 24],
-  "over-week": ["Older than a week", "updated_before", 168],
+const AGES: Record<string, [field: string, hours: number]> = {
+  hour: ["updated_after", 1],
+  day: ["updated_after", 24],
+  week: ["updated_after", 168],
+  "over-day": ["updated_before", 24],
+  "over-week": ["updated_before", 168],
 };
 const FILTERS = ["q", "status", "graph", "age"];
-const SET_BY_SERVER = ["graph_id", "assistant_id"];
+const TYPING_MS = 250;
 
 export const THREAD_FIELDS = ["thread_id", "status", "graph_id", "metadata", "updated_at", "state_updated_at"];
 
-/** `team=sales retries=2 R-10` is two entries of metadata, and a part of the id. */
-function readSearch(text: string) {
-  const metadata: JsonObject = {};
-  const rest = text.replace(/(\S+?)=("[^"]*"|\S+)/g, (_, name: string, value: string) => {
-    try {
-      metadata[name] = JSON.parse(value);
-    } catch {
-      metadata[name] = value;
-    }
-    return "";
-  });
-  return { metadata, id_contains: rest.trim() || null };
-}
-
 const filterBy = (changes: Query) => setQuery({ ...changes, offset: null });
 
-function Choice(props: { name: string; any: string; options: string[][] }) {
+function Choice({ name, options }: { name: "status" | "graph" | "age"; options: string[][] }) {
+  const [label, any = ""] = t().filters[name];
   return (
     <select
-      aria-label={`Filter by ${props.name}`}
-      value={param(props.name)}
-      onChange={(event) => filterBy({ [props.name]: event.currentTarget.value })}
+      aria-label={label}
+      value={param(name)}
+      onChange={(event) => filterBy({ [name]: event.currentTarget.value })}
     >
-      {[["", props.any], ...props.options].map(([value, name]) => (
+      {[["", any], ...options].map(([value, text]) => (
         <option key={value} value={value}>
-          {name ?? value}
+          {text ?? value}
         </option>
       ))}
     </select>
   );
 }
 
+/** The list follows what is typed, and says how that was read. */
 function Filters({ graphs }: { graphs: string[] }) {
+  const { id_contains, metadata_text } = readSearch(param("q"));
+  const parts = [...(id_contains ? [[t().idContains, id_contains]] : []), ...Object.entries(metadata_text)];
   return (
-    <form class="filters" onSubmit={onSubmit((data) => filterBy({ q: String(data.get("q")) }))}>
+    <search class="filters">
       <input
-        key={param("q")}
         type="search"
-        name="q"
-        aria-label="Search"
-        placeholder="Search by id, or by metadata as key=value"
-        defaultValue={param("q")}
-        onInput={(event) => event.currentTarget.value || filterBy({ q: null })}
+        aria-label={t().search}
+        placeholder={t().searchHelp}
+        maxLength={256}
+        value={param("q")}
+        onInput={(event) => filterBy({ q: event.currentTarget.value })}
       />
-      <Choice name="status" any="Any status" options={Object.entries(STATUSES).map(([id, { name }]) => [id, name])} />
-      <Choice name="graph" any="Any graph" options={graphs.map((name) => [name])} />
-      <Choice name="age" any="Any time" options={Object.entries(AGES).map(([id, [name]]) => [id, name])} />
-    </form>
+      <Choice name="status" options={statuses().map(({ status, name }) => [status, name])} />
+      <Choice name="graph" options={graphs.map((name) => [name])} />
+      <Choice name="age" options={Object.entries(t().ages)} />
+      {parts.length > 0 && (
+        <p class="labels">
+          {parts.map(([name, value], at) => (
+            <span key={at}>
+              {name}: <b>{value}</b>
+            </span>
+          ))}
+        </p>
+      )}
+    </search>
+  );
+}
+
+/** `text`, once it has stayed the same for a moment. */
+function useSettled(text: string): string {
+  const [settled, setSettled] = useState(text);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(text), TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [text]);
+  return settled;
+}
+
+export function Labels({ thread }: { thread: Thread }) {
+  return (
+    <div class="labels">
+      {labelsOf(thread).map((text) => (
+        <Text key={text} text={text} />
+      ))}
+    </div>
   );
 }
 
 function ThreadRow({ thread }: { thread: Thread }) {
-  const labels = Object.entries(thread.metadata).filter(([name]) => !SET_BY_SERVER.includes(name));
   return (
     <tr>
       <th scope="row">
@@ -86,10 +105,8 @@ function ThreadRow({ thread }: { thread: Thread }) {
         <StatusBadge status={thread.status} />
       </td>
       <td class="wide">{thread.graph_id}</td>
-      <td class="wide muted">
-        {labels
-          .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
-          .join("  ")}
+      <td class="metadata">
+        <Labels thread={thread} />
       </td>
       <td class="number muted" title={moment(thread.updated_at)}>
         {relative(thread.updated_at)}
@@ -98,25 +115,33 @@ function ThreadRow({ thread }: { thread: Thread }) {
   );
 }
 
-function NoThreads() {
-  return FILTERS.some(param) || param("offset") ? (
-    <Empty icon="search" title="No thread matches">
-      <Link to={path(["studio"])}>Clear the filters</Link>
-    </Empty>
-  ) : (
-    <Empty icon="inbox" title="No threads yet">
-      <p>A thread appears here as soon as a graph runs on this database.</p>
+/** Why there is nothing to list, as far as the caller's role explains it. */
+export function NoThreads({ title }: { title: string }) {
+  const { role } = useSession().caller;
+  if (role === "approver") {
+    return (
+      <Empty icon="inbox" title={t().forApprovers}>
+        <Link class="button primary" to={path(["inbox"])}>
+          {t().toInbox}
+        </Link>
+      </Empty>
+    );
+  }
+  return (
+    <Empty icon="inbox" title={role === "runner" ? t().noOwnThreads : title}>
+      <p>{role === "runner" ? t().onlyOwnThreads : t().noThreadsHelp}</p>
     </Empty>
   );
 }
 
 export function Threads() {
-  useTitle("Threads");
+  useTitle(t().threads);
+  const searched = useSettled(param("q"));
   const { runnable } = useSession();
   const age = AGES[param("age")];
-  const since = useMemo(() => age && { [age[1]]: new Date(Date.now() - age[2] * 3600e3) }, [age]);
+  const since = useMemo(() => age && { [age[0]]: new Date(Date.now() - age[1] * 3600e3) }, [age]);
   const filter = {
-    ...readSearch(param("q")),
+    ...readSearch(searched),
     ...since,
     status: param("status") || null,
     graph_id: param("graph") || null,
@@ -129,32 +154,41 @@ export function Threads() {
     body: filter,
     every: 15000,
   });
+  const isStale = threads.stale || searched !== param("q");
   return (
     <div class="page stack">
       <div class="heading">
-        <h1>Threads</h1>
-        <span class="muted grow">{total.data !== undefined && !total.stale && plural(total.data, "thread")}</span>
+        <h1>{t().threads}</h1>
+        <span class="muted grow">
+          {total.data !== undefined && !total.stale && !isStale && t().threadCount(total.data)}
+        </span>
         {runnable.length > 0 && (
           <Link class="button primary" to={path(["studio", "start"], { graph: param("graph") })}>
-            <Icon name="plus" /> New run
+            <Icon name="plus" /> {t().newRun}
           </Link>
         )}
       </div>
       <Filters graphs={graphs} />
-      <div class={classes("card", threads.stale && "stale")}>
+      <div class={classes("card", isStale && "stale")} aria-busy={isStale}>
         {!threads.data ? (
           <Pending of={threads} />
         ) : !threads.data.length ? (
-          <NoThreads />
+          FILTERS.some(param) || param("offset") ? (
+            <Empty icon="search" title={t().noMatch}>
+              <Link to={path(["studio"])}>{t().clearFilters}</Link>
+            </Empty>
+          ) : (
+            <NoThreads title={t().noThreads} />
+          )
         ) : (
           <table class="threads">
             <thead>
               <tr>
-                <th>Thread</th>
-                <th>Status</th>
-                <th class="wide">Graph</th>
-                <th class="wide">Metadata</th>
-                <th class="number">Updated</th>
+                <th>{t().thread}</th>
+                <th>{t().status}</th>
+                <th class="wide">{t().graph}</th>
+                <th class="wide">{t().metadata}</th>
+                <th class="number">{t().updated}</th>
               </tr>
             </thead>
             <tbody>

@@ -73,9 +73,8 @@ const en = {
 
   forkAfter: (step: number) => `Fork after step ${step}`,
   forkHelp:
-    "The run goes on from here on a new branch, and the old one is kept. Later nodes run again, with their side effects.",
+    "The run goes on from here on a new branch, and the old one is kept. Later nodes run again, with their side effects, up to a breakpoint.",
   unsetKeys: "Keys that have no value yet",
-  followEdges: "Follow the edges of",
   forkAndRun: "Fork and run",
   cancelEdit: "Cancel",
 };
@@ -152,9 +151,8 @@ const es: typeof en = {
 
   forkAfter: (step) => `Bifurcar tras el paso ${step}`,
   forkHelp:
-    "La ejecución sigue desde aquí en una rama nueva, y la anterior se conserva. Los nodos posteriores se ejecutan de nuevo, con sus efectos.",
+    "La ejecución sigue desde aquí en una rama nueva, y la anterior se conserva. Los nodos posteriores se ejecutan de nuevo, con sus efectos, hasta un punto de pausa.",
   unsetKeys: "Claves que aún no tienen valor",
-  followEdges: "Seguir las aristas de",
   forkAndRun: "Bifurcar y ejecutar",
   cancelEdit: "Cancelar",
 };

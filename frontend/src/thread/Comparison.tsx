@@ -1,17 +1,19 @@
 import { classes } from "../format";
 import { useApi } from "../hooks";
+import { t } from "../language";
 import { path, setQuery } from "../router";
 import type { Diff, Thread } from "../types";
 import { IconButton } from "../ui/Icon";
 import { Pending } from "../ui/states";
 import { Some } from "../ui/Value";
 import { Changes } from "./Changes";
-import { checkpointOf, figuresOf, isCommitted, lineage, outcomeOf, type Row, titleOf } from "./rows";
+import { figuresOf } from "./figures";
+import { checkpointOf, isCommitted, lineage, outcomeOf, type Row, tipsOf, titleOf } from "./rows";
 
 function Branch(props: { sign: string; query: string; end: Row; tips: Row[]; shared: Set<Row> }) {
   const { sign, end, tips } = props;
   const own = lineage(end).filter((row) => !props.shared.has(row));
-  const nameOf = (row: Row) => (tips.includes(row) ? `Branch ${tips.indexOf(row) + 1}` : `Step ${row.step.step}`);
+  const nameOf = (row: Row) => (tips.includes(row) ? t().branch(tips.indexOf(row) + 1) : t().step(row.step.step));
   return (
     <div class="branch stack">
       <label class="line">
@@ -35,13 +37,13 @@ function Branch(props: { sign: string; query: string; end: Row; tips: Row[]; sha
               <span class="index">{row.step.step}</span>
               <span class="clip">{titleOf(row)}</span>
               {!isCommitted(row) && (
-                <span class={`badge ${outcomeOf(row.step.visits)}`}>{outcomeOf(row.step.visits)}</span>
+                <span class={`badge ${outcomeOf(row.step.visits)}`}>{t().outcomes[outcomeOf(row.step.visits)]}</span>
               )}
             </div>
           )}
         </Some>
       </div>
-      <p class="muted">{own.length ? figuresOf(own).join(" · ") : "No steps of its own"}</p>
+      <p class="muted">{own.length ? figuresOf(own).join(" · ") : t().noOwnSteps}</p>
     </div>
   );
 }
@@ -52,25 +54,21 @@ export function Comparison({ thread, rows, one, other }: { thread: Thread; rows:
   );
   const ancestors = new Set(lineage(one));
   const shared = lineage(other).filter((row) => ancestors.has(row));
-  const common = { tips: rows.filter((row) => !row.leaving.length), shared: new Set(shared) };
+  const common = { tips: tipsOf(rows), shared: new Set(shared) };
   const parting = shared.at(-1);
   return (
     <>
       <div class="pane-head">
-        <h2 class="grow">Comparison</h2>
-        <IconButton name="cross" label="Close the comparison" onClick={() => setQuery({ compare: null })} />
+        <h2 class="grow">{t().comparison}</h2>
+        <IconButton name="cross" label={t().closeComparison} onClick={() => setQuery({ compare: null })} />
       </div>
       <div class="pane-body stack">
-        {parting && (
-          <p class="muted">
-            The same up to step {parting.step.step}, <b>{titleOf(parting)}</b>. Then:
-          </p>
-        )}
+        {parting && <p class="muted">{t().sameUpTo(parting.step.step, titleOf(parting))}</p>}
         <div class="branches">
           <Branch sign="A" query="compare" end={one} {...common} />
           <Branch sign="B" query="step" end={other} {...common} />
         </div>
-        <h3>{diff.data?.changes.length === 0 ? "Their states are the same" : "How their states differ"}</h3>
+        <h3>{diff.data?.changes.length === 0 ? t().sameStates : t().statesDiffer}</h3>
         <div class={classes(diff.stale && "stale")}>
           {diff.data ? <Changes changes={diff.data.changes} signs="AB" /> : <Pending of={diff} />}
         </div>

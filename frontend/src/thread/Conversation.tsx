@@ -1,4 +1,6 @@
+import type { ComponentChildren } from "preact";
 import { classes } from "../format";
+import { t } from "../language";
 import { isObject, type Json, type JsonObject } from "../types";
 import { Some, Text, Value } from "../ui/Value";
 import type { Draft } from "./useThread";
@@ -8,19 +10,22 @@ const SPEAKERS = new Map([
   ["ai", "assistant"],
 ]);
 
-function speakerOf(message: JsonObject): string | undefined {
+export function speakerOf(message: JsonObject): string | undefined {
   const kind = /^(\w+)Message(Chunk)?$/.exec(String(message.$type))?.[1]?.toLowerCase();
-  const name = typeof message.role === "string" ? message.role : kind;
+  const name = [message.role, kind, message.type].find((each) => typeof each === "string");
   return name && (SPEAKERS.get(name) ?? name);
 }
+
+const isSpoken = (item: JsonObject) =>
+  item.role || item.$type ? speakerOf(item) : ["human", "ai", "tool", "system"].includes(String(item.type));
 
 export const isConversation = (value: Json): value is JsonObject[] =>
   Array.isArray(value) &&
   value.length > 0 &&
-  value.every((item) => isObject(item) && "content" in item && speakerOf(item));
+  value.every((item) => isObject(item) && "content" in item && isSpoken(item));
 
-const isText = (block: Json) => typeof block === "string" || (isObject(block) && typeof block.text === "string");
-const blocksOf = (content: Json | undefined) => (Array.isArray(content) ? content : content ? [content] : []);
+export const isText = (block: Json) => typeof block === "string" || (isObject(block) && typeof block.text === "string");
+export const blocksOf = (content: Json | undefined) => (Array.isArray(content) ? content : content ? [content] : []);
 
 export const textOf = (content: Json | undefined): string =>
   blocksOf(content)
@@ -28,10 +33,37 @@ export const textOf = (content: Json | undefined): string =>
     .map((block) => (isObject(block) ? block.text : block))
     .join("");
 
-function Message({ message, isNew }: { message: JsonObject; isNew: boolean }) {
-  const speaker = speakerOf(message);
+function ToolCall({ call, isInvalid }: { call: JsonObject; isInvalid?: boolean }) {
+  const { name, args, arguments: written } = isObject(call.function) ? call.function : call;
+  return (
+    <div class={classes("call code", isInvalid && "failed")}>
+      {isInvalid && <div class="sign">{t().invalidCall}</div>}
+      <b>{String(name ?? "?")}()</b>
+      {isInvalid && " "}
+      {isInvalid ? <Text text={String(args ?? "")} /> : <Value value={args ?? written ?? null} />}
+      {isInvalid && call.error && (
+        <div class="muted">
+          <Text text={String(call.error)} />
+        </div>
+      )}
+    </div>
+  );
+}
+
+/** `children` are its actions. */
+export function Message({
+  message,
+  isNew,
+  children,
+}: {
+  message: JsonObject;
+  isNew?: boolean;
+  children?: ComponentChildren;
+}) {
+  const speaker = speakerOf(message) ?? "";
+  const invalid = blocksOf(message.invalid_tool_calls).filter(isObject);
   const calls = blocksOf(message.tool_calls).filter(isObject);
-  const isCall = (block: Json) => isObject(block) && calls.some((call) => call.id === block.id);
+  const isCall = (block: Json) => isObject(block) && [...calls, ...invalid].some((call) => call.id === block.id);
   const others = blocksOf(message.content).filter((block) => !isText(block) && !isCall(block));
   const text = textOf(message.content);
   return (
@@ -39,8 +71,11 @@ function Message({ message, isNew }: { message: JsonObject; isNew: boolean }) {
       class={classes("message", speaker === "user" && "user", isNew && "new", message.status === "error" && "failed")}
     >
       <div class="speaker">
-        {[speaker, message.name].filter(Boolean).join(" · ")}
-        {isNew && <span class="badge added">new</span>}
+        {[Object.hasOwn(t().speakers, speaker) ? t().speakers[speaker] : speaker, message.name]
+          .filter(Boolean)
+          .join(" · ")}
+        {isNew && <span class="badge added">{t().isNew}</span>}
+        {children}
       </div>
       {text && <Text text={text} />}
       {others.map((block, at) => (
@@ -48,15 +83,9 @@ function Message({ message, isNew }: { message: JsonObject; isNew: boolean }) {
           <Value value={block} depth={2} />
         </div>
       ))}
-      {calls.map((call, at) => {
-        const { name, args, arguments: written } = isObject(call.function) ? call.function : call;
-        return (
-          <div key={at} class="call code">
-            <b>{String(name)}()</b>
-            <Value value={args ?? written ?? null} />
-          </div>
-        );
-      })}
+      {[...calls, ...invalid].map((call, at) => (
+        <ToolCall key={at} call={call} isInvalid={at >= calls.length} />
+      ))}
     </div>
   );
 }
@@ -71,13 +100,16 @@ export function Conversation({ messages, changed }: { messages: JsonObject[]; ch
   );
 }
 
-export function Drafts({ drafts }: { drafts: Draft[] }) {
+export function Drafts({ drafts, isCutOff }: { drafts: Draft[]; isCutOff?: boolean }) {
   return (
     <>
-      {drafts.map(({ id, text }) => (
-        <div key={id} class="message draft">
-          <div class="speaker">assistant · writing</div>
-          <span class="text">{text}</span>
+      {drafts.map(({ id, text, calls }) => (
+        <div key={id} class={classes("message", isCutOff ? "cut" : "draft")}>
+          <div class="speaker">
+            {t().speakers.assistant} · {isCutOff ? t().notSaved : t().writing}
+          </div>
+          {text && <span class="text">{text}</span>}
+          {calls && <div class="call code">{calls.trim()}</div>}
         </div>
       ))}
     </>

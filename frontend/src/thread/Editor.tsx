@@ -8,7 +8,7 @@ import { path, setQuery } from "../router";
 import type { Diff, JsonObject, Schema, Schemas, Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending, Problem } from "../ui/states";
-import type { Row } from "./rows";
+import { checkpointOf, type Row } from "./rows";
 import type { RunOn } from "./running";
 
 /** Every key that the state declares or has, under its own name. A default is no value of the thread's. */
@@ -19,27 +19,33 @@ function schemaFor(values: JsonObject, declared: Schema): Schema {
   return { $defs: declared.$defs, type: "object", properties };
 }
 
+/** That of the graph, or of its subgraph at `prefix`. */
+function useStateSchema(graph: string, prefix: string) {
+  const own = useApi<Schemas>(prefix ? null : path(["assistants", graph, "schemas"]));
+  const inner = useApi<Record<string, Schemas>>(
+    prefix ? path(["assistants", graph, "subgraphs"], { recurse: "true" }) : null,
+  );
+  const found = prefix ? inner.data?.[prefix.slice(0, -1).replaceAll(":", "|")] : own.data;
+  return { ...(prefix ? inner : own), declared: found?.state_schema };
+}
+
 export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn: RunOn }) {
-  const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: row.key }));
-  const schemas = useApi<Schemas>(path(["assistants", thread.graph_id ?? "", "schemas"]));
+  const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
+  const schemas = useStateSchema(thread.graph_id ?? "", row.prefix);
   const action = useAction();
   const form = useForm(action.error);
   if (!diff.data || !schemas.data) return <Pending of={diff.data ? schemas : diff} />;
   const { values } = diff.data;
-  const root = form.field(schemaFor(values, schemas.data.state_schema ?? {}), "values", { initial: values });
+  const root = form.field(schemaFor(values, schemas.declared ?? {}), "values", { initial: values });
   const keys = root.fields.map((field) => ({ ...field, title: field.name }));
   const [set, unset] = [true, false].map((isSet) =>
     keys.filter((field) => Object.hasOwn(values, field.name) === isSet),
   );
-  const nodes = [...new Set(row.step.visits.filter((visit) => visit.kind !== "task").map((visit) => visit.node))];
-  const submit = onSubmit((data) =>
+  const submit = onSubmit(() =>
     form.submit(
       [root],
       (reader) => (root.kind === "group" ? readChanges(root, reader) : undefined) ?? {},
-      (changes) =>
-        action.run(() =>
-          runOn({ checkpoint_id: row.key, values: changes, as_node: data.get("as_node")?.toString() ?? null }),
-        ),
+      (changes) => action.run(() => runOn({ checkpoint_id: checkpointOf(row), values: changes })),
     ),
   );
   return (
@@ -55,16 +61,6 @@ export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn
             <h3>{t().unsetKeys}</h3>
             <FormFields of={{ ...root, id: "unset", fields: unset ?? [] }} form={form} />
           </>
-        )}
-        {nodes.length > 1 && (
-          <label class="field">
-            <span>{t().followEdges}</span>
-            <select name="as_node">
-              {nodes.map((node) => (
-                <option key={node}>{node}</option>
-              ))}
-            </select>
-          </label>
         )}
       </div>
       <div class="pane-foot stack">

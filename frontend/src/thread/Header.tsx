@@ -1,58 +1,95 @@
 import { useMemo } from "preact/hooks";
-import { plural } from "../format";
 import { useAction } from "../hooks";
+import { t } from "../language";
+import { Labels } from "../pages/Threads";
 import { Link, param, path, setQuery } from "../router";
 import { useSession } from "../session";
 import type { Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Problem, StatusBadge } from "../ui/states";
-import { figuresOf, isCommitted, lineage, outcomeOf, type Row } from "./rows";
-import { cancelRuns, useRunOn } from "./running";
+import { figuresOf } from "./figures";
+import { lineage, type Row, stalledIn, tipsOf } from "./rows";
+import { cancelRuns, once, useRunOn } from "./running";
 
-export function Header(props: { thread: Thread; rows: Row[]; isPartial: boolean; refresh: () => void }) {
-  const { thread, rows, refresh } = props;
-  const mayRun = useSession().mayRun(thread.graph_id);
+interface Props {
+  thread: Thread;
+  rows: Row[];
+  isPartial: boolean;
+  refresh: () => void;
+}
+
+export function Header({ thread, rows, isPartial, refresh }: Props) {
+  const { mayRun, mayReplay } = useSession();
   const runOn = useRunOn(thread, refresh);
   const action = useAction();
-  const latest = rows.at(-1);
-  const tips = rows.filter((row) => !row.leaving.length);
-  const outcome = latest && !isCommitted(latest) ? outcomeOf(latest.step.visits) : "done";
+  const [latest, tips, isBusy] = [rows.at(-1), tipsOf(rows), thread.status === "busy"];
+  const texts = t();
   const about = useMemo(() => {
     const branch = lineage(latest);
-    return latest ? [`${props.isPartial ? "last " : ""}${plural(branch.length, "step")}`, ...figuresOf(branch)] : [];
-  }, [latest, props.isPartial]);
-  const button = (name: string, work: () => Promise<unknown>, look = "") => (
-    <button type="button" class={look} disabled={action.busy} onClick={() => action.run(work)}>
-      {name}
-    </button>
-  );
+    const steps = texts.stepCount(branch.length);
+    return latest ? [isPartial ? texts.lastOf(steps) : steps, ...figuresOf(branch)] : [];
+  }, [latest, isPartial, texts]);
+  const hasMessages = rows.some(({ step }) => step.changed.includes("messages"));
+  const isWaterfall = param("pane") === "waterfall";
+  const [graph, id] = [thread.graph_id, thread.thread_id];
   return (
     <>
       <div class="heading">
-        <h1 class="clip">{thread.thread_id}</h1>
+        <h1 class="clip">{id}</h1>
         <StatusBadge status={thread.status} />
-        <span class="muted grow about">{[thread.graph_id, ...about].filter(Boolean).join(" · ")}</span>
+        <span class="muted grow about">{[graph, ...about].filter(Boolean).join(" · ")}</span>
+        {hasMessages && (
+          <Link class="button" to={path(["studio", "chat", id])}>
+            {t().chat}
+          </Link>
+        )}
+        {mayReplay && mayRun(graph) && (
+          <Link class="button" to={path(["studio", "replay"], { graph, thread: id })}>
+            {t().startReplay}
+          </Link>
+        )}
+        <button type="button" class="wide" onClick={() => setQuery({ pane: isWaterfall ? null : "waterfall" })}>
+          <Icon name={isWaterfall ? "fork" : "bars"} /> {t().panes[isWaterfall ? "graph" : "waterfall"]}
+        </button>
         {tips.length > 1 && !param("compare") && (
           <button
             type="button"
             onClick={() => setQuery({ compare: tips.at(-2)?.key, step: null, edit: null, pane: "state" })}
           >
-            <Icon name="fork" /> Compare branches
+            <Icon name="fork" /> {t().compareBranches}
           </button>
         )}
-        {mayRun &&
-          (thread.status === "busy" ? (
-            button("Cancel run", () => cancelRuns(thread).then(refresh), "danger")
-          ) : (
-            <>
-              <Link class="button" to={path(["studio", "start"], { graph: thread.graph_id, thread: thread.thread_id })}>
-                New input
+        {mayRun(graph) && (
+          <div class="buttons">
+            {isBusy ? (
+              <button
+                type="button"
+                class="danger"
+                disabled={action.busy}
+                onClick={once(() => action.run(() => cancelRuns(thread).then(refresh)))}
+              >
+                {t().cancelRun}
+              </button>
+            ) : (
+              <Link class="button" to={path(["studio", "start"], { graph, thread: id })}>
+                {t().giveInput}
               </Link>
-              {(outcome === "failed" || outcome === "scheduled") &&
-                button(thread.status === "error" ? "Retry" : "Continue", runOn, "primary")}
-            </>
-          ))}
+            )}
+            {/* It keeps its place while the run lasts, so that a second click meets nothing else. */}
+            {(isBusy || stalledIn(latest).length > 0) && (
+              <button
+                type="button"
+                class="primary go-on"
+                disabled={action.busy || isBusy}
+                onClick={once(() => action.run(runOn))}
+              >
+                {isBusy ? t().statuses.busy : thread.status === "error" ? t().retry : t().goOn}
+              </button>
+            )}
+          </div>
+        )}
       </div>
+      <Labels thread={thread} />
       <Problem error={action.error} />
     </>
   );

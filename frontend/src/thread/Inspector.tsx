@@ -1,11 +1,10 @@
 /** One step: what its tasks had to say, and the state that it left. */
 import { classes } from "../format";
-import { useAction, useApi } from "../hooks";
-import { AnswerForm } from "../inbox/AnswerForm";
-import { headline, Question } from "../inbox/Question";
+import { useApi } from "../hooks";
+import { t } from "../language";
 import { path, setQuery } from "../router";
 import { useSession } from "../session";
-import { type Approval, type Diff, isObject, type Thread } from "../types";
+import { type Diff, isObject, type Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending } from "../ui/states";
 import { Some } from "../ui/Value";
@@ -15,6 +14,7 @@ import type { RunOn } from "./running";
 import { StateKey } from "./StateKey";
 import { Tasks } from "./Tasks";
 import type { Draft } from "./useThread";
+import { useWaiting, Waiting } from "./Waiting";
 
 interface Props {
   thread: Thread;
@@ -25,39 +25,14 @@ interface Props {
   runOn: RunOn;
 }
 
-function Waiting({ approval, thread, runOn }: Props & { approval: Approval }) {
-  const action = useAction();
-  const session = useSession();
-  const mayRun = session.mayRun(thread.graph_id);
-  const [title, rest] = headline(approval.value);
-  return (
-    <div class="waiting stack">
-      <h3 class="dotted paused">Waiting for an answer</h3>
-      <b class="text">{title}</b>
-      <Question value={rest} />
-      {mayRun && (
-        <AnswerForm
-          approval={approval}
-          busy={action.busy}
-          error={action.error}
-          send={(answer) => action.run(() => runOn({ answers: { [approval.id]: answer } }))}
-        />
-      )}
-      {!mayRun && <p class="muted">{session.whyNoAnswer(thread.graph_id)}</p>}
-    </div>
-  );
-}
-
 function Keys({ thread, row, diff }: Props & { diff: Diff }) {
   // The state of an unfinished step is that of the step before, so nothing in it is new.
   const changes = isCommitted(row) ? diff.changes : [];
   const names = [...new Set([...changes.map((change) => String(change.path[0])), ...Object.keys(diff.values)])];
   return (
     <div class="keys">
-      <h3>
-        {isCommitted(row) ? `State after this step${changes.length ? "" : " (unchanged)"}` : "State before this step"}
-      </h3>
-      {!names.length && <p class="muted">It has no keys yet.</p>}
+      <h3>{isCommitted(row) ? (changes.length ? t().stateAfter : t().stateUnchanged) : t().stateBefore}</h3>
+      {!names.length && <p class="muted">{t().noKeys}</p>}
       <Some of={names}>
         {(name) => (
           <StateKey
@@ -77,12 +52,8 @@ function Keys({ thread, row, diff }: Props & { diff: Diff }) {
 export function Inspector(props: Props) {
   const { thread, row, isLatest, version } = props;
   const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
-  const mayWait = isLatest && !isCommitted(row) && ["interrupted", "error"].includes(thread.status);
-  const approvals = useApi<Approval[]>(mayWait ? path(["approvals"], { thread_id: thread.thread_id }) : null, {
-    version,
-  });
-  const waiting = (mayWait && approvals.data) || [];
-  const mayFork = useSession().mayRun(thread.graph_id) && isCommitted(row) && !row.outer && thread.status !== "busy";
+  const waiting = useWaiting(thread, isLatest ? row : undefined, version);
+  const mayFork = useSession().mayRun(thread.graph_id) && isCommitted(row) && thread.status !== "busy";
   const stored = new Set(
     Object.values(diff.data?.values ?? {}).flatMap((value) =>
       [value]
@@ -92,18 +63,18 @@ export function Inspector(props: Props) {
     ),
   );
   const running = visitsOf([row]).filter(([, visit]) => visit.status === "running");
-  const isBeingWritten = ({ id, text, namespace }: Draft) =>
-    text && !stored.has(id) && (!namespace || running.some(([, visit]) => namespace.includes(visit.id)));
+  const isBeingWritten = ({ id, namespace }: Draft) =>
+    !stored.has(id) && running.some(([, visit]) => !namespace || namespace.includes(visit.id));
   return (
     <>
       <div class="pane-head">
         <h2 class="clip grow">
-          <span class="muted">Step {row.step.step}</span> {row.prefix}
+          <span class="muted">{t().step(row.step.step)}</span> {row.prefix}
           {titleOf(row)}
         </h2>
         {mayFork && (
           <button type="button" onClick={() => setQuery({ step: row.key, edit: 1 })}>
-            <Icon name="fork" /> Edit and fork
+            <Icon name="fork" /> {t().editAndFork}
           </button>
         )}
       </div>

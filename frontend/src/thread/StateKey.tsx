@@ -1,5 +1,6 @@
 import { moment } from "../format";
 import { useApi } from "../hooks";
+import { language, t } from "../language";
 import { param, path, setQuery } from "../router";
 import type { Blame, Change, Json } from "../types";
 import { Problem } from "../ui/states";
@@ -15,23 +16,27 @@ interface Props {
   changes: Change[];
 }
 
-function causeOf({ how, node }: Blame): string {
-  if (how === "input") return "Set by the input";
-  if (how === "update") return "Set by an edit";
-  if (how === "pruned") return "Set before the history that was kept";
-  return how === "in place" ? `Changed in place while ${node} ran` : `Set by ${node}`;
+function causeOf({ how, node, nodes }: Blame): string {
+  if (how === "input") return t().setByInput;
+  if (how === "update") return t().setByEdit;
+  if (how === "pruned") return t().setBeforeKept;
+  const times = new Map<string, number>();
+  for (const name of nodes.length > 1 ? nodes : [node.replaceAll("|", ":")])
+    times.set(name, (times.get(name) ?? 0) + 1);
+  const names = [...times].map(([name, count]) => (count > 1 ? `${name} ×${count}` : name));
+  const all = new Intl.ListFormat(language()).format(names);
+  return how === "in place" ? t().changedInPlace(all) : t().setBy(all);
 }
 
 function WhoSetIt({ threadId, at, name }: Props) {
   const { data, error, stale } = useApi<Blame | null>(path(["threads", threadId, "blame"], { key: name, at }));
   if (error) return <Problem error={error} />;
-  if (!data || stale)
-    return <p class="note">{stale ? "Looking…" : "No step has set it. This is its starting value."}</p>;
+  if (!data || stale) return <p class="note">{stale ? t().loading : t().startingValue}</p>;
   return (
     <p class="note">
-      {causeOf(data)} in{" "}
+      {causeOf(data)} {t().inThe}{" "}
       <button type="button" class="link" onClick={() => setQuery({ step: data.checkpoint_id })}>
-        step {data.step}
+        {t().step(data.step).toLowerCase()}
       </button>
       , {moment(data.created_at * 1000)}
     </p>
@@ -60,7 +65,7 @@ function Content({ value, changes }: Props) {
       <Changes changes={changes} skip={1} />
       {changes.some((change) => change.path.length > 1) && (
         <details>
-          <summary>Whole value</summary>
+          <summary>{t().wholeValue}</summary>
           {whole}
         </details>
       )}
@@ -78,13 +83,13 @@ export function StateKey(props: Props) {
         <button
           type="button"
           class="key-name clip"
-          title="Who set this?"
+          title={t().whoSetIt}
           aria-expanded={isAsked}
           onClick={() => setQuery({ key: isAsked ? null : name })}
         >
           {name}
         </button>
-        {kind && <span class={`badge ${kind}`}>{kind}</span>}
+        {kind && <span class={`badge ${kind}`}>{t().changeKinds[kind]}</span>}
       </div>
       {isAsked && <WhoSetIt {...props} />}
       <Content {...props} />

@@ -1,28 +1,22 @@
 import { useEffect, useMemo } from "preact/hooks";
 import { openSubgraphs } from "../graph/GraphView";
-import { useApi } from "../hooks";
-import { Link, param, path, setQuery, useTitle } from "../router";
+import { t } from "../language";
+import { param, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
-import type { Run, Thread } from "../types";
-import { Empty, Pending, Problem } from "../ui/states";
+import type { Thread } from "../types";
+import { Empty, Pending } from "../ui/states";
+import { Waterfall } from "../waterfall/Waterfall";
 import { Comparison } from "./Comparison";
 import { Editor } from "./Editor";
 import { Header } from "./Header";
 import { Inspector } from "./Inspector";
-import { isCommitted, type Row, rootOf, unfold } from "./rows";
+import { findRow, isCommitted, type Row, rootOf, unfold } from "./rows";
 import { useRunOn } from "./running";
+import { enter } from "./Tasks";
 import { ThreadGraph } from "./ThreadGraph";
 import { Timeline } from "./Timeline";
-import { useThread } from "./useThread";
-
-type Loaded = ReturnType<typeof useThread>;
-
-const PANES = { timeline: "Timeline", graph: "Graph", state: "State" };
-
-/** A step that was unfinished when its address was made may have been committed since. */
-function find(rows: Row[], key: string): Row | undefined {
-  return rows.find((row) => row.key === key) ?? rows.find((row) => `${row.step.parent_id}.next` === key);
-}
+import { Missing, RunError } from "./troubles";
+import { type Loaded, useThread } from "./useThread";
 
 function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; roots: Row[] }) {
   const mayRun = useSession().mayRun(thread.graph_id);
@@ -31,8 +25,8 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
   const rows = useMemo(() => unfold(roots, open ? openSubgraphs() : []), [roots, open]);
   const [wanted, compared] = [param("step"), param("compare")];
   const latest = roots.at(-1);
-  const chosen = find(rows, wanted) ?? latest;
-  const other = find(roots, compared);
+  const chosen = findRow(rows, wanted) ?? latest;
+  const other = findRow(roots, compared);
 
   const { earlier, paging, loadEarlier } = loaded;
   const isBeyond = [wanted, compared].some((key) => key && earlier && key < earlier);
@@ -40,12 +34,12 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
     if (isBeyond && !paging.busy && !paging.error) loadEarlier(1000);
   });
 
-  if (!chosen || !latest) return <Empty icon="clock" title="This thread has no steps yet" />;
+  if (!chosen || !latest) return <Empty icon="clock" title={t().noSteps} />;
   const pane = param("pane") || "timeline";
   return (
     <>
       <div class="segments narrow">
-        {Object.entries(PANES).map(([id, name]) => (
+        {Object.entries(t().panes).map(([id, name]) => (
           <button key={id} type="button" aria-pressed={pane === id} onClick={() => setQuery({ pane: id })}>
             {name}
           </button>
@@ -53,12 +47,15 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
       </div>
       <div class="panes" data-pane={pane}>
         <Timeline rows={rows} chosen={chosen} compared={other} paging={earlier ? loaded : undefined} />
-        <ThreadGraph thread={thread} rows={rows} chosen={chosen} isPartial={Boolean(earlier)} />
+        <ThreadGraph thread={thread} rows={rows} chosen={chosen} isPartial={Boolean(earlier)} onPick={enter} />
+        {pane === "waterfall" && (
+          <Waterfall thread={thread} roots={roots} chosen={chosen} isPartial={Boolean(earlier)} />
+        )}
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
-        <section class="pane state" aria-label="State" tabIndex={0}>
+        <section class="pane state" aria-label={t().panes.state} tabIndex={0}>
           {other ? (
             <Comparison thread={thread} rows={roots} one={other} other={rootOf(chosen)} />
-          ) : param("edit") && mayRun && isCommitted(chosen) && !chosen.outer ? (
+          ) : param("edit") && mayRun && isCommitted(chosen) ? (
             <Editor key={chosen.key} thread={thread} row={chosen} runOn={runOn} />
           ) : (
             <Inspector
@@ -76,30 +73,11 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
   );
 }
 
-/** A run can fail outside of any node, and then no step has its error. */
-function RunError({ thread, loaded }: { thread: Thread; loaded: Loaded }) {
-  const runs = useApi<Run[]>(path(["threads", thread.thread_id, "runs"], { limit: 1 }), { version: loaded.version });
-  const error = runs.data?.[0]?.error;
-  const isOnNode = loaded.rows?.at(-1)?.step.visits.some((visit) => visit.status === "failed");
-  return (
-    <Problem
-      error={error && !isOnNode ? new Error(`The last run failed. ${error.error}: ${error.message}`) : undefined}
-    />
-  );
-}
-
 export function ThreadPage({ id }: { id: string }) {
   useTitle(id);
   const loaded = useThread(id);
-  const { found, thread, rows } = loaded;
-  if (!found.data) return <Pending of={found} />;
-  if (!thread) {
-    return (
-      <Empty icon="search" title={`There is no thread ${id}`}>
-        <Link to={path(["studio"])}>See the threads</Link>
-      </Empty>
-    );
-  }
+  const { thread, rows } = loaded;
+  if (!thread) return <Missing id={id} loaded={loaded} />;
   return (
     <div class="thread">
       <Header thread={thread} rows={rows ?? []} isPartial={Boolean(loaded.earlier)} refresh={loaded.refresh} />

@@ -1,11 +1,14 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { classes, duration } from "../format";
+import { t } from "../language";
 import { param, setQuery } from "../router";
 import type { Visit } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
 import { Problem } from "../ui/states";
-import { figuresOf, outcomeOf, type Row, rootOf, secondsOf, titleOf, visitsOf, warningsOf } from "./rows";
-import type { useThread } from "./useThread";
+import { scaleOf } from "../waterfall/scale";
+import { figuresOf, merged, stretchOf } from "./figures";
+import { outcomeOf, type Row, rootOf, titleOf, visitsOf, warningsOf } from "./rows";
+import type { Loaded } from "./useThread";
 
 const LANE = 14;
 const DOT = 18;
@@ -38,26 +41,25 @@ function Rail({ row, lanes }: { row: Row; lanes: number }) {
 }
 
 /** Parallel tasks, on one scale of time. */
-function Bars({ visits, seconds }: { visits: Visit[]; seconds: number }) {
-  const first = visits.reduce((least, visit) => Math.min(least, visit.started_at ?? least), Number.POSITIVE_INFINITY);
-  const share = (part: number) => `${(100 * part) / (seconds || 1)}%`;
+function Bars({ visits }: { visits: Visit[] }) {
+  const scale = scaleOf(merged(visits.flatMap((visit) => visit.tries.map(stretchOf))), 0);
   return (
     <span class="bars">
       {visits.slice(0, MOST_BARS).map((visit) => (
         <span key={visit.id} class={`bar ${visit.status}`}>
           <span class="clip">{visit.node}</span>
           <span class="track">
-            <i style={{ marginLeft: share((visit.started_at ?? first) - first || 0), width: share(visit.seconds) }} />
+            {visit.tries.map((each, at) => (
+              <i key={at} style={scale.place(stretchOf(each))} />
+            ))}
           </span>
-          <span class="number">{visit.started_at ? duration(visit.seconds) : ""}</span>
+          <span class="number">{visit.tries.length ? duration(visit.seconds) : ""}</span>
         </span>
       ))}
-      {visits.length > MOST_BARS && <span>and {visits.length - MOST_BARS} more</span>}
+      {visits.length > MOST_BARS && <span>{t().andMore(visits.length - MOST_BARS)}</span>}
     </span>
   );
 }
-
-const OUTCOMES = { failed: "Failed", paused: "Paused", scheduled: "Not run", running: "Running" };
 
 function StepRow({ row, lanes, isChosen, mark }: { row: Row; lanes: number; isChosen: boolean; mark: string }) {
   const element = useRef<HTMLButtonElement>(null);
@@ -66,12 +68,13 @@ function StepRow({ row, lanes, isChosen, mark }: { row: Row; lanes: number; isCh
     element.current?.scrollIntoView({ block: "nearest" });
     if (document.activeElement?.matches(".step")) element.current?.focus();
   }, [isChosen]);
+  const texts = t();
   const content = useMemo(() => {
     const outcome = outcomeOf(row.step.visits);
     const tasks = row.step.visits.filter((visit) => visit.kind === "node" || visit.kind === "task");
     const [time, ...figures] = figuresOf([row]);
     const answerers = row.step.visits.flatMap((visit) => visit.pauses.flatMap((pause) => pause.answered_by ?? []));
-    const details = [...figures, ...[...new Set(answerers)].map((name) => `answered by ${name}`)];
+    const details = [...figures, ...[...new Set(answerers)].map((name) => t().answerOf(name))];
     return (
       <>
         <span class={`rail-room ${outcome}`} style={{ width: `${xOf(lanes - 1) + 10}px` }}>
@@ -82,7 +85,7 @@ function StepRow({ row, lanes, isChosen, mark }: { row: Row; lanes: number; isCh
             <span class="index">{row.step.step}</span>
             <b class="clip">{titleOf(row)}</b>
             {visitsOf([row]).some(([, visit]) => warningsOf(visit).length) && (
-              <span class="flag" role="img" aria-label="Has a warning">
+              <span class="flag" role="img" aria-label={texts.hasWarning}>
                 <Icon name="warning" />
               </span>
             )}
@@ -91,15 +94,15 @@ function StepRow({ row, lanes, isChosen, mark }: { row: Row; lanes: number; isCh
             {outcome === "done" ? (
               tasks.length > 0 && <span class="muted number">{time}</span>
             ) : (
-              <span class={`badge ${outcome}`}>{OUTCOMES[outcome]}</span>
+              <span class={`badge ${outcome}`}>{texts.outcomes[outcome]}</span>
             )}
           </span>
           {details.length > 0 && <span class="details">{details.join(" · ")}</span>}
-          {tasks.length > 1 && <Bars visits={tasks} seconds={secondsOf(row.step)} />}
+          {tasks.length > 1 && <Bars visits={tasks} />}
         </span>
       </>
     );
-  }, [row, lanes, mark]);
+  }, [row, lanes, mark, texts]);
   return (
     <button
       ref={element}
@@ -119,7 +122,7 @@ interface Props {
   chosen: Row;
   compared: Row | undefined;
   /** Given if there are earlier steps. */
-  paging: ReturnType<typeof useThread> | undefined;
+  paging: Loaded | undefined;
 }
 
 export function Timeline({ rows, chosen, compared, paging }: Props) {
@@ -144,20 +147,20 @@ export function Timeline({ rows, chosen, compared, paging }: Props) {
   });
   const markOf = (row: Row) => (row === compared ? "A" : compared && row === chosen ? "B" : "");
   return (
-    <section class={classes("pane timeline", rows.length > 500 && "long")} aria-label="Timeline">
+    <section class={classes("pane timeline", rows.length > 500 && "long")} aria-label={t().panes.timeline}>
       <div class="pane-head">
-        <h2 class="grow">Timeline</h2>
-        <IconButton name="left" label="Previous step (↑)" disabled={!at} onClick={() => moveTo(at - 1)} />
+        <h2 class="grow">{t().panes.timeline}</h2>
+        <IconButton name="left" label={t().previousStep} disabled={!at} onClick={() => moveTo(at - 1)} />
         <IconButton
           name="right"
-          label="Next step (↓)"
+          label={t().nextStep}
           disabled={at === rows.length - 1}
           onClick={() => moveTo(at + 1)}
         />
       </div>
       {paging && (
         <button type="button" class="link earlier" disabled={paging.paging.busy} onClick={() => paging.loadEarlier()}>
-          Load earlier steps
+          {t().loadEarlier}
         </button>
       )}
       <Problem error={paging?.paging.error} />

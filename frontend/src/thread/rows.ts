@@ -1,8 +1,9 @@
-/** A thread's steps as the rows of a timeline, and what a branch of them adds up to. */
-import { duration, money, plural } from "../format";
-import type { Outcome, Step, Traffic, Visit } from "../types";
+/** A thread's steps as the rows of a timeline. */
+import { t } from "../language";
+import type { Outcome, Step, Visit } from "../types";
 
 export interface Row {
+  /** Branches can share a subgraph's first steps, so there it begins with the key of `outer`. */
   key: string;
   step: Step;
   /** `outer:` in a subgraph. */
@@ -20,15 +21,33 @@ export const isCommitted = (row: Row) => row.step.checkpoint_id !== null;
 export const checkpointOf = (row: Row) => row.step.checkpoint_id ?? row.step.parent_id ?? "";
 export const rootOf = (row: Row): Row => (row.outer ? rootOf(row.outer) : row);
 
+export const tipsOf = (rows: Row[]) => rows.filter((row) => !row.leaving.length);
+export const isInput = (row: Row) => row.step.visits.some((visit) => visit.kind === "input");
+
+/** A task's node, and then its error handler if that took over. */
+export const namesOf = (visit: Visit) => [...new Set([...visit.tries.map((each) => each.node), visit.node])];
+export const idOf = (row: Row, visit: Visit) => row.prefix + (visit.tries[0]?.node ?? visit.node);
+
+/** A step that was unfinished when its key was made may have been committed since. */
+export function findRow(rows: Row[], key: string): Row | undefined {
+  const own = key.slice(key.lastIndexOf("/") + 1);
+  return (
+    rows.find((row) => row.key === key) ??
+    rows.findLast((row) => row.key.endsWith(`/${own}`)) ??
+    rows.find((row) => `${row.step.parent_id}.next` === own)
+  );
+}
+
 /** The checkpoint that only receives an input is left out: the step after it shows that input. */
 export function toRows(steps: Step[], prefix = "", outer?: Row): Row[] {
   const byId = new Map<string | null, Row | undefined>();
   const rows: Row[] = [];
   for (const step of steps) {
     const parent = byId.get(step.parent_id);
-    const key = step.checkpoint_id ?? `${step.parent_id}.next`;
+    const own = step.checkpoint_id ?? `${step.parent_id}.next`;
+    const key = outer ? `${outer.key}/${own}` : own;
     const row = { key, step, prefix, parent, outer, lane: outer?.lane ?? 0, passing: [], leaving: [] };
-    byId.set(key, step.source === "input" ? parent : row);
+    byId.set(own, step.source === "input" ? parent : row);
     if (step.source !== "input") rows.push(row);
   }
   return rows;
@@ -36,7 +55,7 @@ export function toRows(steps: Step[], prefix = "", outer?: Row): Row[] {
 
 /** The steps of the subgraphs that one task of a row ran. */
 export const innerRows = (row: Row, visit: Visit): Row[] =>
-  visit.subgraphs.flatMap((trail) => toRows(trail.steps, `${row.prefix}${visit.node}:`, row));
+  visit.subgraphs.flatMap((trail) => toRows(trail.steps, `${idOf(row, visit)}:`, row));
 
 /** Gives each branch the first column that has been free since it forked. */
 export function withLanes(rows: Row[]): Row[] {
@@ -59,7 +78,7 @@ export function unfold(rows: Row[], open: string[]): Row[] {
   return rows.flatMap((row) => [
     row,
     ...row.step.visits
-      .filter((visit) => open.includes(row.prefix + visit.node))
+      .filter((visit) => open.includes(idOf(row, visit)))
       .flatMap((visit) => unfold(innerRows(row, visit), open)),
   ]);
 }
@@ -84,76 +103,42 @@ export function lineage(row: Row | undefined): Row[] {
   return rows.reverse();
 }
 
+export type Placed = [id: string, visit: Visit, row: Row];
+
 /** Every task of these rows with its node's id, those of subgraphs included. */
-export function visitsOf(rows: Row[]): [string, Visit][] {
+export function visitsOf(rows: Row[]): Placed[] {
   return rows.flatMap((row) =>
-    row.step.visits.flatMap((visit): [string, Visit][] => [
-      [row.prefix + visit.node, visit],
-      ...visitsOf(innerRows(row, visit)),
-    ]),
+    row.step.visits.flatMap((visit): Placed[] => [[idOf(row, visit), visit, row], ...visitsOf(innerRows(row, visit))]),
   );
 }
 
 /** The tasks that had run when `row` ended. */
-export function visitsUpTo(row: Row): [string, Visit][] {
+export function visitsUpTo(row: Row): Placed[] {
   const before = (inner: Row): Row[] => (inner.outer ? [...before(inner.outer), ...lineage(inner.outer.parent)] : []);
   return visitsOf([...before(row), ...lineage(row)]);
 }
 
-export function trafficOf(visits: [string, Visit][]) {
-  const traffic = new Map<string, Pick<Traffic, "visits" | "left" | "goto">>();
-  visits.forEach(([id, visit], at) => {
-    if (visit.status === "scheduled") return;
-    const node = traffic.get(id) ?? { visits: 0, left: 0, goto: Object.create(null) };
-    traffic.set(id, node);
-    if (visit.kind !== "update") node.visits += 1;
-    // An edit in a node's name chooses that node's route anew.
-    const [nextId, next] = visits[at + 1] ?? [];
-    if (visit.status !== "done" || (nextId === id && next?.kind === "update")) return;
-    if (!visit.escalated) node.left += 1;
-    for (const target of visit.goto.length ? visit.goto : ["__end__"]) node.goto[target] = (node.goto[target] ?? 0) + 1;
-  });
-  // An entrypoint has no step for its input, and a long thread may not have loaded it.
-  if (!traffic.has("__start__")) traffic.set("__start__", { visits: 1, left: 1, goto: {} });
-  return traffic;
-}
-
 export function warningsOf(visit: Visit): string[] {
-  const lost = Object.entries(visit.lost).map(([key, items]) => `It dropped ${items} of the items in ${key}.`);
+  const lost = Object.entries(visit.lost).map(([key, items]) => t().dropped(items, key));
   return visit.warnings.length ? visit.warnings : lost;
 }
 
-const BY_URGENCY: Outcome[] = ["failed", "running", "paused", "scheduled"];
+const BY_URGENCY: Outcome[] = ["failed", "running", "paused", "cancelled", "scheduled"];
 export const outcomeOf = (visits: Visit[]): Outcome =>
   BY_URGENCY.find((outcome) => visits.some((visit) => visit.status === outcome)) ?? "done";
 
-/** Parallel tasks overlap, so a step takes from the first start to the last end. */
-export function secondsOf({ visits }: Step): number {
-  const timed = visits.filter((visit) => visit.started_at !== null);
-  const first = timed.reduce((least, visit) => Math.min(least, visit.started_at ?? least), Number.POSITIVE_INFINITY);
-  return timed.reduce((most, visit) => Math.max(most, (visit.started_at ?? first) - first + visit.seconds), 0);
-}
-
-/** Their time, and then whichever of tokens, cost and retries they have. */
-export function figuresOf(rows: Row[]): string[] {
-  const sum = <T>(items: T[], of: (item: T) => number | undefined) =>
-    items.reduce((total, item) => total + (of(item) ?? 0), 0);
-  // A task's usage includes that of its subgraphs.
-  const usages = rows.flatMap((row) => row.step.visits.map((visit) => visit.usage));
-  const used = (name: keyof Visit["usage"]) => sum(usages, (usage) => usage[name]);
-  const tokens = used("input_tokens") + used("output_tokens");
-  const retries = sum(visitsOf(rows), ([, visit]) => Math.max(visit.attempts - 1, 0));
-  return [
-    duration(sum(rows, (row) => secondsOf(row.step))),
-    tokens ? plural(tokens, "token") : "",
-    money(used("cost"), used("unpriced_calls")),
-    retries ? plural(retries, "retry", "retries") : "",
-  ].filter(Boolean);
-}
+/** Its tasks that go on without an answer: those that failed, were cancelled, or stand at a breakpoint. */
+export const stalledIn = (row: Row | undefined): Visit[] =>
+  (row && !isCommitted(row) ? row.step.visits : []).filter(
+    (visit) =>
+      visit.status !== "done" &&
+      visit.kind === "node" &&
+      visit.pauses.every((pause) => pause.answered || pause.expired),
+  );
 
 export function titleOf({ step }: Row): string {
-  if (step.source === "update") return "Edit";
-  if (step.source === "fork") return "Fork";
+  if (step.source === "update" || step.source === "fork") return t().titles[step.source];
+  const nameOf = (visit: Visit) => (visit.kind === "input" ? t().titles.input : namesOf(visit).join(" → "));
   const nodes = step.visits.filter((visit) => visit.kind === "node" || visit.kind === "input");
-  return [...new Set(nodes.map((visit) => (visit.kind === "input" ? "Input" : visit.node)))].join(", ") || "Step";
+  return [...new Set(nodes.map(nameOf))].join(", ") || t().titles.step;
 }

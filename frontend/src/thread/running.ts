@@ -32,9 +32,12 @@ export function useRunOn(thread: Thread, refresh: () => void): RunOn {
   const { nodes } = useBreakpoints(thread.graph_id ?? "");
   return async (how) => {
     await api(path(["threads", thread.thread_id, "continue"]), { ...LIVE, interrupt_before: nodes, ...how });
-    setQuery({ step: null, edit: null, compare: null, key: null });
+    setQuery({ step: null, edit: null, compare: null, key: null, branch: null });
     refresh();
   };
 }
+
+/** For a button that the run's next state replaces or enables again: a double click is one press. */
+export const once = (press: () => void) => (event: MouseEvent) => event.detail < 2 && press();
 
 export const cancelRuns = ({ thread_id }: Thread) => api<Run>(path(["runs", "cancel"]), { thread_id });

@@ -6,7 +6,7 @@ import { THREAD_FIELDS } from "../pages/Threads";
 import { path } from "../router";
 import { useSession } from "../session";
 import { isObject, type Json, type Thread, type Trail } from "../types";
-import { textOf } from "./Conversation";
+import { blocksOf, textOf } from "./Conversation";
 import { markRunning, toRows, withLanes } from "./rows";
 
 const PAGE = 100;
@@ -15,6 +15,8 @@ const PAGE = 100;
 export interface Draft {
   id: string;
   text: string;
+  /** Its tool calls so far. */
+  calls: string;
   /** It ends with the id of the task that writes it, where the stream says so. */
   namespace: string | undefined;
 }
@@ -26,11 +28,14 @@ function withChunk(drafts: Draft[], event: string, data: Json): Draft[] {
   const id = String(message.id);
   const known = drafts.find((draft) => draft.id === id);
   const about = Array.isArray(data) && isObject(data[1]) ? data[1] : {};
+  const pieces = blocksOf(message.tool_call_chunks).filter(isObject);
   const draft = {
+    calls: (known?.calls ?? "") + pieces.map(({ name, args }) => `${name ? `\n${name} ` : ""}${args ?? ""}`).join(""),
     id,
     namespace: about.langgraph_checkpoint_ns?.toString(),
     text: (isPiece ? (known?.text ?? "") : "") + textOf(message.content),
   };
+  if (!draft.text && !draft.calls) return drafts;
   return known ? drafts.map((each) => (each === known ? draft : each)) : [...drafts, draft];
 }
 
@@ -39,8 +44,8 @@ function useEvents(id: string, wanted: boolean) {
   const [events, setEvents] = useState(0);
   const [attempt, setAttempt] = useState(0);
   useEffect(() => {
+    if (!wanted) return; // the drafts stay, for a page to show what a stop cut off
     setDrafts([]);
-    if (!wanted) return;
     const abort = new AbortController();
     listen(path(["threads", id, "stream"]), abort.signal, (name, data) => {
       const [event = ""] = name.split("|");
@@ -62,6 +67,8 @@ function merge(known: Trail | undefined, newest: Trail): Trail {
   return { steps: [...older, ...newest.steps], earlier: known.earlier };
 }
 
+export type Loaded = ReturnType<typeof useThread>;
+
 export function useThread(id: string) {
   const [isBusy, setBusy] = useState(false);
   const [acts, setActs] = useState(0);
@@ -76,7 +83,8 @@ export function useThread(id: string) {
 
   // A running thread can commit steps without changing its row, so then each reading counts.
   const version = useMemo(() => (thread?.status === "busy" ? {} : JSON.stringify([thread, acts])), [thread, acts]);
-  const trailAt = (before?: string | null, limit = PAGE) => path(["threads", id, "trail"], { limit, before });
+  const trailAt = (before?: string | null, limit = PAGE) =>
+    path(["threads", id, "trail"], { limit, before, replies: "false" });
   const newest = useApi<Trail>(thread?.state_updated_at ? trailAt() : null, { version });
   const [trail, setTrail] = useState<Trail>();
   useLayoutEffect(() => setTrail((known) => newest.data && merge(known, newest.data)), [newest.data]);

@@ -1,4 +1,5 @@
 import { storedKey, storeKey } from "../api";
+import { classes } from "../format";
 import { LANGUAGE_KEY, language, t } from "../language";
 import { Link, path, segments, setQuery } from "../router";
 import type { Info } from "../types";
@@ -37,22 +38,33 @@ function LanguageSwitch() {
 export function TopBar({ info }: { info: Info | undefined }) {
   const [area, view = "threads"] = segments();
   const inInbox = area === "inbox";
+  const hasGraphs = Boolean(info?.graphs.length && !info.read_only);
+  const role = info?.caller.role;
+  const views = [
+    ["threads", t().threads],
+    ...(hasGraphs && role !== "viewer" ? [["chat", t().chat]] : []),
+    ["overview", t().overview],
+    ...(hasGraphs && role === "admin" ? [["replay", t().replay]] : []),
+  ];
   return (
-    <header class="top">
+    <header class={classes("top", info && !inInbox && role !== "approver" && "tall")}>
       <span class="brand">
         <img src={path(["studio", "static", "icon.svg"])} alt="" width="22" height="22" />
         <span class={info ? "wide" : undefined}>Rotonda</span>
       </span>
       {info && (
         <nav>
-          {info.caller.role !== "approver" && (
-            <span lang="en" class={inInbox ? "wide" : ""}>
-              <Link to={path(["studio"])} current={!inInbox && view === "threads"}>
-                Threads
-              </Link>
-              <Link to={path(["studio", "overview"])} current={!inInbox && view === "overview"}>
-                Overview
-              </Link>
+          {role !== "approver" && (
+            <span class={inInbox ? "wide" : ""}>
+              {views.map(([id = "", name]) => (
+                <Link
+                  key={id}
+                  to={path(id === "threads" ? ["studio"] : ["studio", id])}
+                  current={!inInbox && view === id}
+                >
+                  {name}
+                </Link>
+              ))}
             </span>
           )}
           <Link to={path(["inbox"])} current={inInbox}>
@@ -62,7 +74,7 @@ export function TopBar({ info }: { info: Info | undefined }) {
       )}
       <span class="grow" />
       {info?.read_only && <span class="badge wide">{t().readOnly}</span>}
-      {inInbox && <LanguageSwitch />}
+      <LanguageSwitch />
       {info && storedKey() && (
         <button type="button" class="quiet" onClick={() => storeKey(null)}>
           <span class="wide muted">{info.caller.identity} ·</span> {t().signOut}

@@ -7,8 +7,13 @@ import { isObject, type Json, MASK } from "../types";
 const LONG_TEXT = 1200;
 
 /** The first items of a list, or with `fromEnd` the last, and a button for more. */
-export function Some<T>(props: { of: T[]; fromEnd?: boolean; children: (item: T, at: number) => ComponentChildren }) {
-  const [most, setMost] = useState(40);
+export function Some<T>(props: {
+  of: T[];
+  fromEnd?: boolean;
+  first?: number;
+  children: (item: T, at: number) => ComponentChildren;
+}) {
+  const [most, setMost] = useState(props.first ?? 40);
   const hidden = Math.max(props.of.length - most, 0);
   const first = props.fromEnd ? hidden : 0;
   const more = hidden > 0 && (
@@ -38,10 +43,14 @@ export function Text({ text }: { text: string }) {
   );
 }
 
+/** Text that needs its quotes: without them it would read as a number, a constant, a list, or as less than it is. */
+const passesForOther = (text: string) =>
+  /^$|^\s|\s$|^["[{]|^[-+]?\.?\d[\d._]*(e[-+]?\d+)?$|^(true|false|null|none|nan)$/i.test(text) && !text.includes("\n");
+
 export function Value({ value, depth = 0 }: { value: Json; depth?: number }) {
   const [open, setOpen] = useState(depth < 2);
-  if (value === MASK) return <span class="badge">secret</span>;
-  if (typeof value === "string") return value ? <Text text={value} /> : <span class="literal">""</span>;
+  if (value === MASK) return <span class="badge">{t().secret}</span>;
+  if (typeof value === "string") return <Text text={passesForOther(value) ? JSON.stringify(value) : value} />;
   if (value === null || typeof value !== "object") return <span class="literal">{String(value)}</span>;
   const entries = Object.entries(value).filter(([name]) => name !== "$type");
   const kind = isObject(value) && typeof value.$type === "string" ? value.$type : "";

@@ -45,13 +45,11 @@ export function Problem({ error }: { error: Error | undefined }) {
   ) : null;
 }
 
-export const STATUSES: Record<Status, { name: string; tone: string }> = {
-  busy: { name: "Running", tone: "running" },
-  interrupted: { name: "Paused", tone: "paused" },
-  error: { name: "Failed", tone: "failed" },
-  idle: { name: "Idle", tone: "done" },
-};
+const TONES: Record<Status, string> = { busy: "running", interrupted: "paused", error: "failed", idle: "done" };
+
+export const statuses = () =>
+  (Object.keys(TONES) as Status[]).map((status) => ({ status, name: t().statuses[status], tone: TONES[status] }));
 
 export function StatusBadge({ status }: { status: Status }) {
-  return <span class={`badge dotted ${STATUSES[status].tone}`}>{STATUSES[status].name}</span>;
+  return <span class={`badge dotted ${TONES[status]}`}>{t().statuses[status]}</span>;
 }

@@ -77,6 +77,7 @@ class Schemas(TypedDict):
 
 class DrawnNode(TypedDict):
     id: str
+    metadata: NotRequired[dict[str, Any]]
 
 
 class DrawnEdge(TypedDict):

@@ -44,7 +44,7 @@ async def get_trail(
     """
 
     def read(saver: Any) -> observe.Trail:
-        sees_all = call.caller.role in ("viewer", "admin")
+        sees_all = _sees_all(call)
         trail = observe.trail(
             saver,
             thread_id,
@@ -59,6 +59,10 @@ async def get_trail(
     return await _answer(call, thread_id, read)
 
 
+def _sees_all(call: Call) -> bool:
+    return call.caller.role in ("viewer", "admin")
+
+
 def _without_frames(trail: observe.Trail) -> observe.Trail:
     def bare(visit: observe.Visit) -> observe.Visit:
         tries = tuple(replace(each, frames=()) for each in visit.tries)
@@ -66,6 +70,17 @@ def _without_frames(trail: observe.Trail) -> observe.Trail:
 
     steps = (replace(step, visits=tuple(map(bare, step.visits))) for step in trail.steps)
     return replace(trail, steps=tuple(steps))
+
+
+@router.get("/threads/{thread_id}/calls", response_model=list[observe.Call])
+async def get_calls(call: Reader, thread_id: str, at: Id) -> Response:
+    """The model and tool calls of the step that ends at a checkpoint, and of an unfinished one that starts there."""
+
+    def read(saver: Any) -> list[observe.Call]:
+        trail = observe.trail(saver, thread_id, at, limit=1, subgraphs=False, replies=_sees_all(call))
+        return [made for step in trail.steps for visit in step.visits for made in visit.calls]
+
+    return await _answer(call, thread_id, read)
 
 
 @router.get("/threads/{thread_id}/shape", response_model=replies.Shape | None)

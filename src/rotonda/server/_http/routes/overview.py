@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fastapi import Response
 from typing_extensions import TypedDict
@@ -28,7 +28,7 @@ class Traffic:
     visits: int = 0
     left: int = 0  # the visits that went on along its plain edges
     goto: Counter[str] = field(default_factory=Counter)
-    labels: Counter[str] = field(default_factory=Counter)  # how often its routers returned each
+    routes: list[observe.Route] = field(default_factory=list)  # `goto`, told apart by label
     failures: int = 0  # the attempts that failed, even if a retry or a handler got past that
     retries: int = 0
     seconds: float = 0.0
@@ -50,8 +50,15 @@ class Traffic:
     def leave(self, visit: observe.Visit) -> None:
         self.left += not visit.escalated
         for route in visit.routes or [observe.Route(visit.node, None, END, 1)]:  # that one is not stored
-            self.goto[route.target] += route.count
-            self.labels.update([route.label] if route.label is not None else [])
+            self.take(route)
+
+    def take(self, route: observe.Route) -> None:
+        self.goto[route.target] += route.count
+        for at, known in enumerate(self.routes):
+            if (known.label, known.target) == (route.label, route.target):
+                self.routes[at] = replace(known, count=known.count + route.count)
+                return
+        self.routes.append(route)
 
 
 class Overview(TypedDict):
@@ -70,7 +77,7 @@ def _count(trail: observe.Trail, nodes: defaultdict[str, Traffic], prefix: str =
             for name in names:
                 nodes[prefix + name].add([each for each in visit.tries if each.node == name])
             if len(names) > 1:  # its error handler took over
-                nodes[prefix + names[0]].goto[visit.node] += 1
+                nodes[prefix + names[0]].take(observe.Route(names[0], None, visit.node, 1))
             if visit.status == "done":
                 nodes[prefix + visit.node].leave(visit)
             for inner in visit.subgraphs:
