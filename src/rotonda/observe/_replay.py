@@ -15,7 +15,9 @@ from rotonda.constants import START
 from rotonda.observe._history import At, History
 from rotonda.observe._judging import Compare, Judge
 from rotonda.observe._live import Account, LiveThread
-from rotonda.observe._player import Player, Replay, Setting
+from rotonda.observe._player import Player
+from rotonda.observe._results import Replay
+from rotonda.observe._retake import Setting
 from rotonda.usage import Budget
 
 _DEEPEST = 20  # of the subgraphs that a node is looked for in

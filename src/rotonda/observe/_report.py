@@ -21,8 +21,8 @@ from rotonda.errors import (
 from rotonda.graph._face import is_unnamed
 from rotonda.observe._if_eager import IfEager
 from rotonda.observe._json import TYPE, to_json
-from rotonda.observe._player import Divergence, Effort, Kind, Replay
 from rotonda.observe._replay import Options, Replayer
+from rotonda.observe._results import Divergence, Effort, Kind, Replay
 from rotonda.usage import Usage
 
 _MOST_CHOICES = 8  # a part of the answers that has more values is free text
