@@ -245,6 +245,27 @@ def anything_as_a_runnable(lib):
 
 
 @program
+def what_a_tool_wants_injected(lib):
+    State, Store = lib("prebuilt.InjectedState"), lib("prebuilt.InjectedStore")
+
+    def plain(count: int):
+        """Wants nothing."""
+
+    def needy(
+        count: int,
+        whole: Annotated[dict, State],
+        part: Annotated[int, State("key")],
+        kept: Annotated[object, Store()],
+        run: lib("prebuilt.ToolRuntime"),
+    ):
+        """Wants it all."""
+
+    for function in (plain, needy):
+        wants = lib("prebuilt.tool_node._get_all_injected_args")(tool(function))
+        yield wants.state, wants.store, wants.runtime, wants.all_injected_keys
+
+
+@program
 def store_helpers(lib):
     value = {"a": [{"b": 1}, {"b": "x"}], "c": {"d": "y"}}
     for path in ("a[*].b", "a[-1].b", "{c.d,c}", "c.*", "none"):

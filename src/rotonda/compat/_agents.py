@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, create_schema_from_function
@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from rotonda._base.diagnostics import brief, listed
 from rotonda._base.optional import is_model_class
 from rotonda.compat._callable import RunnableCallable
+from rotonda.prebuilt._face import Injection
 from rotonda.prebuilt.chat_agent_executor import AgentStatePydantic
 
 
@@ -110,4 +111,19 @@ def _named_model(schema: Any) -> tuple[str, Any]:
     raise ValueError(
         f"Unsupported input to ValidationNode: {brief(schema)}. "
         "Give a pydantic model, a function, or a tool whose args_schema is a pydantic model."
+    )
+
+
+class InjectedArguments(NamedTuple):
+    state: dict[str, str | None]  # by parameter, the key that it wants, or None for the whole state
+    store: str | None
+    runtime: str | None
+    all_injected_keys: set[str]
+
+
+def injected_arguments(tool: BaseTool) -> InjectedArguments:
+    """For packages that call tools without a `ToolNode`, as langchain-quickjs does."""
+    wants = Injection(tool)
+    return InjectedArguments(
+        wants.state, next(iter(wants.stores), None), next(iter(wants.runtimes), None), wants.hidden
     )

@@ -73,18 +73,18 @@ class Injection:
     def __init__(self, tool: BaseTool) -> None:
         self.tool = tool
         self.hidden: set[str] = set()
-        self._state: dict[str, str | None] = {}
-        self._stores: list[str] = []
-        self._runtimes: list[str] = []
+        self.state: dict[str, str | None] = {}
+        self.stores: list[str] = []
+        self.runtimes: list[str] = []
         self._optional: set[str] = set()
         for name, hint, has_default in _parameters(tool):
             marks = list(_marks(hint))
             if state := next((mark for mark in marks if _is(mark, InjectedState)), None):
-                self._state[name] = getattr(state, "field", None)
+                self.state[name] = getattr(state, "field", None)
             elif any(_is(mark, InjectedStore) for mark in marks):
-                self._stores.append(name)
+                self.stores.append(name)
             elif any(_is(mark, ToolRuntime) for mark in marks) or (name == "runtime" and hint is Any):
-                self._runtimes.append(name)
+                self.runtimes.append(name)
             elif not any(_is(mark, (InjectedToolArg, _DirectlyInjectedToolArg)) for mark in marks):
                 continue
             self.hidden.add(name)
@@ -97,7 +97,7 @@ class Injection:
         filled = {name: value for name, value in given.items() if name not in self.hidden}
         if isinstance(state, list):
             state = {messages_key: state}
-        for name, key in self._state.items():
+        for name, key in self.state.items():
             value = state if key is None else read(state, key, _ABSENT)
             if value is not _ABSENT:
                 filled[name] = value
@@ -106,12 +106,12 @@ class Injection:
                     f"Tool {self.tool.name!r} wants the state's key {key!r} as {name!r}, and the state has no "
                     "value for it. Write the key first, or give the parameter a default."
                 )
-        if self._stores and runtime.store is None:
+        if self.stores and runtime.store is None:
             raise ValueError(
                 f"Cannot inject store into tool {self.tool.name!r}: there is none. "
                 "Give the graph one, as in compile(store=InMemoryStore())."
             )
-        return filled | dict.fromkeys(self._stores, runtime.store) | dict.fromkeys(self._runtimes, runtime)
+        return filled | dict.fromkeys(self.stores, runtime.store) | dict.fromkeys(self.runtimes, runtime)
 
 
 def read(state: Any, key: str, default: Any = None) -> Any:
