@@ -2,17 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
+PARALLEL := -n auto --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test test-installs test-lowest docs bench format
 
 demo: $(VENV)/.core
 	$(BIN)/rotonda demo
 
+# With CI set, every test runs, and a missing server or browser is a failure.
 test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n auto --dist loadfile -q
+	$(BIN)/pytest $(PARALLEL) -q $(if $(CI),--durations=15,--quick)
 
 # The wheel and a git URL of the last commit, with no extra and each one alone. Needs Python 3.10 and 3.13 on PATH.
 test-installs: $(VENV)/.dev
@@ -25,7 +27,7 @@ test-lowest: $(VENV)/.dev
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --all-extras --no-deps \
 		--no-emit-package typing-extensions pyproject.toml --output-file $(LOWEST)/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt --editable ".[all]" --group dev
-	$(LOWEST)/bin/pytest -n auto --dist loadfile -q $(TESTS)
+	$(LOWEST)/bin/pytest $(PARALLEL) -q $(TESTS)
 
 # The tests make the same build, in a folder of their own.
 docs: $(VENV)/.docs

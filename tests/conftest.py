@@ -2,6 +2,8 @@ import sys
 
 import pytest
 
+pytest_plugins = ["support.tiers"]
+
 NEED_PYTHON_311 = ("deepagents", "langchain", "langgraph")
 
 

@@ -12,9 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from support.tiers import leave_out_if_quick
 
 
 def find_program(name):
+    leave_out_if_quick()
     places = [os.environ.get("PG_BIN", ""), os.environ.get("PATH", ""), "/usr/sbin"]
     places += sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
     if found := shutil.which(name, path=os.pathsep.join(filter(None, places))):

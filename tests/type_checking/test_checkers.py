@@ -7,7 +7,7 @@ import pytest
 
 PROGRAM = Path(__file__).with_name("user_program.py")
 CHECKERS = {
-    "mypy": ["mypy", "--strict", "--follow-imports=silent", "--no-pretty"],
+    "mypy": ["mypy", "--strict", "--no-pretty"],  # the project's options, so that its cache serves
     "pyright": ["pyright", "--pythonpath", sys.executable],
 }
 
