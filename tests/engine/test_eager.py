@@ -373,3 +373,12 @@ def test_a_command_for_the_parent_leaves_once_the_other_branches_have_ended(save
     )
     assert eager(builder.add_edge(START, "inner"), saver).invoke({}, THREAD)["log"][-1] == "next"
     assert ran == ["a1", "a2"]
+
+
+@pytest.mark.parametrize("schedule", ["steps", "eager"])
+def test_a_paused_subgraph_undoes_no_migration_of_a_key_that_it_shares(saver, schedule):
+    builder = wired(">x x>inner >y y>y2", inner=wired(">i1 i1>i2", i2=asks("q")).compile())
+    builder.compile(saver, schedule=schedule).invoke({}, THREAD)
+    shout = {1: lambda state: state | {"log": [entry.upper() for entry in state["log"]]}}
+    graph = builder.compile(saver, schedule=schedule, version=1, migrations=shout)
+    assert graph.invoke(YES, THREAD)["log"] == ["X", "Y", "Y2", "i1", "q=yes"]

@@ -9,6 +9,7 @@ import pytest
 from support.graphs import THREAD, asks, logs, wired
 
 from rotonda._base import clock
+from rotonda.engine import _recorder
 from rotonda.errors import BudgetExceededError, LateAnswerError, ThreadBusyError, UnknownInterruptError
 from rotonda.types import Command
 from rotonda.usage import Budget
@@ -101,6 +102,19 @@ def test_so_can_the_reader_of_an_async_stream(saver):
 
     asyncio.run(read())
     assert graph.get_state(THREAD).values["log"] == ["ok?=yes", "slow", "pay"]
+
+
+def test_so_can_one_that_awaits_the_answer_in_another_task(saver, monkeypatch):
+    monkeypatch.setattr(_recorder, "_FORGOTTEN_SECONDS", 0.01)
+    live = Live(saver)
+
+    async def read():
+        async for event in live.graph.astream({}, THREAD):
+            for question in event.get("__interrupt__", ()):
+                await asyncio.gather(live.graph.ainvoke(Command(resume={question.id: "yes"}), THREAD))
+
+    asyncio.run(read())
+    assert live.ran == ["pay", "slow"]
 
 
 def test_a_deadline_passes_while_other_branches_run(saver):

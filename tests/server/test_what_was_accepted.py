@@ -94,7 +94,10 @@ def test_threads_of_a_program_are_answered_edited_and_woken_under_their_own_name
             http.post(f"/approvals/a/{pause['id']}", json={"answer": "yes"}).raise_for_status()
             assert outcome(http) == "yes"
             edit(http, {"seconds": 5}, "edited").raise_for_status()
-            assert "LangGraph=MODULE:GRAPH" in edit(http, {}, "unnamed").json()["detail"]
+            assert (
+                f"{line(ask).compile().stored_name}=MODULE:GRAPH"
+                in edit(http, {}, "unnamed").json()["detail"]
+            )
         assert len([*saver.threads(graph="expenses")]) == 3
 
 

@@ -183,7 +183,8 @@ class Recorder:
         patience = self.ledger.lease_wait if settings.busy_timeout is None else settings.busy_timeout
         began, nap, loop_thread = time.monotonic(), 0.001, driver.loop_thread()
         while True:
-            if (holder := self._left_behind(driver)) and holder.listener and _is_read_here(holder, driver):
+            holder = self._left_behind(driver)
+            if holder and holder.listener and (offer or _is_read_here(holder, driver)):
                 yield from self._hand_over(run, holder, offer)
                 continue
             yield from self._write(self._claiming(holder, settings.lease_owner, loop_thread))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
+from rotonda._base.copies import equal
 from rotonda._base.diagnostics import add_note, listed, warn
 from rotonda._records import Saved, TaskRecord, ThreadChange
 from rotonda._records.keeping import Standing
@@ -20,11 +21,12 @@ from rotonda.engine.offering import Offer
 from rotonda.engine.opening import take_input
 from rotonda.engine.run import Run
 from rotonda.engine.standing import finished, shown, stand_at
+from rotonda.engine.state import Values
 from rotonda.engine.subgraphs import Nesting
 from rotonda.engine.task import Task
 from rotonda.engine.transition import names_of
 from rotonda.errors import EmptyInputError, KeyReusedError, SerializationError, ThreadBusyError
-from rotonda.types import Command
+from rotonda.types import Command, Send
 
 _KEYED = "key "  # with the idempotency key, it takes the place of an input's digest
 _TURN_SECONDS = 0.005
@@ -295,12 +297,39 @@ def _begin_subgraph(
     else:
         if named:
             continuing.fork(run, saved, is_head=saved.is_newest)
+        if nesting.shared and outer.plan.versions and outer.plan.versions.migrations:
+            nesting.migrated = yield from recorder.call(
+                partial(_migrated_since, run, caller, nesting, recorder)
+            )
         if edits:
             continuing.take_edits(run, caller, edits)
         continuing.go_on(run, recorder)
         is_held = run.settings.is_fork and continuing.is_at_gate(run, saved)
         if is_held or (not named and _has_closed_breakpoint(run, caller, saved)):
             run.stop_at_breakpoint()
+
+
+def _migrated_since(run: Run, caller: Task, nesting: Nesting, recorder: Recorder) -> Values:
+    """The subgraph has these keys in their old shape, so it must hand back no more than it added to that."""
+    ledger, outer = recorder.ledger, caller.run
+    history = ledger.read(recorder.thread_id, run.namespace)
+    first = next((saved.step for saved in history if saved.step.source == "input"), None)
+    if not (first and first.next and isinstance(sent := first.next[0], Send) and sent.node == START):
+        return {}
+    around = ledger.read(
+        recorder.thread_id, outer.namespace, checkpoint_id=first.parents.get(outer.namespace), limit=1
+    )
+    if all(saved.step.marks.get("version") == outer.marks.get("version") for saved in around):
+        return {}
+    given = {
+        key: value for key, value in sent.arg if key in nesting.shared and run.plan.keys.accumulates(key)
+    }
+    return {key: old for key, old in given.items() if not equal(old, _start_of(caller.values.get(key), old))}
+
+
+def _start_of(value: Any, earlier: Any) -> Any:
+    """An edit may have added to a list, and the subgraph has had that edit too."""
+    return value[: len(earlier)] if isinstance(value, list) and isinstance(earlier, list) else value
 
 
 def _has_closed_breakpoint(run: Run, caller: Task, saved: Saved) -> bool:

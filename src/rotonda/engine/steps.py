@@ -93,7 +93,8 @@ def _execute(run: Run, opening: Job[None]) -> Job[None]:
             run.parent.calls.stand(signal := GraphInterrupt(tuple(run.pauses)))
             raise signal
         if run.nesting.shared and run.shown:
-            returned = Returned(run.plan.keys, run.nesting.shared, run.shown, run.nesting.is_node)
+            nesting = run.nesting
+            returned = Returned(run.plan.keys, nesting.shared, run.shown, nesting.is_node, nesting.migrated)
             run.parent.calls.returned.append(returned)
 
 

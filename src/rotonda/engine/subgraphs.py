@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,6 +37,8 @@ class Nesting:
     call: str = ""  # the same for each attempt of this call
     seed: str = ""  # set if a retry can start it again
     may_exist: bool = False  # an earlier run may have left checkpoints of this call
+    # Shared keys that a migration has changed around it since it began, as it was given them
+    migrated: Values = field(default_factory=dict)
     to_store: TaskRecord | None = None  # what leads a later run to those, if it is not stored yet
 
 
@@ -47,6 +49,7 @@ class Returned(NamedTuple):
     shared: Collection[str]
     values: Values
     is_node: bool
+    migrated: Values
 
 
 def nest(run: Run, caller: Task, input: Any) -> None:
@@ -170,7 +173,9 @@ def handed_back(task: Task, writes: Sequence[Write]) -> list[Write]:
                 inner.is_node or not isinstance(value, (int, float, str)) or task.result == inner.values
             )
             if key in inner.shared and value is inner.values.get(key, MISSING) and is_its_own:
-                if inner.keys.accumulates(key):
+                if key in inner.migrated:
+                    value = addition(keys, {**task.values, key: inner.migrated[key]}, key, value, False)
+                elif inner.keys.accumulates(key):
                     value = addition(keys, task.values, key, _in_order(task, key, value), is_alone)
                 elif equal(value, task.values[key]):
                     value = MISSING

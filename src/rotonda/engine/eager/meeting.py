@@ -9,6 +9,7 @@ from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
+from rotonda._base.diagnostics import add_note
 from rotonda._records import TaskRecord, send_slot
 from rotonda.constants import START
 from rotonda.engine.drivers import Job
@@ -55,6 +56,10 @@ def reject_writers(flow: Flow, tasks: Mapping[Unit, Task]) -> None:
     for unit in flow.finished:
         if unit.refusal is not None and unit not in built_on:
             tasks[unit].reject(unit.refusal)
+        elif unit.refusal is not None:
+            add_note(
+                unit.refusal, f"Others have built on {unit.node!r}. Set the key with update_state() to go on."
+            )
 
 
 def _lead_up(
