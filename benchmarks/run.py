@@ -24,6 +24,7 @@ TOPICS = (
     "agents",
     "replays",
     "threads",
+    "stores",
     "server",
     *ON_REQUEST,
 )

@@ -26,6 +26,7 @@ EXTRAS = [
     "prices",
     "redis",
     "remote",
+    "search",
     "server",
 ]
 

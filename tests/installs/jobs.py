@@ -120,6 +120,14 @@ def prices():
     assert 0 < usage.total.cost < 1
 
 
+def search():
+    from rotonda.store.sqlite import SqliteStore
+
+    store = SqliteStore(":memory:", index={"embed": lambda texts: [[len(text), 1] for text in texts]})
+    store.put(("notes",), "1", {"text": "by train"})
+    assert store.search(("notes",), query="trains")[0].key == "1" and "numpy" in sys.modules
+
+
 @contextmanager
 def serving(command):
     with socket.socket() as probe:

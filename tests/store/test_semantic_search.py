@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 
 import psycopg
@@ -7,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from rotonda.errors import StorageError
 from rotonda.store.base import PutOp
+from rotonda.store.sqlite import SqliteStore
 
 every_kind = pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres", "pgvector"])
 
@@ -119,6 +121,54 @@ def noise(dims):
         return [[source.gauss(0, 1) for _ in range(dims)] for source in map(random.Random, texts)]
 
     return index(dims=dims, embed=embed)
+
+
+@pytest.mark.parametrize("capacity", [2**20, 6000])
+def test_kept_vectors_follow_every_write_from_elsewhere(open_store, monkeypatch, capacity):
+    monkeypatch.setattr("rotonda.store.sqlite._vectors._PAGE", 4)
+    monkeypatch.setattr("rotonda.store.sqlite._vectors._CAPACITY", capacity)
+    store, exact = open_store("sqlite", index=noise(4)), open_store("memory", index=noise(4))
+    source, spaces = random.Random(0), [("a",), ("a", "b"), ("a-",), ("b",)]
+
+    def some_write():
+        texts = [str(source.random()) for _ in range(source.choice([1, 1, 1, 2, 11]))]
+        value = source.choice([None, {"texts": texts, "n": 0}, {"texts": texts, "n": 1}])
+        key = source.choice(["", "\0", "k", "k\0", "k\1", *"0123456789"])
+        return PutOp(source.choice(spaces), key, value, index=["texts[*]"])
+
+    with SqliteStore(store.conn, index=noise(4)) as elsewhere:
+        for count in [60, *[1] * 40, 60]:
+            writes = [some_write() for _ in range(count)]
+            elsewhere.batch(writes)
+            exact.batch(writes)
+            for prefix, filter in [(("a",), None), ((), None), (("a",), {"n": 1})]:
+                found, true = (
+                    each.search(prefix, query="q", filter=filter, limit=99) for each in (store, exact)
+                )
+                assert [(i.namespace, i.key) for i in found] == [(i.namespace, i.key) for i in true]
+                assert [i.score for i in found] == pytest.approx([i.score for i in true], abs=1e-6)
+            assert (
+                0 < sum(page.size for _, pages in store._vectors._kept.values() for page in pages) <= capacity
+            )
+
+
+def test_the_newest_vector_is_not_mistaken_for_the_one_that_it_replaced(open_store):
+    store = open_store("sqlite", index=index())
+    store.batch([PutOp(("s",), f"{n:04}", {"text": "b"}) for n in range(900)])
+    for text in "ac":  # the row gets the same rowid each time
+        store.put(("s",), "0899", {"text": text})
+        assert scores(store.search(("s",), query=text, limit=2)) == [("0899", 1), ("0000", 0)]
+
+
+@pytest.mark.parametrize("has_numpy", [True, False])
+def test_sqlite_scores_tiny_and_huge_vectors_and_skips_other_lengths(open_store, monkeypatch, has_numpy):
+    if not has_numpy:
+        monkeypatch.setattr("rotonda.store.sqlite.find_spec", lambda name: None)
+    store = open_store("sqlite", index=index(embed=lambda texts: [*map(json.loads, texts)]))
+    assert store.search(("s",), query="[1, 0]") == []
+    for key, vector in {"tiny": [1e-30, 0], "huge": [1e30, 1e30], "long": [1, 0, 0]}.items():
+        store.put(("s",), key, {"text": vector})
+    assert scores(store.search(("s",), query="[1, 0]")) == [("tiny", 1), ("huge", 0.707)]
 
 
 def test_an_ivfflat_index_waits_for_vectors_and_grows_with_them(open_store, pgvector_url):

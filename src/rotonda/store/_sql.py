@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
@@ -124,7 +125,7 @@ class SqlStore(Store):
         end = min(op.offset + op.limit, 2**62)
         rows: Iterable[tuple[Row, float | None]]
         if query:
-            rows = self._rows_of(self._nearest(where, query, end), end)
+            rows = self._rows_of(self._nearest(op, where, query, end), end)
         elif op.filter:
             rows = self._rows_of(self._newest(where, end), end)
         else:
@@ -151,22 +152,22 @@ class SqlStore(Store):
 
     def _rows_of(self, hits: Iterator[Hit], expected: int) -> Iterator[tuple[Row, float | None]]:
         """Reads the `expected` number first, and more only when a filter has turned some of those down."""
-        size = min(expected, _PAGE)
+        size, alive = min(expected, _PAGE), under((), self._alive_at())
         while page := list(islice(hits, size)):
             rows = self._database.query(
                 f"SELECT {_COLUMNS} FROM (VALUES {', '.join(['(?, ?)'] * len(page))}) AS wanted "
-                "JOIN @store ON namespace = column1 AND key = column2",
-                [name for hit in page for name in hit[:2]],
+                f"JOIN @store ON namespace = column1 AND key = column2 AND {alive.sql}",
+                [*(name for hit in page for name in hit[:2]), *alive.parameters],
             )
             by_name = {row[:2]: row for row in rows}
             yield from ((by_name[hit[:2]], hit.score) for hit in page if hit[:2] in by_name)
             size = min(size * 4, _PAGE)
 
-    def _nearest(self, where: Where, query: Vector, expected: int) -> Iterator[Hit]:
+    def _nearest(self, op: SearchOp, where: Where, query: Vector, expected: int) -> Iterator[Hit]:
         """The items that have a vector, closest first, each with the score of its best text."""
         score = scorer(query, self._distance_type)
         best: dict[tuple[str, str], float] = {}
-        after: Row = ("", "", -1)
+        after: Row = (namespace_text(op.namespace_prefix), "", -1)
         while rows := self._ready().query(
             "SELECT namespace, key, place, embedding FROM @store_vectors JOIN @store USING (namespace, key) "
             f"WHERE (namespace, key, place) > (?, ?, ?) AND {where.sql} "
@@ -208,7 +209,12 @@ class SqlStore(Store):
             blob = self._values.dump(change.value, change[:2])
             marks = None if self._values.are_sealed else marks_of(change.value)  # they would confirm a guess
             puts.append((*name, time, time, lifetime, expires_at, marks, blob, alive_at))
-            vectors += [(*name, place, self._packed(vector)) for place, vector in enumerate(change.vectors)]
+            first = int.from_bytes(
+                os.urandom(6), "big"
+            )  # tells these vectors from any that a search has kept
+            vectors += [
+                (*name, place, self._packed(each)) for place, each in enumerate(change.vectors, first)
+            ]
         self._ready().write(
             [
                 (_PUT, puts),
