@@ -1,5 +1,8 @@
 """Commands and events, as they are on the wire."""
 
+import json
+import re
+
 import pytest
 from support.front_ends import command, data_of, is_end, is_token, listening, say, up_to, whole_run
 
@@ -166,3 +169,22 @@ def test_a_bad_command_changes_nothing(server, thread, method, params, status, c
 @pytest.mark.parametrize("body", [{}, {"channels": ["debug"]}, {"channels": ["values"], "since": -1}])
 def test_a_bad_subscription_is_refused(server, thread, body):
     assert server.post(f"/threads/{thread}/stream/events", **body).status_code == 422
+
+
+def test_the_older_routes_stream_such_a_run_in_their_modes(server, thread):
+    def streamed(run, **params):
+        path = f"/threads/{thread}/runs/{run['result']['run_id']}/stream"
+        text = server.http.get(path, params=params, headers={"Last-Event-ID": "-1"}).text
+        return [(name, json.loads(data)) for name, data in re.findall(r"event: (.*)\ndata: (.*)", text)]
+
+    events = streamed(run := say(server, thread, "go", "chat"))
+    assert {name for name, _ in events} == {"metadata", "values", "tasks", "messages", "updates"}
+    reply = server.state(thread)["values"]["messages"][-1]
+    chunks = [data for _, data in streamed(run, stream_mode="messages-tuple")[1:]]
+    assert "".join(chunk["content"] for chunk, _ in chunks) == reply["content"]
+    assert {(chunk["id"], about["langgraph_node"]) for chunk, about in chunks} == {(reply["id"], "reply")}
+    replied, asked = (data for name, data in events if name == "updates")
+    assert ([*replied], asked["__interrupt__"][0]["value"]) == (["reply"], "Refund it?")
+    with server.http.stream("GET", f"/threads/{thread}/stream") as following:
+        command(server, thread, "input.respond", interrupt_id=asked["__interrupt__"][0]["id"], response="yes")
+        assert '"name":"refund"' in next(line for line in following.iter_lines() if '"triggers"' in line)

@@ -465,3 +465,44 @@ def test_groups_of_routes_can_be_turned_off_under_a_prefix():
         ]
         assert {http.post("/api" + path, json={}).status_code for path in off} == {404}
         assert http.get("/api/ok").status_code == 200
+
+
+def test_whoever_changes_a_crons_input_cannot_approve_its_run():
+    with serving(auth_with()) as http:
+        yearly = {"assistant_id": "graph", "schedule": "0 0 1 1 *", "input": {}, "on_run_completed": "keep"}
+        cron = f"/runs/crons/{http.post('/runs/crons', json=yearly).json()['cron_id']}"
+        as_(http, "bo finance").patch(cron, json={"input": {"amount": 90}})
+        as_(http, "cy finance").patch(cron, json={"schedule": "* * * * * *"})
+        question, *_ = until(lambda: http.get("/approvals").json())
+        path = f"/approvals/{question['thread_id']}/{question['id']}"
+        replies = [
+            as_(http, f"{who} finance").post(path, json={"answer": "yes"}) for who in ("ana", "bo", "cy")
+        ]
+    assert [reply.status_code for reply in replies] == [403, 403, 200]
+
+
+def mcp(http, method, **params):
+    pytest.importorskip("mcp")
+    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return http.post("/mcp", json=request, headers={"accept": "application/json"}).json()["result"]
+
+
+@pytest.mark.parametrize(("verdict", "is_listed"), [({"owner": "ana"}, True), (False, False)])
+def test_only_a_refusal_hides_a_graph_from_mcp(verdict, is_listed):
+    with serving(auth_with(assistants_read=lambda ctx, value: verdict)) as http:
+        assert ("graph" in [tool["name"] for tool in mcp(http, "tools/list")["tools"]]) == is_listed
+
+
+def test_a_model_is_told_when_its_answer_does_not_fit_or_is_not_its_to_give():
+    def count(state):
+        return {"amount": interrupt("How many?", response_schema={"type": "integer"})}
+
+    with serving(auth_with(), graph_of(count, approve)) as http:
+        paused = mcp(http, "tools/call", name="graph", arguments={})["structuredContent"]
+        which = {"thread_id": paused["thread_id"], "question_id": paused["questions"][0]["question_id"]}
+        unfit, fit = (
+            mcp(http, "tools/call", name="rotonda_answer", arguments={**which, "answer": answer})
+            for answer in ("many", 3)
+        )
+    assert unfit["isError"] and "answer does not fit: type integer" in unfit["structuredContent"]["error"]
+    assert fit["structuredContent"]["to_continue"].startswith("Your user may not answer.")

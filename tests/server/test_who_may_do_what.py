@@ -1,7 +1,10 @@
 import re
 import sqlite3
 import uuid
+from contextlib import ExitStack
+from itertools import islice
 
+import httpx
 import pytest
 from support.serving import PROJECT, Served, rotonda, until
 
@@ -119,12 +122,29 @@ def test_an_approver_answers_for_others_and_is_recorded(server, thread):
     assert server.post(path, server.keys["owner"], answer="no").json()["answered_by"] == "approver"
 
 
-def test_a_revoked_key_stops_working(server):
+def test_a_revoked_key_stops_working_and_its_streams_close(server, thread):
     key = rotonda("keys", "create", uuid.uuid4(), "--db", server.db, cwd=server.folder).stdout.strip()
     bearer = {"Authorization": f"Bearer {key}"}
     until(lambda: server.http.get("/info", headers=bearer).is_success)
-    rotonda("keys", "revoke", key.split("_")[1], "--db", server.db, cwd=server.folder)
-    until(lambda: server.http.get("/info", headers=bearer).status_code == 401)
+    run = server.run(thread, "steps", "", bearer, input={}, after_seconds=600).json()
+    asked = [
+        ("GET", "/stream", None),
+        ("GET", f"/runs/{run['run_id']}/stream", None),
+        ("GET", f"/runs/{run['run_id']}/join", None),
+        ("POST", "/stream/events", {"channels": ["values"]}),
+    ]
+    with ExitStack() as stack:
+        replies = [
+            stack.enter_context(
+                server.http.stream(method, f"/threads/{thread}{path}", json=body, headers=bearer)
+            )
+            for method, path, body in asked
+        ]
+        rotonda("keys", "revoke", key.split("_")[1], "--db", server.db, cwd=server.folder)
+        for reply in replies:
+            with pytest.raises(httpx.RemoteProtocolError):
+                [*islice(reply.iter_raw(), 10)]  # or heartbeats would come for ever
+    assert server.http.get("/info", headers=bearer).status_code == 401
 
 
 def test_a_web_page_cannot_drive_a_server_without_keys(served):

@@ -139,8 +139,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
 
 def _mark_requesters(run: Run, is_new: bool) -> None:
     """Whoever gave the input, and whoever has set the run going again since, other than by an answer."""
-    if requester := run.settings.requester:
-        run.mark({"requesters": sorted({requester, *(() if is_new else run.marks.get("requesters", ()))})})
+    if asking := run.settings.requesters:
+        run.mark({"requesters": sorted({*asking, *(() if is_new else run.marks.get("requesters", ()))})})
     elif is_new and "requesters" in run.marks:
         run.mark({}, without=["requesters"])
 

@@ -59,7 +59,7 @@ class Settings:
     lease_owner: str | None = None
     answered_by: str | None = None
     answered_at: float | None = None
-    requester: str | None = None  # who asks for the run, and so may not approve it
+    requesters: Sequence[str] = ()  # who asks for the run, and so may not approve it
     vet_answer: Callable[[Any], None] | None = None  # raises if the caller may not answer that pause
     only_if: Callable[[Standing], bool] | None = None  # else the run leaves the thread alone
     placement: Callable[[Task], Action] | None = None  # runs a node that has a queue somewhere else

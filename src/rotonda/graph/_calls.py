@@ -122,7 +122,7 @@ def _apply(
     _lease_owner: str | None = None,  # a fleet's run, whose later attempts take its lease at once
     _answered_at: float
     | None = None,  # when a server accepted the answer, which is what a deadline is held to
-    _requester: str | None = None,
+    _requesters: Sequence[str] = (),
     _vet_answer: Any = None,
     _placement: Any = None,  # how a fleet runs the nodes that have a queue
     _only_if: Any = None,  # what the thread must be like, once the run has it
@@ -161,7 +161,7 @@ def _apply(
             "idempotency_key= is remembered with a thread, so it needs the outermost graph, with a checkpointer."
         )
     settings.answered_by, settings.lease_owner = answered_by, _lease_owner
-    settings.answered_at, settings.requester, settings.vet_answer = _answered_at, _requester, _vet_answer
+    settings.answered_at, settings.requesters, settings.vet_answer = _answered_at, _requesters, _vet_answer
     settings.placement, settings.only_if = _placement or settings.placement, _only_if
     settings.control = control or settings.control
     if busy_timeout is not None and not busy_timeout >= 0:

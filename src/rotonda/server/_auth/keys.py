@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import hmac
 import secrets
@@ -14,7 +15,7 @@ from rotonda.server._auth.access import Caller, Role
 from rotonda.server._data.schema import Key, keys
 from rotonda.server._data.table import Where
 
-_FRESH_SECONDS = 1.0
+FRESH_SECONDS = 1.0
 
 
 def _digest(key: str) -> str:
@@ -47,11 +48,18 @@ class Keyring:
         self._admin_key = admin_key
         self._keys: dict[str, Key] = {}
         self._stale_at = 0.0
+        self._loading: asyncio.Future[None] | None = None
 
     async def refresh(self) -> None:
+        """Every open stream asks, so those who ask at once share one read."""
         if time.monotonic() >= self._stale_at:
-            self._keys = {key.key_id: key for key in await self._load()}
-            self._stale_at = time.monotonic() + _FRESH_SECONDS
+            if self._loading is None or self._loading.done():
+                self._loading = asyncio.ensure_future(self._reload())
+            await asyncio.shield(self._loading)
+
+    async def _reload(self) -> None:
+        self._keys = {key.key_id: key for key in await self._load()}
+        self._stale_at = time.monotonic() + FRESH_SECONDS
 
     @property
     def is_loaded(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from rotonda._secrets import looks_secret, names_credential
@@ -34,6 +34,7 @@ class Vault:
             self.serde = EncryptedSerializer.from_keys(*keys)
         self._cipher = getattr(self.serde or savers_serde, "cipher", None)
         self._held: dict[str, Document] = {}
+        self._ended: dict[str, set[str]] = {}  # by thread, its ended runs that are still held
 
     def close(self, name: str, document: Document) -> str:
         """The text to store for `document`."""
@@ -61,6 +62,17 @@ class Vault:
 
     def holds(self, name: str) -> bool:
         return name in self._held
+
+    def holds_for(self, thread_id: str) -> bool:
+        return thread_id in self._ended
+
+    def keep_only(self, thread_id: str, ended: str | None = None, needed: Set[str] = frozenset()) -> None:
+        """Of a thread's ended runs, which `ended` now joins, forget those that are not `needed`."""
+        names = {*self._ended.pop(thread_id, ()), ended} & self._held.keys()
+        for name in names - needed:
+            del self._held[name]
+        if kept := names & needed:
+            self._ended[thread_id] = kept
 
     def forget(self, name: str) -> None:
         self._held.pop(name, None)

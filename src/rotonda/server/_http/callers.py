@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import ipaddress
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 from starlette.types import Receive, Scope
 
+from rotonda.errors import StorageError
 from rotonda.server._auth.access import ANYONE_NEAR, Caller
 from rotonda.server._auth.keys import Keyring, stored_keys
 from rotonda.server._auth.signing_in import SignIn
@@ -39,6 +41,12 @@ def _host_in(header: str) -> str:
         return urlsplit(f"//{header}").hostname or ""
     except ValueError:
         return ""
+
+
+async def is_shut_out(scope: Scope) -> bool:
+    """For a reply that lasts: whether the keys, as they are now, would no longer let its request in."""
+    check = scope.get("rotonda.shut_out")
+    return bool(check and await check())
 
 
 class Callers:
@@ -94,13 +102,21 @@ class Callers:
         is_open = self._is_open
         self._check_host(headers.get("host", ""), is_open)
         if is_open:
+            request.scope["rotonda.shut_out"] = partial(self._is_shut_out, None)
             is_forwarded = "x-forwarded-for" in headers or "forwarded" in headers
             is_near = request.client is not None and is_loopback(request.client.host) and not is_forwarded
             return ANYONE_NEAR if is_near else None
         scheme, _, token = headers.get("authorization", "").partition(" ")
         key = headers.get("x-api-key") or (token if scheme.lower() == "bearer" else "")
-        caller = self._keyring.caller(key)
-        return await self._ask(hook, request) if caller is None and hook and path not in _PUBLIC else caller
+        if caller := self._keyring.caller(key):
+            request.scope["rotonda.shut_out"] = partial(self._is_shut_out, key)
+            return caller
+        return await self._ask(hook, request) if hook and path not in _PUBLIC else None
+
+    async def _is_shut_out(self, key: str | None) -> bool:
+        with suppress(StorageError):  # the keys as last read still hold
+            await self._keyring.refresh()
+        return not (self._is_open if key is None else self._keyring.caller(key))
 
     async def _ask(self, hook: Callable[[Request], Any], request: Request) -> Caller | None:
         try:

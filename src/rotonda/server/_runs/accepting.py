@@ -15,7 +15,7 @@ from rotonda import _sql
 from rotonda.graph._face import merge
 from rotonda.server._auth.access import Reach
 from rotonda.server._data import threads
-from rotonda.server._data.schema import ACTIVE, Assistant, Run, runs, thread_entries
+from rotonda.server._data.schema import ACTIVE, Assistant, Run, answers, runs, thread_entries
 from rotonda.server._data.table import Where
 from rotonda.server._data.threads import ThreadView
 from rotonda.server._data.vault import without_credentials
@@ -49,8 +49,25 @@ _STORED = (
     "_added_breakpoints",
     "_is_fork",
     "_retries",
+    "_requesters",
 )
-_CARRIED_OVER = ("config", "context", "webhook", "stream_mode", "stream_subgraphs", "durability", "_typed")
+_CARRIED_OVER = (
+    "config",
+    "context",
+    "webhook",
+    "interrupt_before",
+    "interrupt_after",
+    "_added_breakpoints",
+    "stream_mode",
+    "stream_subgraphs",
+    "durability",
+    "_typed",
+)
+
+# Of a row of `runs`.
+_REACHED_ITS_THREAD = """EXISTS (SELECT 1 FROM @runs k
+    WHERE k.thread_id = @server_runs.thread_id AND k.idempotency_key = @server_runs.run_id)"""
+FAILED_ON_THE_WAY = f"status = 'error' AND NOT {_REACHED_ITS_THREAD}"
 
 
 @dataclass
@@ -124,13 +141,15 @@ async def cancel(services: Services, which: Where, action: str, restricted: bool
 def _mark_cancelled(
     sql: _sql.Run, services: Services, which: Where, action: str, restricted: bool
 ) -> list[Run]:
-    """A run without input may have done what was approved. Rolled back, that could be done again."""
+    """A run that goes on, or has taken an answer, may have done what was approved. A rollback would forget that."""
     if not (restricted and action == "rollback"):
         return runs.update(sql, which, cancel=action)
     found = runs.update(sql, which, cancel="interrupt")
     for run in found:
         request = services.vault.show(run.request)
-        if request.get("input") is not None and not request.get("command"):
+        meanwhile = Where(thread_id=run.thread_id).add("answered_at >= ?", run.created_at)
+        was_answered = run.attempt and answers.count(sql, meanwhile)
+        if request.get("input") is not None and not (request.get("command") or was_answered):
             run.cancel = action
             runs.change(sql, Where(run_id=run.run_id), cancel=action)
     return found
@@ -145,6 +164,19 @@ def find_thread(sql: _sql.Run, services: Services, reach: Reach, thread_id: str)
     if thread is None or not _reaches(sql, services, reach, thread):
         raise not_found("thread", thread_id)
     return thread
+
+
+def last_begun(sql: _sql.Run, thread_id: str, graph_id: str | None = None) -> Run | None:
+    """The run whose settings a thread goes on with: the last that got to it, which need not be the newest."""
+    begun = Where(thread_id=thread_id, graph_id=graph_id).add("attempt > 0")
+    order = f"(status = 'running' OR {_REACHED_ITS_THREAD}) DESC, updated_at DESC"
+    return next(iter(runs.select(sql, begun, order, 1)), None)
+
+
+def failed_on_the_way(sql: _sql.Run, thread: ThreadView) -> Run | None:
+    """The latest run that failed before it got to the thread, unless that has changed since."""
+    since = Where(thread_id=thread.thread_id).add("updated_at > ?", thread.state_updated_at or 0.0)
+    return next(iter(runs.select(sql, since.add(FAILED_ON_THE_WAY), "updated_at DESC", 1)), None)
 
 
 def _reaches(sql: _sql.Run, services: Services, reach: Reach, thread: ThreadView) -> bool:
@@ -241,6 +273,8 @@ async def _prepared(
 def _settings_for(
     sql: _sql.Run, services: Services, order: Order, thread: ThreadView | None, body: dict[str, Any]
 ) -> tuple[Assistant, dict[str, Any]]:
+    if isinstance(retried := body.get("_retries"), dict):
+        return _repetition(sql, services, retried["run_id"], body)
     if thread and order.continues:
         return _continuation(sql, services, order, thread, body)
     return assistant_for_run(sql, services, order.grant.assistants or order.reach, body["assistant_id"]), body
@@ -313,10 +347,8 @@ def _continuation(
 ) -> tuple[Assistant, dict[str, Any]]:
     services.graphs.check_stored(thread.graph or "")
     assistant = default_assistant(services.graphs.id_of(thread.graph or ""))
-    this = Where(thread_id=thread.thread_id, graph_id=assistant.graph_id).add("attempt > 0")
-    for latest in runs.select(sql, this, "created_at DESC", 1):
-        name = latest.run_id if services.vault.holds(latest.run_id) else f"thread {thread.thread_id}"
-        request = services.vault.open(name, latest.request)
+    if latest := last_begun(sql, thread.thread_id, assistant.graph_id):
+        request = services.vault.open(latest.run_id, latest.request)
         assistant.assistant_id = latest.assistant_id
         carried = {name: request[name] for name in _CARRIED_OVER if name in request}
         if "_user" in request and _acts_for_earlier_user(order, body, request["_user"]):
@@ -327,6 +359,26 @@ def _continuation(
         if body.get("_retries"):  # its nodes go on as the user whose run failed
             body["_user"] = request.get("_user")
     return assistant, body
+
+
+def _repetition(
+    sql: _sql.Run, services: Services, run_id: str, body: dict[str, Any]
+) -> tuple[Assistant, dict[str, Any]]:
+    """A run that failed before it got to its thread, as in its graph's factory, is asked for again."""
+    if (failed := runs.get(sql, run_id)) is None:
+        raise not_found("run", run_id)
+    services.graphs.check(failed.graph_id, 422)
+    assistant = default_assistant(failed.graph_id)
+    assistant.assistant_id = failed.assistant_id
+    request = services.vault.open(run_id, failed.request)
+    own = {"_user": request.get("_user"), "_requesters": requesters_of(failed, request)}
+    return assistant, {**request, **body, **own, "metadata": {**failed.metadata, **body.get("metadata", {})}}
+
+
+def requesters_of(run: Run, request: dict[str, Any]) -> list[str]:
+    """Who may not approve a run that does more than answer. To retry it is not to ask for it."""
+    is_known = run.started_by and "_user" in request and "_retries" not in request
+    return [*([str(run.started_by)] if is_known else ()), *request.get("_requesters", ())]
 
 
 def _acts_for_earlier_user(order: Order, body: dict[str, Any], earlier: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ from rotonda.server._runs.services import Services, log
 from rotonda.server._runs.states import learn_secret_keys
 
 _CHANGED = """
-    SELECT thread_id FROM @threads t WHERE status IN ('interrupted', 'running') AND interrupts IS NOT NULL
+    SELECT thread_id FROM @threads t WHERE status IN ('interrupted', 'running', 'failed') AND interrupts IS NOT NULL
         AND NOT EXISTS (SELECT 1 FROM @reports_announced a WHERE a.thread_id = t.thread_id)
     UNION ALL SELECT thread_id FROM @reports_announced a WHERE NOT EXISTS (
         SELECT 1 FROM @threads t WHERE t.thread_id = a.thread_id AND t.updated_at = a.seen_at)"""

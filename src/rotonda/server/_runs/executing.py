@@ -27,6 +27,7 @@ from rotonda.server._data.schema import ACTIVE, Run, answers, outbox, runs, thre
 from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
 from rotonda.server._runs import (
+    accepting,
     approvers,
     cut_off_text,
     listening,
@@ -100,8 +101,8 @@ async def attempt(
         request = services.vault.open(run.run_id, run.request)
         require_credentials(request)
         name = request.get("_graph_name", run.graph_id)
-        if request.get("_retries"):
-            await _cancel_unless_failed(services, run)
+        if retried := request.get("_retries"):
+            await _cancel_unless_failed(services, run, retried)
         if request.get("_restricted"):
             request = await _vetted(services, run, name, request)
         if request.get("_typed"):
@@ -113,9 +114,8 @@ async def attempt(
         if isinstance(input, Command) and input.resume is not None:
             options["answered_by"] = run.started_by
             options["_vet_answer"] = partial(approvers.vet, request.get("_user", {}).get("fields"))
-        only_goes_on = "_retries" in request or (isinstance(input, Command) and is_by_id(input.resume))
-        if "_user" in request and not only_goes_on:
-            options["_requester"] = run.started_by
+        if not (isinstance(input, Command) and is_by_id(input.resume)):
+            options["_requesters"] = accepting.requesters_of(run, request)
         translator = Translator(request["stream_mode"], request.get("stream_subgraphs", False), emit)
         opening = services.graphs.open(name, config, "threads.create_run", request.get("context"))
         async with totals.counting(services, run.graph_id), AsyncExitStack() as stack:
@@ -135,13 +135,15 @@ async def attempt(
     return Outcome(jsonify.encode(translator.result, services.graphs.secret_keys))
 
 
-async def _cancel_unless_failed(services: Services, run: Run) -> None:
+async def _cancel_unless_failed(services: Services, run: Run, retried: dict[str, Any] | bool) -> None:
     """While a retry waited, its thread may have gone on: to a breakpoint, say, which the retry would pass."""
     backend = services.ledger.backend
     thread = await services.call(backend.thread, run.thread_id)
-    if not (thread and thread.status == "failed") and not await services.call(
-        backend.head_of_run, run.thread_id, run.run_id
-    ):
+    if isinstance(retried, dict):  # a run that never got to the thread
+        is_due = retried["changed_at"] == (thread.changed_at if thread and thread.status else None)
+    else:
+        is_due = thread is not None and thread.status == "failed"
+    if not (is_due or await services.call(backend.head_of_run, run.thread_id, run.run_id)):
         await services.write(
             lambda sql: runs.change(sql, Where(run_id=run.run_id).add("cancel IS NULL"), cancel="interrupt")
         )
@@ -277,11 +279,18 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
 
 async def tidy(services: Services, run: Run) -> None:
     """What can wait until the caller has its result."""
-    vault, held_for_thread = services.vault, f"thread {run.thread_id}"
-    if vault.holds(run.run_id) or vault.holds(held_for_thread):
-        thread = await services.call(services.ledger.thread, run.thread_id)
-        vault.rename(run.run_id, held_for_thread)  # for the run that an answer or a timer starts
-        if run.temporary or not thread or thread.status != "interrupted":
-            vault.forget(held_for_thread)
+    vault = services.vault
+    if vault.holds(run.run_id) or vault.holds_for(run.thread_id):
+        vault.keep_only(
+            run.thread_id, run.run_id, await services.read(_still_needed, services, run.thread_id)
+        )
     if run.temporary:
         await erase_temporary_thread(services, run.thread_id)
+
+
+def _still_needed(sql: _sql.Run, services: Services, thread_id: str) -> set[str]:
+    """The runs whose credentials an answer, a timer or a retry would go on with."""
+    if (thread := services.threads.get(sql, thread_id)) is None:
+        return set()
+    unfinished = accepting.last_begun(sql, thread_id) if thread.run_status != "done" else None
+    return {run.run_id for run in (unfinished, accepting.failed_on_the_way(sql, thread)) if run}

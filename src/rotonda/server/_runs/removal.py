@@ -22,14 +22,14 @@ async def erase_thread(services: Services, thread_id: str) -> None:
         await erase_temporary_thread(services, thread_id)
     else:
         await services.call(services.saver.delete_thread, thread_id)
-        services.vault.forget(f"thread {thread_id}")
+        services.vault.keep_only(thread_id)
 
 
 async def erase_temporary_thread(services: Services, thread_id: str) -> None:
     """Its run's result, events and webhook are still to be delivered, so they stay."""
     await services.call(services.ledger.delete, thread_id)
     await services.write(lambda sql: threads.forget_temporary(sql, thread_id), synced=False)
-    services.vault.forget(f"thread {thread_id}")
+    services.vault.keep_only(thread_id)
 
 
 async def prune_thread(services: Services, thread_id: str, strategy: str | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from rotonda.constants import INTERRUPT
 from rotonda.server._runs.graphs import Graph
-from rotonda.server._runs.thread_events import MODE
+from rotonda.server._runs.thread_events import CLOSED, MODE
 from rotonda.server._runs.views import checkpoint_of
 
 Emit = Callable[[str, Any], None]
@@ -32,6 +32,7 @@ class Translator:
         self._messages: dict[str, Any] = {}
         self._values: Any = None
         self._pauses: list[Any] = []
+        self._asked_by: dict[str, set[str]] = {}  # the ids of the pauses of each task
 
     @property
     def result(self) -> Any:
@@ -41,7 +42,7 @@ class Translator:
 
     async def run(self, graph: Graph, input: Any, config: dict[str, Any], **options: Any) -> None:
         modes = {mode.removesuffix("-tuple") for mode in self._modes - {"events"}} | {"values"}
-        modes.update(*(listener.modes for listener in self.listeners))
+        modes.update(*(listener.modes for listener in self.listeners), ["tasks"] if graph.is_eager else [])
         options.update(stream_mode=sorted(modes), subgraphs=self._subgraphs)
         start: Any = self._with_events if "events" in self._modes else type(graph).astream
         async with aclosing(start(graph, input, config, **options)) as parts:
@@ -64,6 +65,8 @@ class Translator:
             self._values = data
             if isinstance(data, dict):
                 self._pauses += data.get(INTERRUPT, ())
+        elif mode == "tasks" and not namespace and "interrupts" in data:
+            self._close_pauses(data["id"], {pause["id"] for pause in data["interrupts"]})
         if mode == "messages":
             if "messages-tuple" in self._modes:
                 self._emit(f"messages{suffix}", data)
@@ -75,6 +78,15 @@ class Translator:
             elif mode == "debug" and data["type"] == "checkpoint":
                 data = {**data, "payload": _addressed(data["payload"])}
             self._emit(mode + suffix, data)
+
+    def _close_pauses(self, task_id: str, waiting: set[str]) -> None:
+        """An eager run takes answers and deadlines as it goes, and then runs their tasks again."""
+        if closed := self._asked_by.pop(task_id, set()) - waiting:
+            self._pauses = [pause for pause in self._pauses if pause.id not in closed]
+            for listener in self.listeners:
+                listener.take((), CLOSED, sorted(closed))
+        if waiting:
+            self._asked_by[task_id] = waiting
 
     def _accumulate(self, message: Any, metadata: Any, suffix: str) -> None:
         is_chunk = type(message).__name__.endswith("Chunk")

@@ -14,6 +14,9 @@ _CHANNELS = (*GRAPH_MODES, "lifecycle", "input")
 class _Params(msgspec.Struct):
     namespace: list[str]
     data: msgspec.Raw
+    node: str | None = None  # these three are of messages
+    message_id: str | None = None
+    task: str | None = None
 
 
 class Heading(msgspec.Struct):

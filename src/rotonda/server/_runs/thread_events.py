@@ -16,6 +16,7 @@ from rotonda.server._runs.content_blocks import Json, StreamedMessage
 
 MODE = "protocol"  # the stream mode of such a run, and the name of its events
 PAUSED = "protocol-paused"  # tells the reader how the run is going to end
+CLOSED = "closed"  # as a mode: the ids of pauses that ended while other branches ran
 GRAPH_MODES = ("values", "updates", "messages", "tools", "custom", "checkpoints", "tasks")
 
 ROOM_FOR_THE_END = 1000  # numbers that a reader may use after the time of a run's end
@@ -61,10 +62,11 @@ class ThreadEvents:
         self._values: tuple[Namespace, Any] | None = (
             None  # held back, since clients want its checkpoint first
         )
-        self._asked: set[str] = set()
+        self._waiting: set[str] = set()  # the ids of pauses
+        self._is_at_breakpoint = False
         self._tool_calls: dict[str, str] = {}  # by the id of the task that makes it
         self._subgraphs: dict[Namespace, str] = {}  # the names of those under way
-        # Only a message's start has its id, so those of one node take turns.
+        # Clients read a message's id only at its start, so those of one node take turns.
         self._messages: dict[tuple[Namespace, str], dict[str, _Message]] = {}
 
     def begin(self, graph_id: str, answered: Sequence[str]) -> None:
@@ -85,6 +87,9 @@ class ThreadEvents:
             self._message(namespace, *data)
         elif mode == "tasks":
             self._task(namespace, data)
+        elif mode == CLOSED:
+            self._waiting.difference_update(data)
+            self._send("input.answered", (), {"interrupt_ids": data})
         elif mode == "tools":
             self._send("tools", namespace, data)
         elif mode == "custom":
@@ -101,6 +106,8 @@ class ThreadEvents:
         self._flush()
         self._end_messages(lambda message: True)
         self._end_subgraphs([*self._subgraphs], status)
+        if self._waiting or self._is_at_breakpoint:
+            self._emit(PAUSED, None)
 
     def _send(self, method: str, namespace: Namespace, data: Any, **more: Any) -> None:
         self._seq = max(self._seq + 1, seq_at(time.time()))
@@ -116,11 +123,11 @@ class ThreadEvents:
     def _updates(self, namespace: Namespace, data: Json) -> None:
         for node, values in data.items():
             if node == INTERRUPT:
-                self._emit(PAUSED, None)
+                self._is_at_breakpoint |= not values
                 for pause in values:
-                    if not (pause.id in self._asked or pause.is_timer):
-                        self._asked.add(pause.id)
+                    if not (pause.id in self._waiting or pause.is_timer):
                         self._send("input.requested", namespace, question(pause))
+                    self._waiting.add(pause.id)
             elif node != "__metadata__":
                 for each in values if isinstance(values, list) else [values or {}]:
                     self._send("updates", namespace, {"node": node, "values": each})
@@ -180,7 +187,7 @@ class ThreadEvents:
         while waiting:
             id, message = next(iter(waiting.items()))
             for event in (*message.unsent, *(message.stream.finish() if message.is_over else ())):
-                self._send("messages", lane[0], event, node=lane[1])
+                self._send("messages", lane[0], event, node=lane[1], message_id=id, task=message.task)
             message.unsent.clear()
             if not message.is_over:
                 return

@@ -17,7 +17,8 @@ from rotonda.server._data.table import Where
 from rotonda.server._runs.services import Services
 from rotonda.usage import track_usage
 
-_WAITING = "SELECT thread_id, graph, changed_at FROM @threads WHERE status = 'interrupted' AND interrupts IS NOT NULL"
+_WAITING = """SELECT thread_id, graph, changed_at, updated_at FROM @threads
+    WHERE status IN ('interrupted', 'running', 'failed') AND interrupts IS NOT NULL"""
 
 
 @asynccontextmanager
@@ -67,7 +68,7 @@ class Totals:
             Counter(dict.fromkeys(services.graphs.ids, 0)),
             dict.fromkeys(services.graphs.ids, 0.0),
         )
-        for (_, graph, since), count in counts.items():
+        for (_, graph, since, _), count in counts.items():
             if count:
                 graph_id = services.graphs.id_of(_sql.from_text(graph or ""))
                 numbers[graph_id] += count

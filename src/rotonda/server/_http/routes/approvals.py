@@ -23,6 +23,7 @@ from rotonda.server._runs import fitting, questions, views
 from rotonda.server._runs.approvers import objection
 from rotonda.server._runs.bodies import Json, Limit, Offset, Page
 from rotonda.server._runs.services import Services
+from rotonda.types import Interrupt
 
 router = new_router("approvals")
 
@@ -93,6 +94,10 @@ def _user(call: Call) -> User | None:
     return None if call.caller.is_anonymous or call.caller.role == "viewer" else user_of(call.caller)
 
 
+def may_answer(call: Call, pause: Interrupt) -> bool:
+    return not objection(pause, _user(call))
+
+
 def _may_read(call: Call, visit: observe.Visit, pause: observe.Pause) -> bool:
     """Of a closed question. Only a task's latest one still names its approvers."""
     user = _user(call)
@@ -124,7 +129,7 @@ def _standing(call: Call, thread: ThreadView, pause_id: str) -> Waiting | Answer
     claim = answers.get(services.query, thread_id, pause_id)
     run = claim and stored_runs.get(services.query, claim.run_id)
     waiting = {each.pause.id: each for each in questions.answerable(services, thread)}
-    own = {name: each for name, each in waiting.items() if not objection(each.pause, _user(call))}
+    own = {name: each for name, each in waiting.items() if may_answer(call, each.pause)}
     if pause_id in own:
         return {**_view(services, own[pause_id]), "status": "waiting"}
     if pause_id in waiting:
@@ -190,7 +195,7 @@ async def check_answers(call: Call, thread: ThreadView, given: Json) -> None:
 
     def check() -> None:
         for _, pause in questions.answerable(call.services, thread):
-            if pause.id in given and not objection(pause, _user(call)):
+            if pause.id in given and may_answer(call, pause):
                 fitting.refuse(fitting.against_schema(pause.response_schema, given[pause.id], ["answer"]))
 
     await call.services.call(check)

@@ -33,6 +33,7 @@ class Followed(Body):
         request = self.model_dump(include={"stream_mode", "stream_subgraphs"}, exclude_none=True)
         return {
             **request,
+            **dict.fromkeys(("interrupt_before", "interrupt_after")),  # not those of the run before
             "_added_breakpoints": self.interrupt_before or None,
             "multitask_strategy": "reject",
         }
@@ -69,6 +70,8 @@ async def continue_thread(call: Runner, thread_id: str, body: Continuation) -> R
     if body.answers:
         await approvals.check_answers(call, thread, body.answers)
         request["command"] = {"resume": body.answers}
+        if not address:  # an eager run that is still going takes it
+            request["multitask_strategy"] = "enqueue"
     return runs.created(call, await runs.start(call, thread_id, request, continues=True))
 
 

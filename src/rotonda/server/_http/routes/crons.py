@@ -155,7 +155,9 @@ async def update_cron(call: Writer, cron_id: Id, body: CronPatch) -> Response:
     )
     if cron.thread_id is not None:
         await replace(call, reach=reach).thread(cron.thread_id)
-    is_steered = call.caller.role != "admin" and body.model_fields_set & {"input", "config", "context"}
+    if has_input := body.model_fields_set & {"input", "config", "context"}:
+        request["_requesters"] = sorted({call.caller.identity, *request.get("_requesters", ())})
+    is_steered = has_input and call.caller.role != "admin"
     if call.caller.identity != cron.owner and not is_steered:  # it goes on acting for whoever made it
         grant.changes = {"metadata": grant.changes.get("metadata", body.metadata)}
     _apply(call, cron, body, request, grant)

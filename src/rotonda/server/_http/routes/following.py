@@ -11,21 +11,24 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from rotonda.errors import StorageError
+from rotonda.server._auth.keys import FRESH_SECONDS
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import Run, runs
 from rotonda.server._data.table import Where
+from rotonda.server._http.callers import is_shut_out
 from rotonda.server._http.routes.common import Call
 from rotonda.server._problems import Refusal, stopping
 from rotonda.server._runs import accepting, views
 from rotonda.server._runs.dispatch import Event
 from rotonda.server._runs.results import result_of
+from rotonda.server._runs.run_events import events_of
 
 _STALE_ANSWER = b'{"__error__":{"error":"UnknownInterruptError"'
 _ALWAYS_SENT = ("metadata", "error", "gap")
 
 
 class LongReply(Response):
-    """Sends chunks until they end or the client leaves."""
+    """Sends chunks until they end, the client leaves, or its key is revoked."""
 
     def __init__(
         self,
@@ -43,7 +46,11 @@ class LongReply(Response):
         sending, leaving = asyncio.ensure_future(self._send(send)), asyncio.ensure_future(receive())
         try:
             while not sending.done():
-                await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+                either = asyncio.wait(
+                    [sending, leaving], timeout=FRESH_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+                if not (await either)[0] and await is_shut_out(scope):
+                    return  # the client that reconnects is told why
                 if leaving.done() and not sending.done():
                     if leaving.result()["type"] == "http.disconnect":
                         sending.cancel()
@@ -141,7 +148,7 @@ def stream(
         if services.read_only:
             return
         told = False
-        async for batch in services.dispatcher.events(run, after, services.settings.heartbeat_seconds):
+        async for batch in events_of(services, run, after):
             told = told or any(event.name == "error" for event in batch)
             yield [event for event in batch if not modes or event.name.split("|")[0].split("/")[0] in wanted]
         if services.stopping:

@@ -78,8 +78,7 @@ async def _target(call: Call, graph_id: str | None, thread_id: str | None) -> _T
         target.waiting = [
             *await services.call(lambda: questions.unanswered(services, services.ledger.thread(thread_id)))
         ]
-        this = Where(thread_id=thread_id, graph_id=own).add("attempt > 0")
-        for latest in await services.read(stored_runs.select, this, "created_at DESC", 1):
+        if latest := await services.read(accepting.last_begun, thread_id, own):
             target.context = services.vault.show(latest.request).get("context") or {}
     return target
 

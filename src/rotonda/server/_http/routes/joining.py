@@ -17,6 +17,7 @@ from rotonda.server._problems import Refusal, stopping
 from rotonda.server._runs import states, views
 from rotonda.server._runs.bodies import Id
 from rotonda.server._runs.dispatch import FROM_THE_START, Event
+from rotonda.server._runs.run_events import events_of
 
 router = new_router("runs")
 
@@ -100,7 +101,7 @@ async def _run_events(
     services = call.services
     if services.read_only or after == "done":
         return
-    async for batch in services.dispatcher.events(run, after, services.settings.heartbeat_seconds):
+    async for batch in events_of(services, run, after):
         wanted = (
             each
             for each in batch

@@ -18,11 +18,13 @@ from rotonda._base.diagnostics import did_you_mean, listed
 from rotonda.constants import INTERRUPT
 from rotonda.errors import StorageError
 from rotonda.server._data import jsonify
-from rotonda.server._data.schema import Run, assistants, runs
+from rotonda.server._data.schema import Run, runs
+from rotonda.server._http.callers import is_shut_out
+from rotonda.server._http.routes import approvals
 from rotonda.server._http.routes.common import Call
 from rotonda.server._http.routes.declaring import as_id
 from rotonda.server._http.routes.runs import start
-from rotonda.server._problems import Refusal, not_found, refusal_for
+from rotonda.server._problems import Refusal, not_found, refusal_for, unauthenticated
 from rotonda.server._runs import states
 from rotonda.server._runs.assistant_lookup import default_assistant_id
 from rotonda.server._runs.bodies import Json
@@ -85,12 +87,12 @@ class Exchange(Response):
         return types.ListToolsResult(tools=tools)
 
     async def _may_see(self, graph_id: str) -> bool:
-        id = default_assistant_id(graph_id)
+        """Unless a handler refuses it. As on the other routes, no filter hides a graph's own assistant."""
         try:
-            call = await self._call.to("assistants", "read", {"assistant_id": as_id(id)})
+            await self._call.to("assistants", "read", {"assistant_id": as_id(default_assistant_id(graph_id))})
         except Refusal:
             return False
-        return bool(await call.services.read(assistants.count, call.reach.assistants(assistant_id=id)))
+        return True
 
     async def _tool(self, graph_id: str) -> types.Tool:
         services = self._call.services
@@ -112,7 +114,9 @@ class Exchange(Response):
                 return await self._outcome(call, await start(call, None, body))
             if name == _ANSWER:
                 given = _Answer.model_validate(arguments)
-                answer = {"command": {"resume": {given.question_id: given.answer}}}
+                thread = await (await call.to_thread("read", given.thread_id)).thread(given.thread_id)
+                await approvals.check_answers(call, thread, resume := {given.question_id: given.answer})
+                answer = {"command": {"resume": resume}}
                 return await self._outcome(call, await start(call, given.thread_id, answer, continues=True))
             if name == _RESULT:
                 return await self._latest(_Thread.model_validate(arguments).thread_id)
@@ -136,6 +140,8 @@ class Exchange(Response):
     async def _outcome(self, call: Call, run: Run) -> types.CallToolResult:
         services, named = call.services, {"thread_id": run.thread_id}
         values = json.loads(await result_of(services, run))
+        if await is_shut_out(call.request.scope):
+            raise unauthenticated()
         if isinstance(values, dict) and (error := values.get("__error__")):
             return _result({"error": f"{error['error']}: {error['message']}", **named}, is_error=True)
         ended = await services.read(runs.get, run.run_id)
@@ -145,6 +151,7 @@ class Exchange(Response):
         if thread is None or thread.run_status != "interrupted":
             return _result(values)
         inbox = f"{_address_of(call)}/inbox/{quote(run.thread_id, safe='')}"
+        asked = [each for each in (await states.state_of(services, thread)).interrupts if not each.is_timer]
         questions = [
             {
                 "question_id": each.id,
@@ -152,11 +159,14 @@ class Exchange(Response):
                 "answer_schema": each.response_schema,
                 "inbox": f"{inbox}/{each.id}",
             }
-            for each in (await states.state_of(services, thread)).interrupts
-            if not each.is_timer
+            for each in asked
         ]
         advice = f"Call {_RESULT} later."
-        if questions:
+        if asked and not any(approvals.may_answer(call, each) for each in asked):
+            advice = (
+                f"Your user may not answer. Pass the inbox link to an approver, and call {_RESULT} later."
+            )
+        elif asked:
             advice = f"Ask your user and call {_ANSWER}, or pass on the inbox link and call {_RESULT} later."
         state = (
             {key: value for key, value in values.items() if key != INTERRUPT}

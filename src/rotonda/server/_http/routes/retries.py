@@ -4,7 +4,7 @@ import time
 import uuid
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Path, Response
 from pydantic import ConfigDict, Field, model_validator
@@ -13,18 +13,22 @@ from rotonda import _sql
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import runs
 from rotonda.server._data.table import Where
+from rotonda.server._data.threads import ThreadView
 from rotonda.server._http.routes.common import Call, Searcher, Writer, done, new_router
 from rotonda.server._http.routes.runs import start
 from rotonda.server._http.routes.threads import ThreadFilter
 from rotonda.server._problems import Refusal, not_found
 from rotonda.server._runs import accepting, views
 from rotonda.server._runs.bodies import Json
+from rotonda.server._runs.services import Services
 
 router = new_router("runs")
 
 RetryId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 
 _MOST = 10_000
+_MAY_HAVE_FAILED = f"""(status = 'error' OR (status <> 'busy' AND EXISTS (
+    SELECT 1 FROM @server_runs WHERE thread_id = threads.thread_id AND {accepting.FAILED_ON_THE_WAY})))"""
 _STAGES = {
     "pending": "waiting",
     "running": "running",
@@ -52,29 +56,52 @@ class Retry(ThreadFilter):
             raise ValueError(
                 "a retry takes failed threads, and cannot choose them by values or another status"
             )
-        self.status = "error"
         return self
 
 
-def _failed(sql: _sql.Run, call: Call, asked: Retry) -> list[Json]:
+class _Failed(NamedTuple):
+    shown: Json
+    how: Json | bool  # what its retry repeats, or True if that goes on from the failed step
+
+
+def _failed(sql: _sql.Run, call: Call, asked: Retry) -> list[_Failed]:
     """Oldest first, and one more than the limit if there are more."""
     services = call.services
-
-    def error_of(thread_id: str) -> str:
-        latest = runs.select(sql, Where(thread_id=thread_id, status="error"), "updated_at DESC", 1)
-        return "{error}: {message}".format(**views.run(latest[0], services.vault)["error"]) if latest else ""
-
+    # The graph is compared below, since a thread that no run has got to has none.
+    where = asked.model_copy(update={"graph_id": None, "status": None}).where(call).add(_MAY_HAVE_FAILED)
+    candidates = services.threads.scan(sql, where, asked.metadata, "coalesce(state_updated_at, updated_at)")
     found = (
-        {
-            "thread_id": thread.thread_id,
-            "graph_id": services.graphs.id_of(thread.graph or ""),
-            "failed_at": jsonify.timestamp(thread.state_updated_at),
-            "error": error,
-        }
-        for thread in services.threads.scan(sql, asked.where(call), asked.metadata, "state_updated_at")
-        if (asked.error or "").casefold() in (error := error_of(thread.thread_id)).casefold()
+        each
+        for each in (_failure_of(sql, services, thread) for thread in candidates)
+        if each
+        and (asked.graph_id is None or services.graphs.id_of(asked.graph_id) == each.shown["graph_id"])
+        and (asked.error or "").casefold() in each.shown["error"].casefold()
     )
     return [*islice(found, asked.limit + 1)]
+
+
+def _failure_of(sql: _sql.Run, services: Services, thread: ThreadView) -> _Failed | None:
+    """An answer that did not get to its thread is not repeated: its question waits again."""
+    how: Json | bool
+    run = accepting.failed_on_the_way(sql, thread)
+    if run and not services.vault.show(run.request).get("command"):
+        graph, at, how = (
+            run.graph_id,
+            run.updated_at,
+            {"run_id": run.run_id, "changed_at": thread.state_updated_at},
+        )
+    elif thread.status == "error":
+        latest = runs.select(sql, Where(thread_id=thread.thread_id, status="error"), "updated_at DESC", 1)
+        run, graph, at, how = next(iter(latest), None), thread.graph or "", thread.state_updated_at or 0, True
+    else:
+        return None
+    shown = {
+        "thread_id": thread.thread_id,
+        "graph_id": services.graphs.id_of(graph),
+        "failed_at": jsonify.timestamp(at),
+        "error": "{error}: {message}".format(**views.run(run, services.vault)["error"]) if run else "",
+    }
+    return _Failed(shown, how)
 
 
 @router.post("/retries")
@@ -83,18 +110,18 @@ async def retry_threads(call: Searcher, body: Retry) -> Response:
     if body.graph_id is not None:
         call.services.graphs.check(body.graph_id, 422)
     found = await call.services.read(_failed, call, body)
-    reply = {"threads": found[: body.limit], "has_more": len(found) > body.limit}
+    reply = {"threads": [each.shown for each in found[: body.limit]], "has_more": len(found) > body.limit}
     if body.dry_run:
         return call.reply(reply)
     call.check_open_for("create_run")
     runner = replace(call, reach=call.services.policy.at_most(call.caller, "threads", "create_run"))
     retry_id, due = uuid.uuid4().hex, time.time()
-    for number, thread in enumerate(found[: body.limit]):
+    for number, (thread, how) in enumerate(found[: body.limit]):
         due = max(due, time.time())
         request = {
             "after_seconds": max(due - time.time(), 0),
             "multitask_strategy": "reject",
-            "_retries": True,
+            "_retries": how,
         }
         try:
             run = await start(

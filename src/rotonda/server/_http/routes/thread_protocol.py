@@ -9,13 +9,12 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 
-from rotonda.server._data.schema import Run, runs
-from rotonda.server._data.table import Where
+from rotonda.server._data.schema import Run
 from rotonda.server._http.routes import following
 from rotonda.server._http.routes.common import Call, Reader, Runner, new_router
 from rotonda.server._http.routes.runs import start
 from rotonda.server._problems import Refusal, refusal_for
-from rotonda.server._runs import listening, thread_events
+from rotonda.server._runs import accepting, listening, thread_events
 from rotonda.server._runs.bodies import MAX_PAGE, Body, Command, Config, Json, RunCreate
 from rotonda.server._runs.dispatch import Event
 from rotonda.server._runs.subscription import Subscription, heading_of
@@ -120,9 +119,9 @@ async def _respond(call: Call, thread_id: str, params: Json) -> Run:
     request["command"]["resume"] = answers
     # With settings of its own it gets none of the paused run's, whose credentials may be someone else's.
     config = request.get("config") or {}
-    if request.get("context") or any(config.values()):
-        for latest in await call.services.read(runs.select, Where(thread_id=thread_id), "created_at DESC", 1):
-            return await start(call, thread_id, {**request, **_STREAMED, "assistant_id": latest.assistant_id})
+    has_settings = request.get("context") or any(config.values())
+    if has_settings and (latest := await call.services.read(accepting.last_begun, thread_id)):
+        return await start(call, thread_id, {**request, **_STREAMED, "assistant_id": latest.assistant_id})
     kept = {name: request[name] for name in ("command", "metadata") if name in request}
     return await start(call, thread_id, kept | _STREAMED, continues=True)
 
