@@ -66,7 +66,7 @@ class Vault:
     def holds_for(self, thread_id: str) -> bool:
         return thread_id in self._ended
 
-    def keep_only(self, thread_id: str, ended: str | None = None, needed: Set[str] = frozenset()) -> None:
+    def keep_only(self, thread_id: str, ended: str = "", needed: Set[str] = frozenset()) -> None:
         """Of a thread's ended runs, which `ended` now joins, forget those that are not `needed`."""
         names = {*self._ended.pop(thread_id, ()), ended} & self._held.keys()
         for name in names - needed:

@@ -83,16 +83,14 @@ def _failed(sql: _sql.Run, call: Call, asked: Retry) -> list[_Failed]:
 def _failure_of(sql: _sql.Run, services: Services, thread: ThreadView) -> _Failed | None:
     """An answer that did not get to its thread is not repeated: its question waits again."""
     how: Json | bool
-    run = accepting.failed_on_the_way(sql, thread)
-    if run and not services.vault.show(run.request).get("command"):
-        graph, at, how = (
-            run.graph_id,
-            run.updated_at,
-            {"run_id": run.run_id, "changed_at": thread.state_updated_at},
-        )
-    elif thread.status == "error":
+    if thread.status == "error":
         latest = runs.select(sql, Where(thread_id=thread.thread_id, status="error"), "updated_at DESC", 1)
-        run, graph, at, how = next(iter(latest), None), thread.graph or "", thread.state_updated_at or 0, True
+        run, graph, at, how = next(iter(latest), None), thread.graph or "", thread.state_updated_at, True
+    elif (run := accepting.failed_on_the_way(sql, thread)) and not services.vault.show(run.request).get(
+        "command"
+    ):
+        graph, at = run.graph_id, run.updated_at
+        how = {"run_id": run.run_id, "changed_at": thread.state_updated_at}
     else:
         return None
     shown = {
