@@ -15,7 +15,7 @@ GRAPHS = Path(__file__).parent / "project" / "front_graphs.py"
 def server(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("front-ends")
     (folder / "app.py").write_text(example("python"))
-    graphs = {name: f"{GRAPHS}:{name}" for name in ("agent", "keeping", "desk", "twins", "payment")}
+    graphs = {name: f"{GRAPHS}:{name}" for name in ("agent", "keeping", "desk", "twins", "payment", "eager")}
     (config := folder / "langgraph.json").write_text(
         json.dumps({"graphs": {**graphs, "chat": "./app.py:chat"}})
     )

@@ -188,3 +188,16 @@ def test_the_older_routes_stream_such_a_run_in_their_modes(server, thread):
     with server.http.stream("GET", f"/threads/{thread}/stream") as following:
         command(server, thread, "input.respond", interrupt_id=asked["__interrupt__"][0]["id"], response="yes")
         assert '"name":"refund"' in next(line for line in following.iter_lines() if '"triggers"' in line)
+
+
+def test_a_question_closes_while_another_branch_runs(server, thread):
+    with listening(server, thread) as events:
+        say(server, thread, f"wait {thread}", "eager")
+        question = up_to(events, lambda event: event["method"] == "input.requested")[-1]["data"][
+            "interrupt_id"
+        ]
+        command(server, thread, "input.respond", interrupt_id=question, response="yes")
+        closed = up_to(events, lambda event: event["method"] == "input.answered")[-1]
+        (server.gates / thread).touch()
+        assert closed["data"] == {"interrupt_ids": [question]}
+        assert up_to(events, is_end)[-1]["data"]["event"] == "completed"

@@ -43,8 +43,9 @@ def asked(http):
 
 
 def answer(http, question):
-    assert http.post("/threads/a/continue", json={"answers": {question: "yes"}}).status_code == 200
+    answering = http.post("/threads/a/continue", json={"answers": {question: "yes"}}).json()
     until(lambda: state(http)["values"]["log"] == ["yes"])
+    return f"/threads/a/runs/{answering['run_id']}"
 
 
 def test_the_result_of_the_run_has_no_question_that_was_answered(http):
@@ -59,7 +60,7 @@ def test_the_result_of_the_run_has_no_question_that_was_answered(http):
 def test_a_runner_cannot_roll_back_what_was_approved(http):
     http.headers["who"] = "runner"
     path, question = asked(http)
-    answer(http, question)
-    http.post(f"{path}/cancel", params={"action": "rollback", "wait": True})
+    for each in (answer(http, question), path):
+        http.post(f"{each}/cancel", params={"action": "rollback", "wait": True})
     assert state(http)["values"]["log"] == ["yes"]
     assert http.get(f"/approvals/a/{question}").json()["status"] == "answered"

@@ -74,6 +74,12 @@ def test_it_follows_a_delayed_run_that_had_its_turn_after_a_newer_one(http):
     )
 
 
+def test_new_input_does_not_inherit_a_priority(http):
+    run(http, input={"stop": "no"}, metadata={"queue_priority": "high", "team": "red"})
+    again = http.post("/input", json={"thread_id": "a", "input": {"stop": "no"}}, headers={"who": "runner"})
+    assert again.json()["metadata"] == {"team": "red"}
+
+
 @pytest.fixture
 def outage():
     """A server whose graph's factory fails while the list has an item."""

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 from typing_extensions import TypedDict
 
 from rotonda.config import get_config
-from rotonda.graph import MessagesState, StateGraph
+from rotonda.graph import START, MessagesState, StateGraph
 from rotonda.graph.ui import push_ui_message, ui_message_reducer
 from rotonda.prebuilt import create_react_agent
 from rotonda.types import Secret, interrupt
@@ -92,6 +92,14 @@ def pay(state):
     return {"decision": decision, "log": [get_config()["configurable"].get("bank", "pay")]}
 
 
+async def talk(state):
+    return {"messages": await Clerk().ainvoke(state["messages"])}
+
+
+def ask(state):
+    interrupt("Go on?")
+
+
 def line(schema, *nodes):
     builder = StateGraph(schema).add_sequence(nodes)
     return builder.set_entry_point(next(iter(builder.nodes))).compile()
@@ -102,3 +110,6 @@ agent = create_react_agent(Clerk(), [refund, task])
 keeping = agent.with_config(keep_cut_off_text=True)
 desk = line(Desk, greet, ("clerk", agent)).with_config(keep_cut_off_text="messages")
 twins, payment = line(MessagesState, both), line(Payment, check, pay)
+
+beside = StateGraph(MessagesState).add_node("talk", talk).add_node("ask", ask)
+eager = beside.add_edge(START, "talk").add_edge(START, "ask").compile(schedule="eager")

@@ -355,6 +355,8 @@ def _continuation(
             body = {**body, "_user": request["_user"]}
         if carried.get("context") and "context" in body:
             body = {**body, "context": {**carried["context"], **body["context"]}}
+        if body.get("input") is not None:  # new work has its own place in the queue
+            latest.metadata.pop(priorities.KEY, None)
         body = {**carried, **body, "metadata": {**latest.metadata, **body.get("metadata", {})}}
         if body.get("_retries"):  # its nodes go on as the user whose run failed
             body["_user"] = request.get("_user")

@@ -117,6 +117,16 @@ def hand_over(services: Services, run: Run, request: dict[str, Any]) -> None:
                 offer.post(ledger.mailbox(run.thread_id))
 
 
+def take_back(services: Services, run: Run) -> bool:
+    """For a cancelled run. False if eager branches have taken its answer already."""
+    if not answers.count(services.query, Where(thread_id=run.thread_id, run_id=run.run_id)):
+        return True
+    try:
+        return not Offer({}, run.run_id, None, None).settle(services.ledger.mailbox(run.thread_id))
+    except ValueError:  # it did not fit
+        return True
+
+
 def _has_passed(sql: _sql.Run, run: Run, deadline: float) -> bool:
     """Also by the clock of another machine, which has started the deadline's run."""
     woken = Where(idempotency_key=json.dumps([None, wake_key(run.thread_id, deadline)]))

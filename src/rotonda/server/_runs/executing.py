@@ -28,6 +28,7 @@ from rotonda.server._data.table import Where
 from rotonda.server._data.vault import require_credentials
 from rotonda.server._runs import (
     accepting,
+    answering,
     approvers,
     cut_off_text,
     listening,
@@ -246,6 +247,7 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
         )
     if outcome and (outcome.error or run.temporary):
         run.outcome = services.vault.close("", {"result": outcome.result.decode()})
+    is_taken_back = outcome is None and await services.call(answering.take_back, services, run)
     delivery = webhooks.delivery_for(services, run, outcome.result if outcome else None)
     unchanged = Where(run_id=run.run_id, attempt=attempt).add(ACTIVE)
     unchanged.add("coalesce(cancel, '') = ?", run.cancel or "")
@@ -254,10 +256,10 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
         if not runs.change(sql, unchanged, status=status, updated_at=now, outcome=run.outcome):
             return False
         claims = Where(thread_id=run.thread_id, run_id=run.run_id)
-        if status != "interrupted":  # a run that failed may have taken its answer
-            answers.change(sql, claims, settled_at=now)
-        else:
+        if is_taken_back:
             answers.delete(sql, claims)
+        else:  # a run that failed may have taken its answer
+            answers.change(sql, claims, settled_at=now)
         if run.cancel == "rollback":
             runs.delete(sql, Where(run_id=run.run_id))
         if run.temporary:  # so that the sweeper removes it, if `tidy` does not get to
