@@ -210,14 +210,16 @@ export function Chat({ id }: { id: string }) {
         <StatusBadge status={thread.status} />
         <span class="grow" />
         {tip && tips.length > 1 && <Branches tips={tips} tip={tip} />}
-        <Link class="button" to={debugged(param("branch") ? tip : undefined)}>
-          {t().debug}
-        </Link>
-        {mayRun(thread.graph_id) && (
-          <Link class="button" to={path(["studio", "chat"], { graph: thread.graph_id })}>
-            {t().newChat}
+        <div class="buttons">
+          <Link class="button" to={debugged(param("branch") ? tip : undefined)}>
+            {t().debug}
           </Link>
-        )}
+          {mayRun(thread.graph_id) && (
+            <Link class="button" to={path(["studio", "chat"], { graph: thread.graph_id })}>
+              {t().newChat}
+            </Link>
+          )}
+        </div>
       </div>
       <Sides graph={graph}>
         <Talk thread={thread} loaded={loaded} tip={tip} />

@@ -50,7 +50,7 @@ const textWidth = (text: string, perLetter: number) => Math.min(text.length, 26)
 
 function sizeOf(id: string, kind: Box["kind"]) {
   if (kind === "terminal") return { width: 60, height: 26 };
-  return { width: Math.max(112, textWidth(nameOf(id), 7.8) + (kind === "closed" ? 72 : 52)), height: 38 };
+  return { width: Math.max(112, textWidth(nameOf(id), 7.8) + (kind === "closed" ? 84 : 64)), height: 38 };
 }
 
 export function layOut(drawing: Drawing, open: string[], labelRoom: number): Layout {
@@ -85,7 +85,7 @@ export function layOut(drawing: Drawing, open: string[], labelRoom: number): Lay
   return {
     width: graph.graph().width ?? 0,
     height: graph.graph().height ?? 0,
-    boxes: [...kinds].map(([id, kind]) => ({ ...graph.node(key(id)), id, kind })),
+    boxes: [...kinds].map(([id, kind]) => withHeadroom({ ...graph.node(key(id)), id, kind })),
     lines: graph.edges().flatMap((edge) => {
       const { points, x, y } = graph.edge(edge);
       const line = lines.get(edge.name ?? "");
@@ -94,6 +94,9 @@ export function layOut(drawing: Drawing, open: string[], labelRoom: number): Lay
     }),
   };
 }
+
+/** An open subgraph has its name above its first node. */
+const withHeadroom = (box: Box): Box => (box.kind === "open" ? { ...box, y: box.y - 7, height: box.height + 14 } : box);
 
 function loop({ x, y, width }: Box, reach: number): Point[] {
   const side = x + width / 2;

@@ -151,7 +151,7 @@ const es: typeof en = {
 
   forkAfter: (step) => `Bifurcar tras el paso ${step}`,
   forkHelp:
-    "La ejecución sigue desde aquí en una rama nueva, y la anterior se conserva. Los nodos posteriores se ejecutan de nuevo, con sus efectos, hasta un punto de pausa.",
+    "La ejecución sigue desde aquí en una rama nueva, y la anterior se conserva. Los nodos posteriores se ejecutan de nuevo, con sus efectos, hasta un punto de parada.",
   unsetKeys: "Claves que aún no tienen valor",
   forkAndRun: "Bifurcar y ejecutar",
   cancelEdit: "Cancelar",

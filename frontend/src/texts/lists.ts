@@ -13,7 +13,7 @@ const en = {
   metadata: "Metadata",
   updated: "Updated",
   search: "Search",
-  searchHelp: "Part of an id, then metadata as key=value",
+  searchHelp: "Part of an id, or key=value",
   idContains: "id contains",
   filters: {
     status: ["Filter by status", "Any status"],
@@ -69,7 +69,7 @@ const es: typeof en = {
   metadata: "Metadatos",
   updated: "Actualizado",
   search: "Buscar",
-  searchHelp: "Parte de un id y metadatos como clave=valor",
+  searchHelp: "Parte de un id, o clave=valor",
   idContains: "el id contiene",
   filters: {
     status: ["Filtrar por estado", "Cualquier estado"],

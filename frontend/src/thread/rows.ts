@@ -26,6 +26,10 @@ export const isInput = (row: Row) => row.step.visits.some((visit) => visit.kind 
 
 /** A task's node, and then its error handler if that took over. */
 export const namesOf = (visit: Visit) => [...new Set([...visit.tries.map((each) => each.node), visit.node])];
+export const nameOf = (visit: Visit) =>
+  namesOf(visit)
+    .map((name, at) => (at ? t().errorHandler : name))
+    .join(" → ");
 export const idOf = (row: Row, visit: Visit) => row.prefix + (visit.tries[0]?.node ?? visit.node);
 
 /** A step that was unfinished when its key was made may have been committed since. */
@@ -138,7 +142,7 @@ export const stalledIn = (row: Row | undefined): Visit[] =>
 
 export function titleOf({ step }: Row): string {
   if (step.source === "update" || step.source === "fork") return t().titles[step.source];
-  const nameOf = (visit: Visit) => (visit.kind === "input" ? t().titles.input : namesOf(visit).join(" → "));
+  const named = (visit: Visit) => (visit.kind === "input" ? t().titles.input : nameOf(visit));
   const nodes = step.visits.filter((visit) => visit.kind === "node" || visit.kind === "input");
-  return [...new Set(nodes.map(nameOf))].join(", ") || t().titles.step;
+  return [...new Set(nodes.map(named))].join(", ") || t().titles.step;
 }

@@ -1,6 +1,6 @@
 /** Tasks and calls as a tree of times, and the path through them that the run had to wait for. */
 import { type Stretch, stretchOf } from "../thread/figures";
-import { innerRows, namesOf, type Row } from "../thread/rows";
+import { innerRows, nameOf, type Row } from "../thread/rows";
 import type { Call, Outcome, Visit } from "../types";
 
 export interface Span {
@@ -36,7 +36,7 @@ function callSpans(row: Row, calls: Call[]): Span[] {
 function visitSpan(row: Row, visit: Visit, rank: number): Span {
   const { id, status, usage, follows } = visit;
   return {
-    ...{ id, status, usage, row, name: namesOf(visit).join(" → ") },
+    ...{ id, status, usage, row, name: nameOf(visit) },
     ...(visit.kind === "task" ? { kind: "task" } : { kind: "node", follows, rank }),
     parts: visit.tries.map((each) => ({ ...stretchOf(each), status: each.status })),
     children: byStart([...callSpans(row, visit.calls), ...spansOf(innerRows(row, visit))]),

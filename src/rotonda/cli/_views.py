@@ -221,6 +221,8 @@ def _happened(visit: Visit, step: TrailStep) -> Iterator[tuple[str, str]]:
         yield f"set {', '.join(keys)}", ""
     if visit.status == "scheduled":
         yield "not finished", "dim"
+    if visit.status == "cancelled":
+        yield "cancelled", "yellow"
     if visit.attempts > 1:
         yield f"{visit.attempts} attempts", "yellow"
     if visit.error:
