@@ -14,7 +14,7 @@ from rotonda.server import Settings, create_app
 from rotonda.types import interrupt
 
 HOLD_NO_DATA = {"/ok", "/ready", "/openapi.json", "/studio", "/studio/static/{name}", "/studio/{view:path}"}
-HOLD_NO_DATA |= {"/inbox", "/inbox/{view:path}"}
+HOLD_NO_DATA |= {"/", "/inbox", "/inbox/{view:path}"}
 NEED_ONLY_A_CALLER = {"/info"}
 MARK = "of-the-red-team"
 

@@ -162,8 +162,7 @@ def test_the_replies_that_pages_read_are_as_the_openapi_document_says(server, th
     known = {"thread_id": thread, "assistant_id": "frugal"}
     known["run_id"] = server.http.get(f"/threads/{thread}/runs").json()[0]["run_id"]
     known["interrupt_id"] = server.http.get("/approvals", params=known).json()[0]["id"]
-    at = server.state(thread)["checkpoint"]["checkpoint_id"]
-    checked, asked = set(), {"key": "notes", "thread_id": thread, "graph_id": "frugal", "at": at}
+    checked, asked = set(), {"key": "notes", "thread_id": thread}
     for path, methods in document["paths"].items():
         reply = methods.get("get", {}).get("responses", {}).get("200", {})
         if schema := reply.get("content", {}).get("application/json", {}).get("schema"):

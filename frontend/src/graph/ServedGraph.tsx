@@ -5,7 +5,7 @@ import { useBreakpoints } from "../thread/running";
 import type { Overview, Shape } from "../types";
 import { GraphView } from "./GraphView";
 
-export const useServedShape = (graph: string) => useApi<Shape>(graph ? path(["shape"], { graph_id: graph }) : null);
+export const useServedShape = (graph: string) => useApi<Shape>(graph ? path(["assistants", graph, "shape"]) : null);
 
 /** A graph that has yet to run, to set breakpoints on. Its latest threads show where its Sends go. */
 export function ServedGraph({ graph }: { graph: string }) {

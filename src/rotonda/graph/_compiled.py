@@ -394,12 +394,13 @@ class CompiledGraph(RunnableGraph, Generic[StateT, ContextT, InputT, OutputT]):
     def _describe(self) -> bytes:
         from rotonda.graph._drawing import describe
 
-        drawing = describe(self, _DRAWN_DEPTH, is_whole=True).to_json()
+        drawing, whole = (describe(self, _DRAWN_DEPTH, is_whole=each).to_json() for each in (False, True))
         shape = {
             "name": self.name,
             "version": self.version,
             "secret": sorted(self.secret_keys),
             "graph": drawing,
+            **({} if whole == drawing else {"whole": whole}),
         }
         return json_text(shape).encode(errors="backslashreplace")
 

@@ -1,7 +1,7 @@
 """What other packages may use of `observe`, beside its public names."""
 
 from rotonda.observe._diff import changes
-from rotonda.observe._history import History, masked_thread, stored_shape
+from rotonda.observe._history import History, in_full, masked_thread, stored_shape
 from rotonda.observe._json import TYPE, to_json
 from rotonda.observe._replay import Options, Replayer
 from rotonda.observe._report import explanation, place_of
@@ -13,6 +13,7 @@ __all__ = [
     "Replayer",
     "changes",
     "explanation",
+    "in_full",
     "masked_thread",
     "place_of",
     "stored_shape",

@@ -47,6 +47,15 @@ def stored_shape(source: Any, thread_id: str, at: At = None) -> dict[str, Any] |
     return history.shape(history.find(at)[1])
 
 
+def in_full(shape: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A shape whose drawing has an edge for each label, and those of nodes that no declared edge reaches."""
+    return shape and {
+        "name": shape["name"],
+        "version": shape["version"],
+        "graph": shape.get("whole", shape["graph"]),
+    }
+
+
 def masked_thread(source: Any, thread: Thread) -> Thread:
     """A row of `saver.threads()`, with secret keys hidden in its questions."""
     if not thread.interrupts:

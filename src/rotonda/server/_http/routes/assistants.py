@@ -1,5 +1,6 @@
 """Assistants: a graph with a config and a context, in versions."""
 
+import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
@@ -11,6 +12,7 @@ from msgspec.structs import asdict, replace
 from pydantic import Field
 
 from rotonda import _sql
+from rotonda.observe._face import in_full
 from rotonda.server._data import jsonify
 from rotonda.server._data.schema import Assistant, assistant_versions, assistants, crons
 from rotonda.server._data.table import Where
@@ -240,6 +242,13 @@ async def get_graph(
     depth = int(xray) if xray.isdigit() else xray.lower() == "true"
     async with _graph(call, assistant_id) as graph:
         return _unmasked(await call.services.call(lambda: graph.get_graph(xray=depth).to_json()))
+
+
+@router.get("/assistants/{assistant_id}/shape", response_model=replies.Shape)
+async def get_served_shape(call: Reader, assistant_id: Id) -> Response:
+    """The name, version, nodes and edges that its checkpoints are stored with."""
+    async with _graph(call, assistant_id) as graph:
+        return _unmasked(in_full(json.loads(await call.services.call(graph._describe))))
 
 
 @router.get("/assistants/{assistant_id}/schemas", response_model=replies.Schemas)

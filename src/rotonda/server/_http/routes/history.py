@@ -12,7 +12,7 @@ from fastapi import Response
 from rotonda import observe
 from rotonda._secrets import MASK
 from rotonda.errors import DecryptionError, NotInHistoryError
-from rotonda.observe._face import stored_shape
+from rotonda.observe._face import in_full, stored_shape
 from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Reader, new_router
 from rotonda.server._problems import Refusal
@@ -73,7 +73,7 @@ def _without_frames(trail: observe.Trail) -> observe.Trail:
 
 
 @router.get("/threads/{thread_id}/calls", response_model=list[observe.Call])
-async def get_calls(call: Reader, thread_id: str, at: Id) -> Response:
+async def get_calls(call: Reader, thread_id: str, at: Id | None = None) -> Response:
     """The model and tool calls of the step that ends at a checkpoint, and of an unfinished one that starts there."""
 
     def read(saver: Any) -> list[observe.Call]:
@@ -86,7 +86,7 @@ async def get_calls(call: Reader, thread_id: str, at: Id) -> Response:
 @router.get("/threads/{thread_id}/shape", response_model=replies.Shape | None)
 async def get_shape(call: Reader, thread_id: str, at: Id | None = None) -> Response:
     """The name, version, nodes and edges of the graph that wrote a checkpoint, by default the latest."""
-    return await _answer(call, thread_id, lambda saver: stored_shape(saver, thread_id, at))
+    return await _answer(call, thread_id, lambda saver: in_full(stored_shape(saver, thread_id, at)))
 
 
 @router.get("/threads/{thread_id}/diff", response_model=replies.Diff)

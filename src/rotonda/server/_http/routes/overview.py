@@ -11,7 +11,7 @@ from rotonda import observe
 from rotonda.constants import END
 from rotonda.engine.subgraphs import without_ids
 from rotonda.errors import CorruptCheckpointError, DecryptionError, NotInHistoryError
-from rotonda.observe._face import stored_shape
+from rotonda.observe._face import in_full, stored_shape
 from rotonda.server._http import replies
 from rotonda.server._http.routes.common import Call, Searcher, new_router
 from rotonda.server._runs.bodies import Json, Limit
@@ -113,7 +113,7 @@ def _overview(call: Call, graph_id: str | None, limit: int) -> Json:
             shortened += trail.earlier is not None
     return {
         "graph_id": graph_id,
-        "shape": shape,
+        "shape": in_full(shape),
         "threads": statuses,
         "shortened": shortened,
         "encrypted": encrypted,
@@ -129,13 +129,6 @@ async def get_overview(call: Searcher, graph_id: str | None = None, limit: Limit
     `shortened` threads had more than 200 steps, of which the last 200 count. `encrypted` ones could not be read.
     """
     return call.reply(await call.services.call(_overview, call, graph_id, limit))
-
-
-@router.get("/shape", response_model=replies.Shape)
-async def get_served_shape(call: Searcher, graph_id: str) -> Response:
-    """A served graph's nodes and edges, as they are stored with its checkpoints."""
-    async with call.services.graphs.open(graph_id) as graph:
-        return Response(await call.services.call(graph._describe), media_type="application/json")
 
 
 @router.get("/graphs", response_model=list[str])
