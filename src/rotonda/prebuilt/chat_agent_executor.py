@@ -65,7 +65,6 @@ def create_react_agent(
     debug: bool = False,
     version: Literal["v1", "v2"] = "v2",
     name: str | None = None,
-    schedule: Literal["steps", "eager"] = "steps",
     **deprecated_kwargs: Any,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """A graph in which the node `agent` calls `model`, and the node `tools` runs the calls that it asks for.
@@ -119,7 +118,6 @@ def create_react_agent(
         interrupt_after=interrupt_after,
         debug=debug,
         name=name,
-        schedule=schedule,
     )
 
 
