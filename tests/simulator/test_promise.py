@@ -18,3 +18,8 @@ def test_nothing_is_lost_doubled_or_done_unapproved(first):
 @pytest.mark.filterwarnings("ignore::rotonda.errors.RotondaWarning")  # joins that stay half met
 def test_an_eager_graph_has_one_result_whatever_its_timing():
     assert asyncio.run(shapes.check_all(range(60))) > 5  # so many were also compared with steps
+
+
+def test_the_histories_that_a_long_search_found_to_fail():
+    """A bare answer that covers an edit, then a crash; a task that overtook a model, then a crash."""
+    assert [trial.verdict.violations for trial in search([1998, 7335])] == [[], []]

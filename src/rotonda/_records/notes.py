@@ -45,6 +45,7 @@ class Signature(TypedDict, total=False):
     by: str | None
     at: float
     expired: bool
+    covers: int  # so many edits of its step, if it came without an id or with an update
 
 
 class Asked(TypedDict):

@@ -91,10 +91,23 @@ def refuse_late(thread: str | None, answered: Iterable[Interrupt], at: float | N
             )
 
 
+def covering(records: Iterable[TaskRecord], edits: int) -> list[str]:
+    """The questions whose answers cover so many edits."""
+    signed = (each for record in records for each in (record.notes or {}).get("answers", {}).items())
+    return [name for name, signature in signed if signature.get("covers") == edits]
+
+
 def settle(
-    records: Iterable[TaskRecord], answers: Mapping[str, Any], who: str | None, at: float | None
+    records: Iterable[TaskRecord],
+    answers: Mapping[str, Any],
+    who: str | None,
+    at: float | None,
+    edits: int = 0,
 ) -> list[TaskRecord]:
-    """The records that get one of these answers or have a question that is due, as they are afterwards."""
+    """The records that get one of these answers or have a question that is due, as they are afterwards.
+
+    `edits` is how many the answers cover.
+    """
     changed, now = [], clock.now()
     for record in records:
         given = {pause.id: answers[pause.id] for pause in record.pauses if pause.id in answers}
@@ -106,7 +119,9 @@ def settle(
         if record.kind == "node" and (given or due):
             before, notes = record.answers or {}, (record.notes or {}).copy()
             signed = {name: Signature(by=None, at=now, expired=True) for name in due}
-            signed |= {name: Signature(by=who, at=at or now) for name in given}
+            signed |= {
+                name: Signature(by=who, at=at or now) | ({"covers": edits} if edits else {}) for name in given
+            }
             notes["answers"] = {**notes.get("answers", {}), **signed}
             if any(name in before and not equal(before[name], answer) for name, answer in given.items()):
                 notes["replaced"] = notes.get("replaced", 0) + 1

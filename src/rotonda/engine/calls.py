@@ -253,7 +253,9 @@ class Calls:
             basis: Any = ()
             if self.remembers:
                 (threads := self._records.threads).add(threading.get_ident())
-                basis = self.edits, self.began, len(threads) == 1
+                # A recorded reply comes at once, so a call that overtook the model would then be behind.
+                overtakes = kind != "model" and self._counts.get("model", 0) > self._counts.get("replied", 0)
+                basis = self.edits, self.began, len(threads) == 1 and not overtakes
             call = Call("", self._keeper.slot, self._name, *like, position, rank, *basis)
             if script := self._task.run.settings.script:
                 found = script.match(self._task, kind, callee, like, self._name)
@@ -364,6 +366,7 @@ class Calls:
         if self.is_closed:
             return result
         if record.kind == "model":
+            self.count("replied")
             self.newest_reply = max(self.newest_reply, _call(record).at)
         if self.remembers:
             self.settled.add(result)

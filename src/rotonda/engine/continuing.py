@@ -24,14 +24,20 @@ if TYPE_CHECKING:
     from rotonda.engine.task import Task
 
 
-def go_on(run: Run, recorder: Recorder, given: Mapping[str, Any] | None = None) -> None:
+def go_on(
+    run: Run, recorder: Recorder, given: Mapping[str, Any] | None = None, covers_edits: bool = False
+) -> None:
     run.check_nodes_exist()
     _store_upgrade(run)
     settings, resumption = run.settings, run.resumption
     # Deadlines close where answers are kept: on the outermost run, unless a node itself resumes a subgraph.
     records = run.records.values() if given or not run.parent else ()
-    if settled := answers.settle(records, given or {}, settings.answered_by, settings.answered_at):
+    edits = len(run.edits)
+    if settled := answers.settle(
+        records, given or {}, settings.answered_by, settings.answered_at, edits * covers_edits
+    ):
         run.note(settled)
+    resumption.covering = answers.covering(run.records.values(), edits) if edits else ()
     done = finished(run.plan, run.at, run.records) if run.has_branches else ()
     run.continuing, run.shown = True, shown(run.plan, run.at, done)
     resumption.answered, resumption.unasked = given or (), answers.unclaimed(run.records)
@@ -226,8 +232,7 @@ def resume(
     unasked = {answers.UNASKED: command.resume} if not given and status == "interrupted" else None
     if unasked or command.update is not None or command.goto:
         add_command(run, recorder, command, unasked)
-    run.resumption.covers_edits = not by_id or command.update is not None
-    go_on(run, recorder, given)
+    go_on(run, recorder, given, covers_edits=not by_id or command.update is not None)
 
 
 def _check_bare_answer(run: Run, recorder: Recorder, saved: Saved, status: str, open_ids: list[str]) -> None:

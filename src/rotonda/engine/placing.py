@@ -36,7 +36,7 @@ def ticket(task: Task, input: Any) -> dict[str, Any]:
         "edits": task.edits,
         "requesters": around[-1].run.marks.get("requesters", ()),
         "answers": {key: each for outer in around for key, each in (outer.answers or {}).items()},
-        "covered": [*given.answered] if (given := around[-1].run.resumption).covers_edits else [],
+        "covered": [*around[-1].run.resumption.covering],
         "earlier": [pause for outer in around for pause in outer.earlier.values()],
         "notes": {
             "answers": {key: each for own in notes for key, each in own.get("answers", {}).items()},
@@ -67,7 +67,7 @@ def visit(run: Run, given: dict[str, Any], reply: dict[str, Any]) -> Job[None]:
         given["notes"],
     )
     task.earlier = {pause.id: pause for pause in given["earlier"]}
-    run.resumption.answered, run.resumption.covers_edits = given["covered"], True
+    run.resumption.covering = given["covered"]
     run.remember(known := [_record(fields, slot) for fields in given["calls"]])
     task.context = task.enter()
     try:

@@ -181,12 +181,7 @@ def _is_covered(
         return question.deadline is not None
     given = holder.run.resumption
     is_the_models = calls.has_fresh_reply or calls.newest_reply > then["at"]
-    return (
-        given.covers_edits
-        and pause_id in given.answered
-        and then["edits"] < now["edits"]
-        and not is_the_models
-    )
+    return pause_id in given.covering and then["edits"] < now["edits"] and not is_the_models
 
 
 def _unsteady(task: Task, shown: Interrupt | None, question: Question) -> UnsteadyQuestionError:

@@ -101,7 +101,7 @@ class Resumption:
     answered: Collection[str] = ()  # the ids of the pauses that it answers
     answered_live: Collection[str] = ()  # and of those that others have answered since, amid eager branches
     repeats_answer = False  # an earlier run took its answer, and did not end
-    covers_edits = False  # those answers came without ids, or with an update
+    covering: Collection[str] = ()  # the pauses whose answers cover all the edits so far
     is_selective = False  # some question is closed, so a task whose questions are all open stays put
     unasked: tuple[str, Any] | None = None  # the slot and value of an answer that was given at a breakpoint
     replaced: Sequence[TaskRecord] = ()  # the records as they were before its Command
