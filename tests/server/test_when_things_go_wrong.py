@@ -211,7 +211,7 @@ def test_without_its_database_the_server_is_alive_but_not_ready(monkeypatch):
     def away(*_):
         raise StorageError("The database is away.")
 
-    monkeypatch.setattr(keys, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(keys, "FRESH_SECONDS", 0)
     with serving(line(tell)) as http:
         http.get("/ready")
         monkeypatch.setattr(http.app.state.services.db, "query", away)
