@@ -8,6 +8,8 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
@@ -210,6 +212,32 @@ def test_an_error_that_quotes_its_input_does_not_show_a_secret(collector):
         assert "valid integer" in attributes(span.events[0])["exception.message"]
     assert not any(b"hunter" in body for body in collector.bodies)
     assert collector.bodies
+
+
+@pytest.mark.parametrize(
+    ("langchains", "conventional"),
+    [
+        ("bedrock_converse", "aws.bedrock"),
+        ("google_vertexai", "gcp.vertex_ai"),
+        ("mistralai", "mistral_ai"),
+        ("xai", "x_ai"),
+        ("openai", "openai"),
+        ("ollama", "ollama"),
+    ],
+)
+def test_a_provider_has_the_name_that_the_conventions_give_it(collector, langchains, conventional):
+    reply = AIMessage(
+        "Hello",
+        usage_metadata={"input_tokens": 3, "output_tokens": 1, "total_tokens": 4},
+        response_metadata={"model_provider": langchains},
+    )
+
+    def ask(state):
+        GenericFakeChatModel(messages=iter([reply])).invoke("Hi")
+
+    once(ask).compile().invoke({"n": 0})
+    [call] = [event for span in collector.spans() for event in span.events]
+    assert attributes(call)["gen_ai.provider.name"] == conventional
 
 
 def test_uninstrument_ends_the_tracing(collector):

@@ -35,6 +35,23 @@ T = TypeVar("T")
 
 _LONGEST_VALUE = 16_000  # characters; collectors drop a whole batch that is too large
 
+# The names that the conventions require, where LangChain's differ.
+_PROVIDERS: dict[str | None, str] = {
+    "amazon_bedrock": "aws.bedrock",
+    "anthropic-bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "azure_openai": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock_converse": "aws.bedrock",
+    "google_genai": "gcp.gen_ai",  # its client calls the Gemini API or Vertex AI
+    "google_vertexai": "gcp.vertex_ai",
+    "ibm": "ibm.watsonx.ai",
+    "mistral": "mistral_ai",
+    "mistralai": "mistral_ai",
+    "xai": "x_ai",
+}
+
 
 def instrument(tracer_provider: trace.TracerProvider | None = None, *, values: bool = False) -> None:
     """Trace every run that starts from now on, with this provider or the global one.
@@ -163,7 +180,7 @@ class _Spans(Observer):
             span, total = self._attempts[task]
             self._attempts[task] = span, (total := added(total, usage))
             span.set_attributes(_usage_attributes(total))
-        about = {"gen_ai.response.model": model, "gen_ai.provider.name": provider}
+        about = {"gen_ai.response.model": model, "gen_ai.provider.name": _PROVIDERS.get(provider, provider)}
         span.add_event("rotonda.model_call", _given({**about, **_usage_attributes(usage)}))
 
     def _start(self, name: str, attributes: dict[str, Any], around: Context, inside: Context) -> trace.Span:
