@@ -25,8 +25,7 @@ class StoredError(Exception):
     """Stands in for an exception that cannot be rebuilt. It has that one's class name, `repr` and `str`."""
 
     def __init__(self, *parts: Any) -> None:
-        name, self._repr, text, _, _ = self._parts = parts
-        self.class_name = dotted(name)
+        _, self._repr, text, _, _ = self._parts = parts
         super().__init__(text)
 
     def __repr__(self) -> str:

@@ -130,7 +130,7 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
     if named:
         continuing.fork(run, saved, is_head=not thread or thread.head == named)
     if command:
-        continuing.add_command(run, recorder, command)
+        continuing.add_command(run, command)
     continuing.go_on(run, recorder)
     if settings.is_fork and continuing.is_at_gate(run, saved):
         run.stop_at_breakpoint()
@@ -361,7 +361,7 @@ def _take_turn(
     elif marks.get("within") in live:
         if own := (yield from recorder.call(partial(_ended_earlier, run, recorder, nesting.call, live))):
             return (yield from recorder.load(own)), False
-        _refuse_if_in_use(run, caller, saved, {task.id for task in root.tasks if not task.done}, top.id)
+        _refuse_if_in_use(caller, saved, {task.id for task in root.tasks if not task.done}, top.id)
     if (rewind := run.marks.get("rewind")) and marks.get("rewind") != rewind:
         saved = yield from recorder.load(before=rewind[0])
     return saved, True
@@ -389,7 +389,7 @@ def _ended_earlier(run: Run, recorder: Recorder, call: str, live: set[str]) -> s
     return None
 
 
-def _refuse_if_in_use(run: Run, caller: Task, saved: Saved, unfinished: set[str], within: str) -> None:
+def _refuse_if_in_use(caller: Task, saved: Saved, unfinished: set[str], within: str) -> None:
     marks, records = saved.step.marks, saved.tasks.values()
     if (
         not saved.step.next

@@ -231,7 +231,7 @@ def resume(
         encode_as(command.resume, "The answer")  # else it is refused only after other things have changed
     unasked = {answers.UNASKED: command.resume} if not given and status == "interrupted" else None
     if unasked or command.update is not None or command.goto:
-        add_command(run, recorder, command, unasked)
+        add_command(run, command, unasked)
     go_on(run, recorder, given, covers_edits=not by_id or command.update is not None)
 
 
@@ -256,9 +256,7 @@ def _check_bare_answer(run: Run, recorder: Recorder, saved: Saved, status: str, 
         raise answers.not_pending(run.thread_id, problem, open_ids)
 
 
-def add_command(
-    run: Run, recorder: Recorder, command: Command[Any], unasked: Mapping[str, Any] | None = None
-) -> None:
+def add_command(run: Run, command: Command[Any], unasked: Mapping[str, Any] | None = None) -> None:
     """A caller's update and goto belong to the current step, and are stored with it as a task of their own."""
     writes, goto = run.plan.parse_input(command)
     if run.plan.guard:
