@@ -11,6 +11,7 @@ from datetime import timedelta
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from rotonda._base.context import CURRENT_TASK, current_task
+from rotonda._base.hints import signature
 from rotonda.constants import END
 from rotonda.engine.calls import RETURN
 from rotonda.engine.children import start_task
@@ -62,7 +63,7 @@ class TaskFunction(Generic[P, R]):
         self.func = function
         name = name or name_of(function.func if isinstance(function, functools.partial) else function)
         self._wants = injected_parameters(function, skip=0)
-        self._positions = [*inspect.signature(function).parameters] if self._wants else []
+        self._positions = [*signature(function).parameters] if self._wants else []
         action = Action(self._refuse_sync, self._call) if is_async(function) else Action(self._call)
         self._node = _node(
             name, action, lambda result, _: ([(RETURN, result)], ()), function, retry, cache, timeout
@@ -165,7 +166,7 @@ class entrypoint(Generic[ContextT]):
                 f"Generators are not supported in the Functional API: {name} yields. "
                 "Send its chunks with get_stream_writer(), and read them with stream_mode='custom'."
             )
-        if not inspect.signature(func).parameters:
+        if not signature(func).parameters:
             raise ValueError(
                 f"Entrypoint function must have at least one parameter, for its input: {name} has none."
             )

@@ -1,8 +1,26 @@
 """Reading type annotations."""
 
+import inspect
+import sys
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
 from typing_extensions import NotRequired, ReadOnly, Required
+
+if sys.version_info >= (
+    3,
+    14,
+):  # reading annotations evaluates them, and a name may be for type checkers only
+    from annotationlib import Format, get_annotations
+
+    signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    annotations_of = partial(get_annotations, format=Format.FORWARDREF)
+else:
+    signature = inspect.signature
+
+    def annotations_of(owner: Any) -> Mapping[str, Any]:
+        return getattr(owner, "__annotations__", {})
 
 
 def unwrapped(hint: Any) -> tuple[Any, list[Any]]:

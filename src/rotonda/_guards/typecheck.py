@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get
 from typing_extensions import NotRequired, Required, is_typeddict
 
 from rotonda._base.diagnostics import brief
-from rotonda._base.hints import unwrapped
+from rotonda._base.hints import signature, unwrapped
 from rotonda._guards.complaints import subject
 from rotonda._secrets import mask
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, LastValue
@@ -133,7 +133,7 @@ def _taken_by(reducer: Any, declared: Any) -> Any:
         return declared
     if not inspect.isfunction(reducer):
         return Any
-    names = [*inspect.signature(reducer).parameters]
+    names = [*signature(reducer).parameters]
     return _resolved(reducer).get(names[1], Any) if len(names) > 1 else Any
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 from collections.abc import Callable, Sequence
 from contextvars import Context
@@ -16,6 +15,7 @@ from langchain_core.runnables.config import set_config_context, var_child_runnab
 from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer
 from langchain_core.utils.uuid import uuid7
 
+from rotonda._base.hints import signature
 from rotonda._langchain._runnables import FIRST_STEP, steps_of, takes_chunks
 from rotonda._secrets import mask
 from rotonda.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
@@ -257,7 +257,7 @@ def _context_with(config: Any) -> Context:
 def _named_arguments(child: Task) -> Any:
     args, kwargs = child.input
     try:
-        return dict(inspect.signature(child.node.source).bind_partial(*args, **kwargs).arguments)
+        return dict(signature(child.node.source).bind_partial(*args, **kwargs).arguments)
     except TypeError:  # the call itself is about to say what is wrong
         return {"args": args, **kwargs}
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from rotonda._base.context import CURRENT_TASK
 from rotonda._base.diagnostics import brief
+from rotonda._base.hints import annotations_of, signature
 from rotonda._base.waiting import off_loop
 from rotonda._langchain import as_runnable, call, call_async
 from rotonda.engine.drivers import Action
@@ -106,7 +107,7 @@ class Callee:
     def input_schema(self, known: Container[Any] = ()) -> Any:
         """The schema that its first parameter is annotated with, if any. Those `known` need no closer look."""
         function = self.function
-        if function is None or not function.__annotations__:
+        if function is None or not annotations_of(function):
             return None
         code = function.__code__
         first = type(function) is MethodType
@@ -131,7 +132,7 @@ class Callee:
 
     def _hint(self, name: str) -> Any:
         function = self.function
-        hint = function.__annotations__.get(name) if function else None
+        hint = annotations_of(function).get(name) if function else None
         while function and isinstance(hint, str):
             try:  # the user's own annotation, as typing.get_type_hints evaluates it, without needing the others
                 hint = eval(hint, function.__globals__)
@@ -194,7 +195,7 @@ def injected_parameters(source: Any, skip: int = 1) -> Mapping[str, bool]:
         if _INJECTED.keys().isdisjoint(code.co_varnames[skip : code.co_argcount + code.co_kwonlyargcount]):
             return {}
     try:
-        parameters = [*inspect.signature(source).parameters.values()][skip:]
+        parameters = [*signature(source).parameters.values()][skip:]
     except ValueError:  # built in
         return {}
     return {

@@ -18,6 +18,7 @@ from uuid import UUID
 import typing_extensions
 from typing_extensions import NotRequired, Required, is_typeddict
 
+from rotonda._base.hints import signature
 from rotonda._base.optional import is_model_class, require
 from rotonda.graph._schema import has_keys, resolve_hints
 
@@ -46,8 +47,6 @@ def declared(graph: Any, side: Side) -> Any:
 
 
 def _annotation(function: Any, side: Side) -> Any:
-    from inspect import signature
-
     name = next(iter(signature(function).parameters)) if side == "Input" else "return"
     hint = get_type_hints(function).get(name, Any)
     if getattr(get_origin(hint) or hint, "__qualname__", None) == "entrypoint.final":

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, get_origin, get_type_hints
 
-from rotonda._base.hints import unwrapped
+from rotonda._base.hints import annotations_of, signature, unwrapped
 from rotonda._base.optional import is_model_class
 from rotonda.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from rotonda.channels.base import MISSING
@@ -47,7 +47,7 @@ class Schema:
 def has_keys(kind: Any) -> bool:
     """Whether `kind` is a class that declares state keys, rather than a bare type such as `list`."""
     kind = get_origin(kind) or kind
-    return isinstance(kind, type) and any(getattr(base, "__annotations__", None) for base in kind.__mro__)
+    return isinstance(kind, type) and any(annotations_of(base) for base in kind.__mro__)
 
 
 def read_schema(kind: Any) -> Schema:
@@ -134,15 +134,15 @@ def _marker(key: str, hint: Any, extras: list[Any]) -> BaseChannel | Managed:
 
 def _is_reducer(key: str, candidate: Callable[..., Any], is_last: bool) -> bool:
     try:
-        signature = inspect.signature(candidate)
+        declared = signature(candidate)
     except ValueError:  # built in, such as max
         return not isinstance(candidate, type)
     try:
-        signature.bind(None, None)
+        declared.bind(None, None)
     except TypeError:
         if is_last:
             raise ValueError(
-                f"Invalid reducer signature for {key!r}: expected (a, b) -> c, got {signature}. "
+                f"Invalid reducer signature for {key!r}: expected (a, b) -> c, got {declared}. "
                 "A reducer takes the key's value and a node's update, and returns the new value."
             ) from None
         return False

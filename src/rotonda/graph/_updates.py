@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.diagnostics import brief, listed
+from rotonda._base.hints import annotations_of
 from rotonda._base.optional import is_model_class
 from rotonda._records import Target, Write
 from rotonda._secrets import mask
@@ -135,7 +136,7 @@ def _field_names(record: Any) -> Collection[str]:
     kind = type(record)
     if is_model_class(kind):
         return kind.model_fields  # type: ignore[no-any-return]
-    return {name for base in kind.__mro__ for name in getattr(base, "__annotations__", ())}
+    return {name for base in kind.__mro__ for name in annotations_of(base)}
 
 
 def _is_unset_none(record: Any, key: str) -> bool:

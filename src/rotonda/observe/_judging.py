@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from rotonda._base.diagnostics import brief, did_you_mean, listed
+from rotonda._base.hints import signature
 from rotonda._langchain import as_openai_message
 from rotonda._records import Target
 from rotonda.constants import ROOT
@@ -38,7 +39,7 @@ class Judge:
         self._keys: Collection[str] | None = None
         self.is_strict = compare == "state"
         if callable(compare):
-            self._is_evaluator = "outputs" in inspect.signature(compare).parameters
+            self._is_evaluator = "outputs" in signature(compare).parameters
         elif isinstance(compare, str):
             if compare not in ("state", "route"):
                 raise ValueError(
@@ -62,7 +63,7 @@ class Judge:
         assert self.scorer
         if self._is_evaluator:  # as agentevals and openevals make them
             given = {"inputs": state, "outputs": new.values, "reference_outputs": old.values}
-            wanted = inspect.signature(self.scorer).parameters
+            wanted = signature(self.scorer).parameters
             result = self.scorer(**{name: _plain(value) for name, value in given.items() if name in wanted})
         else:
             result = self.scorer(old, new)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import UnionType
-from typing import Annotated, Any, Generic, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ForwardRef, Generic, Union, get_args, get_origin, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
@@ -16,6 +16,7 @@ from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypeVar
 
 from rotonda._base.context import CURRENT_TASK, task_of
+from rotonda._base.hints import signature
 from rotonda.runtime import ExecutionInfo
 from rotonda.store.base import BaseStore
 from rotonda.types import StreamWriter
@@ -123,12 +124,12 @@ def _parameters(tool: BaseTool) -> Iterator[tuple[str, Any, bool]]:
     """Each name, hint and whether it has a default. A schema of the user's own may leave injected ones out."""
     if not isinstance(tool.args_schema, dict):
         schema = tool.get_input_schema()
-        declared = inspect.signature(schema).parameters
+        declared = signature(schema).parameters
         for name, hint in get_all_basemodel_annotations(schema).items():
             yield name, hint, name in declared and declared[name].default is not inspect.Parameter.empty
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
     try:
-        parameters = inspect.signature(function).parameters
+        parameters = signature(function).parameters
     except ValueError:  # built in
         return
     scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
@@ -139,6 +140,8 @@ def _parameters(tool: BaseTool) -> Iterator[tuple[str, Any, bool]]:
 def _resolved(parameter: inspect.Parameter, scope: dict[str, Any]) -> Any:
     """One annotation by itself, so that another that cannot be resolved does not hide it."""
     hint = Any if parameter.annotation is parameter.empty else parameter.annotation
+    if isinstance(hint, ForwardRef):
+        hint = hint.__forward_arg__
     if isinstance(hint, str):
         holder = type("Holder", (), {"__annotations__": {"it": hint}})
         with suppress(NameError, TypeError, AttributeError, SyntaxError):

@@ -11,6 +11,7 @@ from langchain_core.tools import ToolException
 from pydantic import ValidationError
 
 from rotonda._base.diagnostics import brief
+from rotonda._base.hints import signature
 
 Kinds = tuple[type[Exception], ...]
 ErrorHandling = bool | str | Callable[..., Any] | type[Exception] | Kinds
@@ -76,7 +77,7 @@ def _are_errors(kinds: tuple[Any, ...]) -> bool:
 
 def _accepted_by(handler: Callable[..., Any]) -> Kinds:
     try:
-        first = next(iter(inspect.signature(handler).parameters.values()))
+        first = next(iter(signature(handler).parameters.values()))
     except (ValueError, StopIteration):  # built in, such as str
         return (Exception,)
     hint = first.annotation

@@ -11,6 +11,7 @@ from typing import Any
 from starlette.requests import Request
 
 from rotonda._base.diagnostics import listed
+from rotonda._base.hints import signature
 from rotonda._secrets import names_credential
 from rotonda.server._auth.access import Caller, Role
 from rotonda.server._auth.policy import as_refusal
@@ -28,7 +29,7 @@ class SignIn:
         self._in_thread = in_thread
         if self._handler is None or not hasattr(auth, "_handlers"):
             raise TypeError("auth must be a langgraph_sdk.Auth that has an @auth.authenticate handler.")
-        parameters = inspect.signature(self._handler).parameters.values()
+        parameters = signature(self._handler).parameters.values()
         self.wanted = [each.name for each in parameters if each.name in _ARGUMENTS]
         for each in parameters:
             if each.kind is each.VAR_KEYWORD:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal, get_args, get_type_hints
 
+from rotonda._base.hints import signature
 from rotonda._base.optional import is_model_class
 from rotonda.server._auth.users import CALLER, user_of
 
@@ -38,7 +39,7 @@ class ServerRuntime:
 class Factory:
     def __init__(self, make: Callable[..., Any], store: Any) -> None:
         self._make, self._store = make, store
-        self._parameters = [*inspect.signature(make).parameters.values()]
+        self._parameters = [*signature(make).parameters.values()]
         self._runtime = next(filter(_is_runtime, self._parameters), None)
         self._config = next((each for each in self._parameters if each is not self._runtime), None)
 
