@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import metadata
 from pathlib import Path
 
 import pytest
@@ -14,12 +15,13 @@ pytestmark = pytest.mark.timeout(600)
 
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
-PYTHONS = ["3.10", "3.13"]
+PYTHONS = ["3.10", "3.14"]
 EXTRAS = [
     "crypto",
     "draw",
     "fleet",
     "langchain",
+    "mcp",
     "otel",
     "pandas",
     "postgres",
@@ -29,6 +31,7 @@ EXTRAS = [
     "search",
     "server",
 ]
+BUILT_ON = {"mcp": "server"}  # which is missed first
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +89,16 @@ def test_with_no_extra_the_core_works_and_each_missing_extra_is_named(install, p
     for extra in EXTRAS:
         done = run(extra)
         assert done.returncode != 0, extra
-        assert f"{extra!r} extra" in done.stderr, done.stderr
+        assert f"{BUILT_ON.get(extra, extra)!r} extra" in done.stderr, done.stderr
+
+
+def test_a_server_names_the_extra_for_mcp(install, wheel):
+    assert "'mcp' extra" in install(PYTHONS[-1], f"rotonda[server] @ {wheel}")("mcp").stderr
+
+
+def test_every_extra_is_checked():
+    declared = metadata("rotonda").get_all("Provides-Extra")
+    assert sorted(declared) == ["all", *EXTRAS]
 
 
 def test_the_core_works_with_the_lowest_versions_of_its_dependencies(install):
@@ -99,5 +111,7 @@ def test_the_core_works_with_the_lowest_versions_of_its_dependencies(install):
 @pytest.mark.parametrize("extra", EXTRAS)
 @pytest.mark.parametrize("python", PYTHONS)
 def test_each_extra_alone_does_its_job(install, python, source, extra):
+    if (extra, python) == ("mcp", "3.10"):
+        pytest.skip("MCP needs Python 3.11")
     done = install(python, f"rotonda[{extra}] @ {source}")(extra)
     assert done.returncode == 0, done.stderr

@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
-from urllib.error import URLError
+from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 from rotonda.checkpoint import open_saver
@@ -164,6 +164,18 @@ def server():
         approve_over_http(url)
         with urlopen(f"{url}/studio/") as page:
             assert b"<script" in page.read()
+
+
+def mcp():
+    call = {"name": "report", "arguments": {"amount": 8000}}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}).encode()
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    with serving("serve") as url:
+        try:
+            with urlopen(Request(f"{url}/mcp", body, headers)) as reply:
+                assert b"Pay?" in reply.read()
+        except HTTPError as error:
+            sys.exit(error.read().decode())
 
 
 def fleet():
