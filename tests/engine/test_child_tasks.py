@@ -93,7 +93,7 @@ def test_a_workflow_that_fails_cancels_its_async_tasks():
 
     @task
     async def slow():
-        finished.append(await asyncio.sleep(2))
+        finished.append(await asyncio.sleep(60))
 
     @entrypoint()
     async def workflow(_):

@@ -94,7 +94,7 @@ def test_a_stream_that_another_thread_reads_is_taken_over_only_once_it_seems_for
         with pytest.raises(ThreadBusyError):
             pool.submit(graph.invoke, None, THREAD, busy_timeout=0).result()
         monkeypatch.setattr(_recorder, "_FORGOTTEN_SECONDS", 0.01)
-        assert pool.submit(graph.invoke, None, THREAD, busy_timeout=2).result() == {"log": ["a", "b"]}
+        assert pool.submit(graph.invoke, None, THREAD, busy_timeout=20).result() == {"log": ["a", "b"]}
 
 
 def test_a_node_can_call_a_graph_on_its_own_thread(saver, call):

@@ -93,7 +93,7 @@ def test_a_failure_cancels_its_async_siblings_and_those_in_line_never_begin():
         if n == 1:
             raise ConnectionError
         try:
-            await asyncio.sleep(2)
+            await asyncio.sleep(60)
         except asyncio.CancelledError:
             cancelled.append(n)
             raise

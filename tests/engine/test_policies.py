@@ -3,6 +3,7 @@ import math
 from types import SimpleNamespace
 
 import pytest
+from support.clocks import clock_of_timeouts
 from support.graphs import AT_ONCE, THREAD, State, asks, fails, logs, one_node
 
 from rotonda.cache.memory import InMemoryCache
@@ -65,13 +66,16 @@ def test_a_timeout_cancels_the_attempt(kind):
     assert (caught.value.node, caught.value.kind, cancelled) == ("work", kind, [True])
 
 
-def test_heartbeats_keep_a_send_alive_until_its_run_timeout():
+def test_heartbeats_keep_a_send_alive_until_its_run_timeout(monkeypatch):
+    clock = clock_of_timeouts(monkeypatch)
+
     async def beat(state, runtime):
         while True:
+            clock.now += 0.01
             runtime.heartbeat()
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.01)
 
-    send = Send("work", {}, timeout=TimeoutPolicy(run_timeout=0.6, idle_timeout=0.4))
+    send = Send("work", {}, timeout=TimeoutPolicy(run_timeout=0.06, idle_timeout=0.04))
     graph = StateGraph(State).add_node("work", beat).set_conditional_entry_point(lambda _: send).compile()
     with pytest.raises(NodeTimeoutError, match="run timeout"):
         asyncio.run(graph.ainvoke({}))

@@ -21,6 +21,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_core.tracers import LangChainTracer, context
+from support.clocks import clock_of_timeouts
 from support.langchain_scenarios import (
     EMPTY,
     LIBRARIES,
@@ -195,24 +196,32 @@ def test_every_run_is_ended_when_the_caller_leaves():
     next(stream)
     stream.close()
 
-    async def forever(state):
-        await asyncio.Event().wait()
+    async def main():
+        async def forever(state):
+            running.cancel()
+            await asyncio.Event().wait()
 
-    with pytest.raises(asyncio.TimeoutError):
-        asyncio.run(asyncio.wait_for(chain(rotonda, forever).ainvoke(EMPTY, {"callbacks": [cancelled]}), 0.2))
+        running = asyncio.create_task(chain(rotonda, forever).ainvoke(EMPTY, {"callbacks": [cancelled]}))
+        await running
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
     assert closed.heard == ["LangGraph", "a", "end", "error"]
     assert cancelled.heard == ["LangGraph", "a", "error", "error"]
 
 
 @pytest.mark.parametrize("refresh_on", ["auto", "heartbeat"])
-def test_callback_events_restart_an_idle_timeout_unless_only_heartbeats_count(refresh_on):
+def test_callback_events_restart_an_idle_timeout_unless_only_heartbeats_count(refresh_on, monkeypatch):
+    clock = clock_of_timeouts(monkeypatch)
+
     async def busy(state):
         for _ in range(15):
-            await asyncio.sleep(0.04)
+            clock.now += 0.01
+            await asyncio.sleep(0.01)
             await RunnableLambda(note).ainvoke(state)
         return {"log": ["done"]}
 
-    policy = rotonda.TimeoutPolicy(idle_timeout=0.4, refresh_on=refresh_on)
+    policy = rotonda.TimeoutPolicy(idle_timeout=0.04, refresh_on=refresh_on)
     call = chain(rotonda, busy, options={"timeout": policy}).ainvoke(EMPTY)
     if refresh_on == "auto":
         assert asyncio.run(call) == {"log": ["done"]}

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.journals import Run, history, save, states, task
+from support.serving import until
 
 from rotonda._records import ThreadChange
 from rotonda.checkpoint._ledger import ledger_of
@@ -65,14 +66,16 @@ def test_a_released_lease_cannot_write(saver):
 
 
 def test_the_heartbeat_keeps_a_lease_but_not_one_that_was_dropped(reopen):
-    saver = reopen(lease_seconds=0.6)
+    saver = reopen(lease_seconds=0.3)
     kept, dropped = Run(saver, "kept"), Run(saver, "dropped")
     kept.commit({})
     dropped.commit({})
     del dropped
     gc.collect()
-    time.sleep(0.8)
-    assert [ledger_of(saver).thread(name).held for name in ("kept", "dropped")] == [True, False]
+    ledger = ledger_of(saver)
+    until(lambda: not ledger.backend.thread("dropped").held)  # by now the older one's first term is over too
+    until(lambda: ledger.thread("kept").held)
+    assert not ledger.thread("dropped").held
 
 
 @pytest.mark.parametrize(("error", "is_reported"), [(StorageError("down"), False), (KeyError("a bug"), True)])
@@ -94,20 +97,19 @@ def test_a_lease_is_renewed_after_a_renewal_that_failed(monkeypatch, error, is_r
     assert reported.wait(20 if is_reported else 0) == is_reported
 
 
-def test_a_lease_that_always_falls_due_during_a_slow_renewal_is_kept(monkeypatch):
-    ledger = ledger_of(InMemorySaver(lease_seconds=0.9))
-    renew = ledger.backend.renew
-
-    def slow_renew(thread_id, token, seconds):
-        time.sleep(0.2 if thread_id == "slow" else 0)
-        return renew(thread_id, token, seconds)
-
-    monkeypatch.setattr(ledger.backend, "renew", slow_renew)
-    leases = [ledger.try_lease("slow")]
-    time.sleep(0.12)
-    leases.append(ledger.try_lease("next"))
-    time.sleep(0.95)
-    assert [ledger.backend.thread(lease.thread_id).held for lease in leases] == [True, True]
+def test_a_lease_that_falls_due_during_a_slow_renewal_is_renewed_right_after_it(monkeypatch):
+    ledger, asked, go_on = ledger_of(InMemorySaver(lease_seconds=0.06)), [], threading.Event()
+    monkeypatch.setattr(ledger.backend, "renew", lambda name, *_: asked.append(name) or go_on.wait(60))
+    slow = ledger.try_lease("slow")
+    until(lambda: asked)
+    later = ledger.try_lease("next")
+    later.interval = 3600  # so its next turn is its last
+    until(lambda: later.due > time.monotonic() + 1800)
+    assert asked == ["slow"]
+    go_on.set()
+    until(lambda: "next" in asked)
+    slow.release()
+    later.release()
 
 
 def test_a_dropped_lease_is_free_at_once(saver):

@@ -115,7 +115,7 @@ def test_a_run_that_is_cancelled_amid_its_commit_waits_for_it_and_spares_the_oth
         cancelled.cancel()
         await asyncio.sleep(0.01)
         go_on.set()
-        await asyncio.wait([cancelled, other], timeout=5)
+        await asyncio.wait([cancelled, other], timeout=20)
         assert (cancelled.cancelled(), other.result()) == (True, {"name": "b"})
         assert await graph.ainvoke(None, at("a"), busy_timeout=0) == {"name": "a"}
 

@@ -2,9 +2,12 @@ import itertools
 import os
 import random
 import signal
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime, timezone
 
 import httpx
 from support.relay import Relay
@@ -31,16 +34,18 @@ def test_after_a_kill_runs_go_on_and_what_fell_due_fires_once(tmp_path):
         queued = server.run("a", "steps", input={}).json()
         secretive = held_run(server, "b", config=CREDENTIAL)
         server.post("/threads", thread_id="cron")
-        server.run("late", "expense", "/wait", input={"amount": 1, "deadline": 2}, context={"limit": 5})
-        ends = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 4))
-        server.post(
-            "/threads/cron/runs/crons", assistant_id="steps", schedule="* * * * * *", input={}, end_time=ends
+        late = server.run(
+            "late", "expense", "/wait", input={"amount": 1, "deadline": 2}, context={"limit": 5}
         )
+        server.post("/threads/cron/runs/crons", assistant_id="steps", schedule="* * * * * *", input={})
         server.stop()
         assert b"open-sesame" not in on_disk(server)
-        time.sleep(4)
+        with closing(sqlite3.connect(server.db)) as database, database:  # it missed a minute, and has ended
+            missed = "UPDATE rotonda_server_crons SET next_run_date = ?, end_time = ?"
+            database.execute(missed, [int(time.time()) - 120, int(time.time()) - 60])
+        until(lambda: time.time() > late.json()["__interrupt__"][0]["deadline"])
         (tmp_path / "go").touch()
-        began = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime())
+        began = datetime.now(timezone.utc).isoformat()
         server.start()
         assert server.join(queued)["log"] == STEPS * 2
         assert "config.configurable.api_key" in server.join(secretive)["__error__"]["message"]
@@ -84,7 +89,7 @@ def test_a_run_that_kills_the_process_is_found_and_fails_alone(tmp_path):
 
 def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
     """ROTONDA_TEST_KILLS=50 makes it the long proof."""
-    enough, chance = threading.Event(), random.Random(7)
+    enough, chance, progress = threading.Event(), random.Random(7), threading.Semaphore(0)
 
     def client(number):
         accepted = []
@@ -97,6 +102,7 @@ def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
                     )
                 except httpx.TransportError:
                     time.sleep(0.05)
+            progress.release()
             time.sleep(0.03)
         return accepted
 
@@ -104,7 +110,7 @@ def test_no_accepted_run_is_lost_or_doubled_by_kills_under_load(tmp_path):
         clients = [pool.submit(client, number) for number in range(4)]
         try:
             for _ in range(int(os.environ.get("ROTONDA_TEST_KILLS", 2))):
-                time.sleep(chance.uniform(0.3, 0.8))
+                assert all(progress.acquire(timeout=60) for _ in range(chance.randint(20, 50)))
                 server.stop()
                 server.start()
         finally:

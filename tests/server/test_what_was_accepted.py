@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from typing import Any, TypedDict
 
 import pytest
+from support.clocks import in_an_instant
 from support.in_process import edit, run, serving, state
 from support.serving import until
 
@@ -42,10 +43,13 @@ def test_an_answer_that_was_accepted_in_time_beats_its_deadline(delay):
             await asyncio.sleep(0.02)
 
     with serving({"graph": line(ask), "busy": line(busy)}, max_concurrent_runs=1) as http:
-        [pause] = run(http, input={"seconds": 1.5}).json()["__interrupt__"]
-        if delay == "no slot":
-            run(http, "", "b", "busy", input={"seconds": pause["deadline"] + 0.2})
-        run(http, "", command={"resume": "yes"}, after_seconds=1.7 * (delay != "no slot")).raise_for_status()
+        with in_an_instant():
+            [pause] = run(http, input={"seconds": 0.3}).json()["__interrupt__"]
+            if delay == "no slot":
+                run(http, "", "b", "busy", input={"seconds": pause["deadline"] + 0.3})
+            run(
+                http, "", command={"resume": "yes"}, after_seconds=0.6 * (delay != "no slot")
+            ).raise_for_status()
         assert outcome(http) == "yes"
         steps = http.get("/threads/a/trail").json()["steps"]
     [record] = [each for step in steps for visit in step["visits"] for each in visit["pauses"]]
