@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 PARALLEL := -n auto --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-installs test-lowest docs bench format
+.PHONY: demo test test-core test-installs test-lowest docs bench format
 
 demo: $(VENV)/.core
 	$(BIN)/rotonda demo
@@ -16,7 +16,12 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/pytest $(PARALLEL) -q $(if $(CI),--durations=15,--quick)
 
-# The wheel and a git URL of the last commit, with no extra and each one alone. Needs Python 3.10 and 3.13 on PATH.
+# A few seconds of tests that need few packages, for another Python: make test-core PYTHON=python3.14 VENV=.venv/3.14
+test-core: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --editable ".[langchain]" pytest pytest-timeout pytest-xdist
+	$(BIN)/pytest -q tests/guards $(patsubst %,tests/engine/test_%.py,annotations building child_tasks pausing running)
+
+# The wheel and a git URL of the last commit, with no extra and each one alone. Needs Python 3.10 and 3.14 on PATH.
 test-installs: $(VENV)/.dev
 	$(BIN)/pytest -q tests/installs/check_installs.py
 
