@@ -135,7 +135,7 @@ def test_an_error_that_quotes_a_secret_is_masked_for_all_but_the_caller(saver, c
     traced = repr([run.error for run in traces.traced_runs])
     for shown in (repr(trail(graph, "t-1")), capsys.readouterr().out, traced):
         assert ("valid integer" in shown, "ES-7777" in shown) == (True, False)
-    assert ("ES-7777" in repr(trail(graph, "t-1", reveal=True))) == (node is as_number)
+    assert "ES-7777" in repr(trail(graph, "t-1", reveal=True))
 
 
 def test_a_replay_masks_the_error_of_a_new_router(saver):
