@@ -11,7 +11,7 @@ import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain, compress
-from operator import add, ne
+from operator import add, gt
 from typing import Any, NamedTuple, TypeAlias
 
 from rotonda._codec import SCALARS, Holding, holding_of
@@ -31,20 +31,16 @@ class Block(NamedTuple):
     item_addresses: bytes
     content_addresses: bytes
     dicts: list[dict[Any, Any]]
-    copies: list[dict[Any, Any]]  # since the collector skips keys that are strings
-    repetitive: list[dict[Any, Any]]  # dicts with equal values, whose keys could swap places unnoticed
-    keys: list[Any]  # of those
+    lengths: list[int]
+    keys: list[Any]  # since the collector skips those that are strings, and may not go by their order
 
     def is_untouched(self, items: Sequence[Any]) -> bool:
-        try:
-            return (
-                _addresses(items) == self.item_addresses
-                and _addresses(gc.get_referents(*self.containers)) == self.content_addresses
-                and self.dicts == self.copies
-                and _keys(self.repetitive) == self.keys
-            )
-        except (TypeError, ValueError):  # values with no plain ==, such as arrays, have changed keys
-            return False
+        return (
+            _addresses(items) == self.item_addresses
+            and _addresses(gc.get_referents(*self.containers)) == self.content_addresses
+            and list(map(len, self.dicts)) == self.lengths
+            and _keys(self.dicts) == self.keys
+        )
 
 
 Watch: TypeAlias = Mapping[int, Block]  # by the position of the first item
@@ -79,16 +75,19 @@ def _block(items: Sequence[Any]) -> Block | None:
     others: list[Any] = []
     if {*map(type, items)} == {dict} and SCALARS.issuperset(map(type, gc.get_referents(*items))):
         dicts = list(items)  # rows of plain data, which need no Python loop
-        repeats = map(ne, map(len, dicts), map(len, map(set, map(dict.values, dicts))))
     elif found := _containers(items):
         dicts, others = found
-        repeats = map(_may_repeat, dicts)
     else:
         return None
+    lengths = list(map(len, dicts))
+    # In some releases of Python 3.13, the values in an object's __dict__ show only as those of the object.
+    hiding = compress(dicts, map(gt, lengths, map(len, map(gc.get_referents, dicts))))
+    if not {id(getattr(other, "__dict__", None)) for other in others}.issuperset(map(id, hiding)):
+        return None
     containers = (*dicts, *chain.from_iterable((_FENCE, other, _FENCE) for other in others))
-    contents, repetitive = tuple(gc.get_referents(*containers)), list(compress(dicts, repeats))
-    addresses, copies = (_addresses(items), _addresses(contents)), list(map(dict.copy, dicts))
-    return Block(tuple(items), containers, contents, *addresses, dicts, copies, repetitive, _keys(repetitive))
+    contents = tuple(gc.get_referents(*containers))
+    addresses = _addresses(items), _addresses(contents)
+    return Block(tuple(items), containers, contents, *addresses, dicts, lengths, _keys(dicts))
 
 
 def _containers(level: Sequence[Any]) -> tuple[list[Any], list[Any]] | None:
@@ -107,14 +106,6 @@ def _containers(level: Sequence[Any]) -> tuple[list[Any], list[Any]] | None:
                 found.append(value)
         level = gc.get_referents(*found)
     return list(dicts.values()), list(others.values())
-
-
-def _may_repeat(mapping: dict[Any, Any]) -> bool:
-    """Whether two of the values may be equal."""
-    distinct = {item for item in mapping.values() if type(item) in SCALARS}
-    if len(distinct) == len(mapping) - 1:
-        return not any(type(item) in (list, dict, tuple) for item in mapping.values())
-    return len(distinct) < len(mapping)
 
 
 def _keys(dicts: Iterable[dict[Any, Any]]) -> list[Any]:
