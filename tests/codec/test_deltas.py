@@ -2,6 +2,7 @@ import collections
 import copy
 import dataclasses
 import datetime as dt
+import gc
 import random
 
 import msgspec
@@ -329,6 +330,18 @@ class Cached(pydantic.BaseModel):
     _log: list = pydantic.PrivateAttr(default_factory=list)
 
 
+class Pair:
+    def __init__(self):
+        self.first, self.rest = 1, [2]
+
+
+def move_on(dicts, key):
+    following = {key: dicts[0].pop(key), **dicts[1]}
+    dicts[1].clear()
+    dicts[1].update(following)
+
+
+KEPT = []  # an object's __dict__ is laid out otherwise while the object lives
 IN_PLACE = {
     "1 to True": (lambda: {"a": 1}, lambda item: item.update(a=True)),
     "1 to 1.0": (lambda: {"a": 1}, lambda item: item.update(a=1.0)),
@@ -337,6 +350,9 @@ IN_PLACE = {
     "key to enum": (lambda: {"user": 1}, lambda item: rename(item, "user", Role.USER)),
     "key 1 to True": (lambda: {1: 1}, lambda item: rename(item, 1, True)),
     "keys swapped": (lambda: {"a": None, "b": None}, lambda item: rename(item, "a", "a")),
+    "entry moved": (lambda: [{"a": 1, "b": 2}, {"c": 3}], lambda item: move_on(item, "b")),
+    "order of a __dict__": (lambda: vars(Pair()), lambda item: rename(item, "first", "first")),
+    "inside a __dict__": (lambda: vars(KEPT.append(Pair()) or KEPT[-1]), lambda item: item["rest"].append(3)),
     "moved on": (lambda: [[1, 2], [3]], lambda item: item[1].append(item[0].pop(0))),
     "moved back": (lambda: [[1, 2], [3]], lambda item: item[0].append(item[1].pop(0))),
     "in a tuple": (lambda: (dt.date.min, [1]), lambda item: item[1].append(2)),
@@ -387,6 +403,18 @@ def test_a_window_is_stored_whole_before_its_chain_gets_long():
         history.reload()
         assert len(history.chain) <= 21
     assert history.written < 3 * len(encode(messages))
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+@pytest.mark.parametrize("value", [[{"a": 1}], [Invoice(1)]], ids=["rebuilt", "refused"])
+def test_rebuilding_a_value_leaves_the_collector_as_it_was(value, was_on):
+    tracker = History(value).tracker
+    gc.enable() if was_on else gc.disable()
+    try:
+        tracker.reload()
+        assert gc.isenabled() is was_on
+    finally:
+        gc.enable()
 
 
 def test_a_small_value_is_always_whole():

@@ -1,6 +1,7 @@
 """What equals the stored change takes no more space."""
 
-from typing import TypedDict
+import operator
+from typing import Annotated, TypedDict
 
 import pytest
 from support.journals import Run, history, task
@@ -56,6 +57,19 @@ def test_an_input_and_the_step_that_applies_it(saver, value):
     run.end()
     assert copies(saver, "doc") == 1
     assert history(saver)[1].tasks[START].writes == [("doc", given)]
+
+
+@pytest.mark.parametrize("reducer", [operator.add, lambda old, new: [*old, "more", *new]])
+def test_the_items_that_an_input_adds_to_a_list(saver, reducer):
+    builder = StateGraph(TypedDict("Chat", {"items": Annotated[list, reducer]}))
+    graph = builder.add_node("idle", lambda state: None).set_entry_point("idle").compile(saver)
+    config, inputs = {"configurable": {"thread_id": "t"}}, [{"items": [text(turn)]} for turn in range(6)]
+    results = [graph.invoke(given, config) for given in inputs]
+    assert copies(saver, 5) == (1 if reducer is operator.add else 2)
+    received = [*graph.get_state_history(config, filter={"source": "input"})][::-1]
+    assert [each.tasks[0].result for each in received] == inputs
+    assert [each.values for each in received[1:]] == results[:-1]
+    assert [graph.invoke(None, each.config) for each in received] == results
 
 
 def test_an_input_changed_in_place_keeps_both_forms(saver):

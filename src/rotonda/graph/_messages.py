@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from itertools import repeat
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.optional import loaded, require
@@ -71,8 +73,10 @@ def with_ids(write: Any) -> Any:
         return Overwrite(with_ids(replacement))
     if not isinstance(write, list):
         return _named(write)
+    if all(map(getattr, write, repeat("id"), repeat(None))):  # messages that have theirs
+        return write
     named = [*map(_named, write)]
-    return write if all(new is old for new, old in zip(named, write, strict=True)) else named
+    return write if all(map(is_, named, write)) else named
 
 
 def with_whole_messages(write: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, overload
 
 from typing_extensions import TypedDict
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Messages = Sequence[MessageLikeRepresentation] | MessageLikeRepresentation
     Format = Literal["langchain-openai"] | None
 
-_id_of = attrgetter("id")
+_id_of, _type_of = attrgetter("id"), attrgetter("type")
 
 
 @overload
@@ -74,9 +74,12 @@ def push_message(message: MessageLikeRepresentation, *, state_key: str | None = 
 
 def _merge(old: list[BaseMessage], new: list[BaseMessage]) -> list[BaseMessage]:
     give_ids(new)
-    new_ids = {None, *map(_id_of, new)}  # with None, the one pass over `old` also notices a missing id
-    if len(new_ids) > len(new) and not any(map(is_removal, new)) and new_ids.isdisjoint(map(_id_of, old)):
-        return old + new
+    if "remove" not in map(_type_of, new):
+        if len(new) >= len(old) and all(map(is_, old, new)):  # as a subgraph hands it back
+            new = new[len(old) :]
+        new_ids = {None, *map(_id_of, new)}  # with None, the one pass over `old` also notices a missing id
+        if len(new_ids) > len(new) and new_ids.isdisjoint(map(_id_of, old)):
+            return old + new
     for index in reversed(range(len(new))):
         if is_removal(new[index]) and new[index].id == REMOVE_ALL_MESSAGES:
             return _merge_by_id([], new[index + 1 :], were_cleared=True)

@@ -6,17 +6,29 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec import Raw
+from msgspec.msgpack import Decoder
+
 from rotonda._codec import Closed, damaged, decode, decode_closed, decode_each, encode, form_of
 from rotonda.checkpoint._delta.changes import APPEND, ENTRIES, ITEMS, MEMBERS, PARTS, REPLACE, SPLICE
 from rotonda.errors import UnloadableValueError
 
 # How a piece starts: as an array of four, or of five if its change reaches into an object.
 PLAIN, OPENING = b"\x94", b"\x95"
+_OUTLINE = Decoder(tuple[Raw, int, Raw, Raw])
 
 
 def rebuild(pieces: Sequence[bytes], **decode_options: Any) -> Any:
     """The value that a whole piece and the changes after it, oldest first, add up to."""
     return replay(pieces, decode_options)[0]
+
+
+def is_appending(piece: bytes, items: bytes) -> bool:
+    """Whether all that a piece does is to add the encoded `items` at the end of a list or a text."""
+    if not (piece.startswith(PLAIN) and piece.endswith(items)):
+        return False
+    _, action, _, content = _OUTLINE.decode(piece)
+    return action == APPEND and len(content) == len(items)
 
 
 def replay(pieces: Sequence[bytes], options: dict[str, Any]) -> tuple[Any, int]:

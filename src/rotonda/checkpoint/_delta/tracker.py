@@ -10,8 +10,9 @@ from typing import Any
 
 from rotonda._codec import MAX_BYTES, RECORD, encode
 from rotonda.checkpoint._delta.changes import REPLACE, Change, Comparison, Watches, advance, is_watched
+from rotonda.checkpoint._delta.collector import without_collecting
 from rotonda.checkpoint._delta.replay import OPENING, PLAIN, replay
-from rotonda.checkpoint._delta.shadow import shadow_of, value_of
+from rotonda.checkpoint._delta.shadow import same, shadow_of, value_of
 from rotonda.checkpoint._delta.watch import watch_over
 from rotonda.errors import SerializationError, UnloadableValueError
 
@@ -58,7 +59,7 @@ class Tracker:
     def reload(self) -> tuple[Any, Tracker] | None:
         """What `load` would give, without the pieces, if the value holds only plain data and messages."""
         try:
-            value, twin = value_of(self._shadow), self.detached()
+            value, twin = without_collecting(value_of, self._shadow), self.detached()
         except LookupError:
             return None
         twin._watch(value)
@@ -106,6 +107,14 @@ class Tracker:
         stored = self._extend(change, value, bool(comparison.opened)) if change else None
         self._watches = comparison.watches()
         return stored
+
+    def if_holding(self, value: Any) -> Tracker | None:
+        """A tracker that has just stored `value` whole, if that is what this one stored last. Nothing is encoded."""
+        if self._adapted or not same(self._shadow, value):
+            return None
+        twin = self.detached()
+        twin._cost = twin._size
+        return twin
 
     def branch(self, value: Any, size: int) -> bytes | None:
         """The piece that leads from here to `value`, of `size` bytes, if that saves much. Empty for no change."""

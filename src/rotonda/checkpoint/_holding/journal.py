@@ -84,9 +84,13 @@ class Journal:
         `unchanged` has values that were just loaded, and need not be searched for changes made in place.
         """
         row, pieces, changed = self._writer.write(step, unchanged)
+        amended = self._writer.amendment
         with self._buffering:
             if self._failure:
                 raise self._failure  # it would build on a step that was lost
+            if amended and self._checkpoints and self._checkpoints[-1].id == amended.row.id:  # not stored yet
+                self._checkpoints[-1] = amended.row
+                self._pieces = [piece for piece in self._pieces if piece[:2] not in amended.spared]
             self._checkpoints.append(row)
             self._pieces += pieces
             self._added = self._writer.bases()

@@ -14,6 +14,7 @@ from rotonda.checkpoint.backend import Span
 
 _SMALLEST = 8 << 10  # bytes, as stored; less is read as quickly from the database
 _CAPACITY = 16 << 20
+_LARGEST = 64 << 20  # the latest thread alone may have this much, since it is the dearest to read
 
 
 class WarmValues:
@@ -32,7 +33,7 @@ class WarmValues:
             entries = self._threads.copy()
             excess = sum(size for size, _ in entries.values()) - _CAPACITY
             for oldest, (size, _) in entries.items():
-                if excess <= 0:
+                if excess <= 0 or (oldest == thread_id and size <= _LARGEST):
                     break
                 excess -= size
                 self.forget(oldest)

@@ -200,16 +200,20 @@ class Reader:
         if isinstance(place, bytes):
             return [place]
         chain, at = place
-        rows, open_frame, pieces = self._chains[chain], self._frames.open, []
+        pieces = []
         while at:
-            _, _, previous, frame = rows.get(at) or (0, 0, None, b"")
-            if type(previous) is not int or previous >= at:
-                raise self._frames.damaged("a part of a value is missing")
-            pieces.append(open_frame(frame, piece_label(chain, at, previous)))
-            at = previous
+            piece, at = self._piece(chain, at)
+            pieces.append(piece)
         pieces.reverse()
         base = self._links.get(-chain)
         return self._pieces(base) + pieces if base and base[0] < chain else pieces
+
+    def _piece(self, chain: int, at: int) -> tuple[bytes, int]:
+        """With the id of the one before it."""
+        _, _, previous, frame = self._chains[chain].get(at) or (0, 0, None, b"")
+        if type(previous) is not int or previous >= at:
+            raise self._frames.damaged("a part of a value is missing")
+        return self._frames.open(frame, piece_label(chain, at, previous)), previous
 
     def _value(self, place: Place) -> Any:
         return self._frames.rebuild(self._pieces(place), self._lenient)
@@ -243,7 +247,7 @@ class Reader:
             return Send(
                 node,
                 [
-                    (key, decode(at, lenient) if type(at) is bytes else self._value(stored.spans[at]))
+                    (key, decode(at, lenient) if type(at) is bytes else self._input(stored, key, at))
                     for key, at in writes
                 ],
             )
@@ -251,6 +255,13 @@ class Reader:
         return Send(
             node, fill(decode(argument, lenient), holes, values), timeout=timeout and decode(timeout, False)
         )
+
+    def _input(self, stored: Stored, key: str, number: int) -> Any:
+        """One that lies in its key's own chain is what the last piece appends."""
+        span = stored.spans[number]
+        if key in stored.spans and stored.spans[key][0] == span[0]:
+            return self._frames.decode(self._piece(*span)[0], self._lenient)[3]
+        return self._value(span)
 
     def _ran(self, stored: Stored, value_of: Callable[[str], Any]) -> list[TaskRecord]:
         def follow(key: str, at: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from rotonda._codec import encode, encode_as, refusal
 from rotonda._records import Step, TaskRecord, Write
-from rotonda.checkpoint._delta import Tracker
+from rotonda.checkpoint._delta import Tracker, is_appending
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label
 from rotonda.checkpoint._rows.references import WHOLE, Hole, Referrer
 from rotonda.checkpoint._rows.tasks import encode_write, pack_plain, task_fields
@@ -32,6 +32,13 @@ class Base(NamedTuple):
     span: Span
     tracker: Tracker
     links: Spans  # what its own chain continues
+
+
+class Amendment(NamedTuple):
+    """An input's row once more, pointing into the next step's pieces, and those of its own that it then spares."""
+
+    row: CheckpointRow
+    spared: list[Span]
 
 
 _last_piece_id = 0
@@ -62,6 +69,10 @@ class StepWriter:
         self._trackers = trackers
         self._places = places
         self._input: dict[str, tuple[bytes, Span]] = {}  # the large values of an input just stored
+        self._handed: dict[str, tuple[Tracker, Span]] = {}  # those that a graph around had stored already
+        self._appended: dict[str, Span] = {}  # the pieces that add just such a value to its key's list
+        self._input_row: tuple[CheckpointRow, Spans, bytes] | None = None  # with its spans and its body
+        self.amendment: Amendment | None = None  # of the row before the last
 
     @property
     def latest(self) -> tuple[dict[str, Place], dict[str, Tracker]]:
@@ -110,6 +121,10 @@ class StepWriter:
             if (tracker := trackers.get(key)) is None:
                 tracker = trackers[key] = Tracker()
             old = before.get(key)
+            if self._handed and type(old) is not tuple and (handed := self._as_handed(key, value)):
+                trackers[key], span = handed
+                places[key], spans[key], moved[key] = span, span, None
+                continue
             # A small value needs no way back: a new tracker gives the same bytes for it.
             undo = tracker.copy() if type(old) is tuple else None
             try:
@@ -136,16 +151,34 @@ class StepWriter:
             return self._from_input(key, piece) or self._start_chain(value, piece, pieces)
         base = self._places[key]
         span = self._add_piece(base, None, pieces) if isinstance(base, bytes) else base
-        return self._add_piece(piece, span, pieces)
+        span = self._add_piece(piece, span, pieces)
+        if key in self._input and is_appending(piece, self._input[key][0]):
+            self._appended[key] = span
+        return span
 
     def _start_chain(self, value: Any, whole: bytes, pieces: list[PieceRow]) -> Span:
         """What a subgraph is handed is not stored again. Its chain is its own, so that others need not fetch it."""
         for span, tracker, links in self._inherited:
             if (change := tracker.branch(value, len(whole))) is not None:
-                empty = _piece_id(max(span)), 0
-                self._links |= {**links, -empty[0]: span}
+                empty = self._link(span, links)
                 return self._add_piece(change, empty, pieces) if change else empty
         return self._add_piece(whole, None, pieces)
+
+    def _link(self, span: Span, links: Spans) -> Span:
+        empty = _piece_id(max(span)), 0
+        self._links |= {**links, -empty[0]: span}
+        return empty
+
+    def _inherit(self, value: Any) -> tuple[Tracker, Span] | None:
+        for span, tracker, links in self._inherited:
+            if twin := tracker.if_holding(value):
+                return twin, self._link(span, links)
+        return None
+
+    def _as_handed(self, key: str, value: Any) -> tuple[Tracker, Span] | None:
+        if key in self._handed and (twin := self._handed[key][0].if_holding(value)):
+            return twin, self._handed[key][1]
+        return None
 
     def _links_under(self, spans: Iterable[Span]) -> Spans:
         links: Spans = {}
@@ -178,12 +211,13 @@ class StepWriter:
         for task in step.ran:  # before Python 3.12 a comprehension costs a call
             ran.append(self._task(task, step.values, referrer, spans))
         new_input: dict[str, tuple[bytes, Span]] = {}
+        handed: dict[str, tuple[Tracker, Span]] = {}
         scheduled: list[Any] = []
         for target in step.next:
             if isinstance(target, str):
                 scheduled.append(target)
             elif target.node == START and _are_writes(target.arg):
-                scheduled.append((START, self._store_input(target.arg, spans, pieces, new_input)))
+                scheduled.append((START, self._store_input(target.arg, spans, pieces, new_input, handed)))
             else:
                 scheduled.append(_send(target, referrer, step.ran))
         if step.metadata is not self._metadata:
@@ -208,9 +242,24 @@ class StepWriter:
         row = CheckpointRow(
             self._namespace, step.id, step.parent_id, step.source, pack_plain(spans) if spans else b"", b""
         )
-        row.body = self._frames.close(pack_plain(body), checkpoint_label(row))
-        self._input = new_input
+        row.body = self._frames.close(packed := pack_plain(body), checkpoint_label(row))
+        self.amendment = self._input_row and self._amend(*self._input_row, spans)
+        self._input, self._handed, self._appended = new_input, handed, {}
+        self._input_row = (row, spans, packed) if new_input else None
         return row
+
+    def _amend(self, row: CheckpointRow, spans: Spans, body: bytes, now: Spans) -> Amendment | None:
+        """Items that an input added to a list are then stored once, in the list's chain."""
+        moves = {}
+        for key, (_, own) in self._input.items():
+            if (to := self._appended.get(key)) and to == now.get(key) and to[0] == spans.get(key, own)[0]:
+                moves[own] = to
+        if not moves or not moves.keys().isdisjoint(now.values()):
+            return None
+        moved = pack_plain({name: moves.get(span, span) for name, span in spans.items()})
+        row = CheckpointRow(row.namespace, row.id, row.parent_id, row.source, moved, b"")
+        row.body = self._frames.close(body, checkpoint_label(row))
+        return Amendment(row, [*moves])
 
     def _task(
         self,
@@ -227,6 +276,8 @@ class StepWriter:
                     writes.append((key, WHOLE))
                 elif referrer and (part := referrer.to_part(key, value)):
                     writes.append((key, part))
+                elif handed := self._as_handed(key, value):
+                    writes.append((key, _numbered(handed[1], spans)))
                 else:
                     data = encode_write(task.node, key, value)
                     span = self._from_input(key, data)
@@ -240,11 +291,15 @@ class StepWriter:
         spans: Spans,
         pieces: list[PieceRow],
         large: dict[str, tuple[bytes, Span]],
+        handed: dict[str, tuple[Tracker, Span]],
     ) -> list[tuple[str, bytes | int]]:
         """A large value becomes a piece, which the next step shares if it takes the value as it is."""
         stored: list[tuple[str, bytes | int]] = []
         for key, value in writes:
-            if len(piece := encode_write(START, key, value)) <= _INLINE_INPUT:
+            if inherited := self._inherit(value):
+                handed[key] = inherited
+                stored.append((key, _numbered(inherited[1], spans)))
+            elif len(piece := encode_write(START, key, value)) <= _INLINE_INPUT:
                 stored.append((key, piece))
             else:
                 span = self._start_chain(value, piece, pieces)
