@@ -71,6 +71,8 @@ class Layout:
 
     def split(self, value: Any) -> list[Any]:
         held = dict(getattr(value, "__dict__", ()))
+        if not self.slots and [*held] == [*self.defaults]:  # as nearly always
+            return [remember(self.cls, self.name), held, None, None]
         for name in self.slots:
             if (item := getattr(value, name, _ABSENT)) is not _ABSENT:
                 held[name] = item

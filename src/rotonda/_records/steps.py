@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rotonda._records.ids import task_id
@@ -71,6 +72,10 @@ class TaskRecord:
     def name(self) -> str:
         return self.node
 
+    def copy(self) -> TaskRecord:
+        """Several times quicker than `dataclasses.replace`."""
+        return TaskRecord(*_fields_of_record(self))
+
     def reject(self, error: BaseException) -> None:
         """Its result cannot be kept, so it has to run again."""
         self.writes, self.goto, self.done, self.error = None, (), False, error
@@ -79,6 +84,9 @@ class TaskRecord:
     def waiting(self) -> list[Interrupt]:
         """The questions that still have no answer."""
         return [] if self.done else [pause for pause in self.pauses if pause.id not in (self.answers or ())]
+
+
+_fields_of_record = attrgetter(*TaskRecord.__dataclass_fields__)
 
 
 @dataclass(slots=True)

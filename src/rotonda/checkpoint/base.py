@@ -341,7 +341,7 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
     async def __aexit__(self, *failure: object) -> None:
         await self.aclose()
 
-    def _replaces(self, methods: Iterable[str], base: type | None = None) -> bool:
+    def _replaces(self, methods: Sequence[str], base: type | None = None) -> bool:
         return super()._replaces(methods, BaseCheckpointSaver)
 
     async def _off_loop(self, function: Callable[..., Result], *args: Any) -> Result:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from rotonda._base import clock
@@ -125,5 +124,6 @@ def settle(
             notes["answers"] = {**notes.get("answers", {}), **signed}
             if any(name in before and not equal(before[name], answer) for name, answer in given.items()):
                 notes["replaced"] = notes.get("replaced", 0) + 1
-            changed.append(replace(record, answers={**before, **dict.fromkeys(due), **given}, notes=notes))
+            changed.append(answered := record.copy())
+            answered.answers, answered.notes = {**before, **dict.fromkeys(due), **given}, notes
     return changed

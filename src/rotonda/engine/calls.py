@@ -67,16 +67,18 @@ class CallBook:
             if record.kind == "model" and not record.done:
                 continue
             if record.kind in ("model", "tool"):  # where it stood matters only to a task that runs again
-                call = _call(record)
-                record = replace(record, call=Call(*call[:4], call.loose * (call.loose != call.exact)))
+                call, record = _call(record), record.copy()
+                record.call = Call(*call[:4], call.loose * (call.loose != call.exact))
             if record.kind == "model" and record.writes:
                 result, before = reply_in(record), [write for write in before if write[0] == REQUEST]
             if record.kind == "model" and (write := by_name.get(_name_of(result))):
                 now, came = vars(write[1]), vars(result)
                 was = {name: value for name, value in came.items() if not equal(value, now.get(name))}
-                yield replace(record, writes=[*before, *[(_WAS, was)] * bool(was), write])
+                record.writes = [*before, *[(_WAS, was)] * bool(was), write]
+                yield record
             elif record.kind == "tool" and record.writes and (write := by_identity.get(id(result))):
-                yield replace(record, writes=[*before, write])
+                record.writes = [*before, write]
+                yield record
             elif record.slot in self.unstored:  # such as a tool's Command, whose update is among the writes
                 yield replace(record, writes=None)
             elif record.done or record.error is not None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.context import CURRENT_TASK
@@ -85,7 +84,8 @@ def run_tools(
             unit.outcome = "paused"
         else:
             yield from _perform_tool(unit, called(unit, DRIVE, context.run(start, index, unit)))
-        record = replace(calls.ended(unit), node=requests[index]["name"])
+        record = calls.ended(unit)
+        record.node = requests[index]["name"]
         if not unit.done:
             calls.keep_later(record)
         elif is_node and all(other.done for other in units):

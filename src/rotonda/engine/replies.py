@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rotonda._base.copies import detached
@@ -50,8 +49,8 @@ class ModelCall:
             calls.check_open()
         if self._script:
             self._script.admit(self.task, self._prompt)
-        call = record.call and record.call._replace(at=calls.began)
-        self._record = replace(record, started=time.time(), call=call)
+        asked = self._record = record.copy()
+        asked.started, asked.call = time.time(), record.call and record.call._replace(at=calls.began)
         calls.newest_reply = math.inf
         for around in (self.task, *self.task.around()):
             around.calls.has_fresh_reply = True
@@ -67,14 +66,10 @@ class ModelCall:
 
     def keep(self, reply: Any) -> Job[None]:
         """Record the model's reply. One that cannot be stored is asked for again, if it is needed again."""
-        record = replace(
-            self._record,
-            writes=[*self._request(), (RETURN, detached(reply))],
-            done=True,
-            seconds=time.time() - self._record.started,
-            attempts=1,
-            notes={"usage": self.usage} if self.usage else None,
-        )
+        record = self._record.copy()
+        record.writes = [*self._request(), (RETURN, detached(reply))]
+        record.done, record.seconds, record.attempts = True, time.time() - record.started, 1
+        record.notes = {"usage": self.usage} if self.usage else None
         if not self._calls.is_closed:
             with suppress(SerializationError, Abandoned):
                 if self.task.run.settings.durability == "exit" or not self.task.run.recorder:

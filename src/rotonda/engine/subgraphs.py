@@ -34,6 +34,7 @@ class Nesting:
     is_whole: bool  # its input is its task's state, so an edit of that reaches it
     shared: Collection[str]  # the keys that accumulate around it, and that it was given as they are there
     is_node: bool  # it is its task's node itself
+    was_tried: bool  # an earlier run may have begun its task
     call: str = ""  # the same for each attempt of this call
     seed: str = ""  # set if a retry can start it again
     may_exist: bool = False  # an earlier run may have left checkpoints of this call
@@ -78,6 +79,8 @@ def nest(run: Run, caller: Task, input: Any) -> None:
         is_whole,
         _shared(caller, run, input),
         is_node,
+        # A graph without checkpoints does not know, so the task around it is asked.
+        outer.continuing or bool(not outer.settings.saver and around and around.was_tried),
     )
     keeps_state = run.graph.checkpointer is True
     label = (
@@ -96,7 +99,7 @@ def nest(run: Run, caller: Task, input: Any) -> None:
 
 def _as_node(nesting: Nesting, task: Task, keeps_state: bool) -> str:
     """A node that is a graph makes one call, which needs no record. Each retry gets the next label."""
-    nesting.call, nesting.may_exist = task.id, _was_tried(task)
+    nesting.call, nesting.may_exist = task.id, nesting.was_tried
     number = (task.notes or {}).get("first_call", 0)
     if keeps_state:
         return "0"
@@ -127,12 +130,6 @@ def _as_call(run: Run, nesting: Nesting, task: Task, input: Any, keeps_state: bo
             break
     nesting.to_store = replace(record, notes=notes | {"labels": [*labels, owner + label]})
     return label
-
-
-def _was_tried(task: Task) -> bool:
-    """A graph without checkpoints does not know, so the task around it is asked."""
-    run = task.run
-    return run.continuing or bool(not run.settings.saver and run.parent and _was_tried(run.parent))
 
 
 def latest_label(task_id: str, record: TaskRecord | None, calls: Collection[TaskRecord]) -> str:

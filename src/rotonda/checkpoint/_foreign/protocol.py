@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, Generic, NoReturn
 
 from typing_extensions import TypeVar
@@ -90,7 +91,7 @@ class AbstractSaver(Generic[Version]):
     def _lacks(self, method: str) -> NoReturn:
         raise NotImplementedError(f"{type(self).__name__} does not implement {method}.")
 
-    def _replaces(self, methods: Iterable[str], base: type | None = None) -> bool:
+    def _replaces(self, methods: Sequence[str], base: type | None = None) -> bool:
         """Whether it has one of these of its own, rather than from Rotonda's base class."""
-        kind, own, base = type(self), vars(self), base or AbstractSaver
-        return any(name in own or getattr(kind, name) is not getattr(base, name) for name in methods)
+        of = attrgetter(*methods)
+        return of(type(self)) != of(base or AbstractSaver) or not vars(self).keys().isdisjoint(methods)
