@@ -2,9 +2,10 @@ import { useEffect, useState } from "preact/hooks";
 import { api } from "../api";
 import { ServedGraph } from "../graph/ServedGraph";
 import { t } from "../language";
-import { go, param, path, setQuery, useTitle } from "../router";
+import { go, param, path, useTitle } from "../router";
 import { useSession } from "../session";
 import { type InputForm, isObject } from "../types";
+import { GraphChoice } from "../ui/GraphChoice";
 import { Empty, Pending } from "../ui/states";
 import { Composer } from "./Composer";
 import { Sides } from "./Sides";
@@ -41,15 +42,7 @@ export function NewChat() {
     <div class="thread">
       <div class="heading">
         <h1 class="grow">{t().newChat}</h1>
-        <select
-          aria-label={t().graphToRun}
-          value={graph}
-          onChange={(event) => setQuery({ graph: event.currentTarget.value })}
-        >
-          {chats.map(({ graph_id }) => (
-            <option key={graph_id}>{graph_id}</option>
-          ))}
-        </select>
+        <GraphChoice graph={graph} of={chats.map((each) => each.graph_id)} />
       </div>
       <Sides
         graph={

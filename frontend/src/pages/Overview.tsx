@@ -5,6 +5,7 @@ import { useApi } from "../hooks";
 import { t } from "../language";
 import { Link, param, path, setQuery, useTitle } from "../router";
 import type { Overview as Summary } from "../types";
+import { GraphChoice } from "../ui/GraphChoice";
 import { Empty, Pending, statuses } from "../ui/states";
 import { NoThreads } from "./Threads";
 
@@ -101,15 +102,7 @@ export function Overview() {
     <div class="page broad stack">
       <div class="heading">
         <h1 class="grow">{t().overview}</h1>
-        <select
-          aria-label={t().graph}
-          value={graph}
-          onChange={(event) => setQuery({ graph: event.currentTarget.value })}
-        >
-          {graphs.data.map((name) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
+        <GraphChoice graph={graph} of={graphs.data} />
         <select
           aria-label={t().sample}
           value={limit}

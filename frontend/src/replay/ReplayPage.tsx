@@ -9,9 +9,10 @@ import { useAction, useApi } from "../hooks";
 import { t } from "../language";
 import { readSearch } from "../pages/search";
 import { THREAD_FIELDS } from "../pages/Threads";
-import { param, path, setQuery, useTitle } from "../router";
+import { param, path, useTitle } from "../router";
 import { useSession } from "../session";
 import type { ReplayReport, Thread } from "../types";
+import { GraphChoice } from "../ui/GraphChoice";
 import { Icon } from "../ui/Icon";
 import { Empty, Pending, Problem, StatusBadge } from "../ui/states";
 import { Report } from "./Report";
@@ -141,15 +142,7 @@ export function ReplayPage() {
     <div class="page broad stack">
       <div class="heading">
         <h1 class="grow">{t().replay}</h1>
-        <select
-          aria-label={t().graph}
-          value={graph}
-          onChange={(event) => setQuery({ graph: event.currentTarget.value, thread: null })}
-        >
-          {graphs.map((name) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
+        <GraphChoice graph={graph} of={graphs} />
       </div>
       <Trial key={graph} graph={graph} />
     </div>
