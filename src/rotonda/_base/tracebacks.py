@@ -11,7 +11,6 @@ from rotonda.errors import InvalidUpdateError
 
 _MOST_FRAMES = 5
 _MOST_CAUSES = 5
-_LONGEST_TEXT = 2000
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
@@ -45,7 +44,6 @@ def chain_of(error: BaseException) -> list[str]:
             text = repr(link)
         except Exception:
             text = type(link).__name__
-        text = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
         texts.append(text.encode(errors="backslashreplace").decode())
         link = link.__cause__ if link.__suppress_context__ else link.__context__
     return texts

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rotonda._base.tracebacks import chain_of, own_frames
 from rotonda._records import Notes, Target, Tried
+from rotonda._secrets import without_inputs
 from rotonda.constants import END
 from rotonda.engine.questions import is_refused_answer
 from rotonda.engine.transition import names_of
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rotonda.engine.task import Task
 
 _MOST_ATTEMPTS = 100
+_LONGEST_ERROR = 2000
 
 
 def note_attempt(task: Task, reason: BaseException) -> None:
@@ -31,10 +33,17 @@ def note_attempt(task: Task, reason: BaseException) -> None:
     if isinstance(reason, GraphInterrupt) or is_refused_answer(task, reason):
         tried["status"] = "paused"
     elif isinstance(reason, Exception) and not isinstance(reason, GraphBubbleUp):
-        tried.update({"status": "failed", "errors": chain_of(reason), "frames": own_frames(reason)})
+        tried.update(
+            {"status": "failed", "errors": [*map(_short, chain_of(reason))], "frames": own_frames(reason)}
+        )
     if "usage" in notes:
         tried["usage"] = notes["usage"]
     task.note({"tried": [*notes.get("tried", ())[1 - _MOST_ATTEMPTS :], tried]})
+
+
+def _short(error: str) -> str:
+    """A reader could not mask a quoted input that the cut has halved."""
+    return error if len(error) <= _LONGEST_ERROR else f"{without_inputs(error)[:_LONGEST_ERROR]}…"
 
 
 def labels_in(choice: Any, labels: Mapping[Hashable, str]) -> list[tuple[str, str]]:
