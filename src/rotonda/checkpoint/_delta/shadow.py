@@ -58,7 +58,7 @@ class _Exactly:
         self.print: bytes | None = None
 
     def __eq__(self, value: Any) -> bool:
-        # marshal tells 1 from True and a tuple from a list at C speed. Its output is compared, never loaded.
+        # marshal tells 1 from True and a tuple from a list at C speed. Its output never leaves this object.
         try:
             self.print = self.print or marshal.dumps(self.shadow, 2)
             if marshal.dumps(value, 2) == self.print:
@@ -66,6 +66,9 @@ class _Exactly:
         except ValueError:  # not plain data
             pass
         return same(self.shadow, value)
+
+    def value(self) -> Any:
+        return marshal.loads(self.print) if self.print else value_of(self.shadow)
 
 
 class _Detailed(dict[str, Any]):
@@ -135,11 +138,10 @@ def value_of(shadow: Any) -> Any:
     if kind is tuple:
         cls, fields, given, _ = shadow
         message, blank = KIND_OF_CLASS[cls].build_like(fields, given), KIND_OF_CLASS[cls].blank
-        message.__dict__.update(
-            (name, value_of(item.shadow) if type(item) is _Exactly else item)
-            for name, item in fields.items()
-            if item is not blank[name]
-        )
+        live = message.__dict__
+        for name, item in fields.items():
+            if item is not blank[name]:
+                live[name] = item.value() if type(item) is _Exactly else item
         return message
     if kind is dict:
         return {key: value_of(item) for key, item in shadow.items()}
