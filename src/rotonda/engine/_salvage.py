@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 def salvage(run: Run, error: BaseException) -> Job[None]:
-    run.abandoned |= not isinstance(error, Exception)
+    if not isinstance(error, Exception):
+        run.abandon()
     if run.recorder:
         try:
             yield from _keep_what_finished(run, run.recorder, error)

@@ -30,7 +30,7 @@ class Met(NamedTuple):
 
 def give_up(run: Run, crew: Crew, error: BaseException) -> Job[None]:
     """A thread that overran the step's timeout is left behind, and its writes are dropped."""
-    run.abandoned = True
+    run.abandon()
     crew.stop(abandon=True)
     while crew.is_busy and (run.driver.IS_ASYNC or not isinstance(error, TimeoutError)):
         yield crew.wait(_GLANCE)

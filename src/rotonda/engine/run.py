@@ -114,7 +114,6 @@ class Run:
     parents: Mapping[str, str] = NONE  # the checkpoint of each enclosing namespace
     ids: Mapping[str, str] = NONE  # of the scheduled tasks, where they are not derived from the checkpoint
     is_visit = False  # its tasks belong to another run: on another machine, or a recorded one
-    abandoned = False
     ended = False
 
     def __init__(
@@ -130,6 +129,9 @@ class Run:
         self.config = config
         self.configurable: Mapping[str, Any] = config.get("configurable") or NONE
         self.parent = parent
+        self._abandoned: set[str] = (
+            parent.run._abandoned if parent else set()
+        )  # ids, of the runs in this tree
         self.driver = driver
         self.settings = settings
         self.context = copy_context()
@@ -349,11 +351,11 @@ class Run:
 
     def check_wanted(self) -> None:
         """Stop work in a thread, which cannot be cancelled, once a run around it was."""
-        run: Run | None = self
-        while run:
-            if run.abandoned:
-                raise Abandoned
-            run = run.parent.run if run.parent else None
+        if self._abandoned and any(run.id in self._abandoned for run in self.chain()):
+            raise Abandoned
+
+    def abandon(self) -> None:
+        self._abandoned.add(self.id)
 
     # Work that ends before its step does
 
