@@ -50,7 +50,7 @@ def test_a_secret_that_receivers_could_not_read_is_refused(secret):
 
 @pytest.mark.parametrize(("heading", "calls_back"), [("With curl", 0), ("With n8n", 2)])
 def test_the_manuals_http_calls_work(tmp_path, heading, calls_back):
-    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().split(f"## {heading}")[1]
+    page = (Path(__file__).parents[2] / "docs" / "front-ends.md").read_text().split(f"## {heading}")[1]
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
     env = {**SECRETS, "ROTONDA_ADMIN_KEY": KEY}
     with receiver() as (host, got), Served(tmp_path, "--webhook-host", host, env=env) as server:

@@ -1,4 +1,4 @@
-"""Brings threads and long-term memory over from LangGraph's tables. `docs/importing.md` is the manual."""
+"""Brings threads and long-term memory over from LangGraph's tables. `docs/from-langgraph.md` is the manual."""
 
 from rotonda.importer._langgraph import import_langgraph
 from rotonda.importer._report import ImportReport

@@ -34,6 +34,11 @@ def import_langgraph(
 ) -> ImportReport:
     """Copy LangGraph's threads and store items. The source is only read, and nothing is overwritten.
 
+    Each thread is one commit, and one is held in memory at a time. An object becomes its class in a
+    program that has loaded that; a pydantic model is then validated, and an error is a stand-in with the
+    same name and `repr`. A saver as the target needs `store` for the items, and must encrypt if the
+    source does.
+
     Args:
         source: the path of LangGraph's SQLite file, or the URL of its PostgreSQL database.
         target: a saver, or a path or URL, which may be the source's own.

@@ -48,6 +48,9 @@ def diff(
 
     `new` is by default the latest, and `old` the one before it. With two threads, `old` is in the first
     and `new` in the second, and both are by default the latest.
+
+    It goes into dicts, lists and objects. Types count, so `1` differs from `1.0`, and the order of a
+    dict's keys does not.
     """
     first = History(source, thread_id, reveal)
     second = first if other_thread_id is None else History(source, other_thread_id, reveal)

@@ -23,6 +23,11 @@ def to_json(value: Any) -> Any:
 
     An object becomes its fields plus `"$type"`, its class's name, whether or not that class is loaded.
     Times, decimals, paths and their like become text. The results of `rotonda.observe` become plain dicts.
+
+    Tuples, sets and arrays become lists. Bytes become `{"$type": "bytes", "base64": ...}`; NaN, infinity
+    and an int beyond 2**53, `{"$type": "float", "value": "nan"}` and the like; and a dict whose keys are
+    not all distinct strings or ints, `{"$type": "dict", "items": [[key, value], ...]}`. A `SecretStr` is
+    always masked.
     """
     kind = type(value)
     if kind is str:

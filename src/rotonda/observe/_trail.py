@@ -114,6 +114,10 @@ def trail(
 ) -> Trail:
     """The steps that led to a checkpoint, by default the latest. No state is decoded.
 
+    A checkpoint is named by its id, which may be a subgraph's or an old branch's, or by its step's number
+    on the latest branch. Finding subgraphs costs one more query, which `subgraphs=False` saves;
+    `subgraphs="whole"` does not cut them at the limit.
+
     Args:
         limit: at most this many checkpoints, the newest; and as many of each subgraph's, unless `subgraphs="whole"`.
         before: the `earlier` of the page before.

@@ -13,7 +13,11 @@ ROUTE_GROUPS = ("assistants", "threads", "runs", "store", "mcp", "meta", "webhoo
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Every limit and switch of a server. docs/server.md explains each."""
+    """Every limit and switch of a server.
+
+    `heartbeat_seconds` is how often a silent stream or wait gets a blank, and `poll_seconds` how late a
+    timer or cron may fire. Streams of ended runs are kept for up to 2,000 runs and 32 MiB.
+    """
 
     # Who may call
     authenticate: Callable[[Any], Any] | None = None  # request -> Caller or None; may be async

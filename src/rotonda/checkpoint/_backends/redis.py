@@ -1,4 +1,19 @@
-"""Rows in Redis. A row is a member of a sorted set, and starts with its key, so ranges need no index."""
+"""Rows in Redis. A row is a member of a sorted set, and starts with its key, so ranges need no index.
+
+A thread's keys start with `<prefix>:{t:<percent-encoded id>}:`, so they share a hash slot, and one script
+writes them. Members have score 0, NUL between text parts, and big-endian numbers.
+
+- `thread`, a hash: its row, its `entry` in the index, and for each `client ...` how many connections it has
+  lost, so that a write that was given up is refused if it arrives late.
+- `checkpoints`: namespace, id, parent id, source, the length of `spans` in 4 bytes, `spans`, `body`.
+- `values`: chain, id and previous id in 8 bytes each, then the body.
+- `tasks`: namespace, checkpoint id, slot, body.
+- `runs`, a hash: idempotency key to checkpoint id.
+
+`<prefix>:threads` is the index: status (with `+wake` if it has a `wake_at`), `changed_at` as a double in
+hex, thread id. In a cluster it is written outside the script, so readers skip stale entries.
+`<prefix>:shapes` maps digests to shapes, and `<prefix>:format` is the format's version.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The right to write to one thread."""
+"""The right to write to one thread.
+
+A run writes a random 63-bit `token`, its `holder` and `held_until`, and every write is conditional on
+that token. The lease is renewed at a third of its length, by the database's clock, and release empties
+`holder`. A run that gives the same `owner` as the holder, as the next attempt of a fleet's run does,
+takes over at once.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Names this process as the holder of a lease, and tells whether another holder has certainly died."""
+"""Names this process as the holder of a lease, and tells whether another holder has certainly died.
+
+A holder is `place pid start`. On Linux the place is the boot, the host name and the pid and time
+namespaces, and `start` tells a process from a later one with its pid. In any doubt the lease is left to
+run out. A wrong guess can stop a live run, but never lets two runs write.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The wrapping of every stored blob: encryption if it was asked for, and a checksum."""
+"""The wrapping of every stored blob: encryption if it was asked for, and a checksum.
+
+A blob is a payload, one byte (0 for plain, 1 for encrypted; any other is a newer format) and a
+little-endian CRC-32 of a label and those bytes. The label is the row's key without the thread id, with a
+checkpoint's parent, source and spans, or a piece's previous id. Encryption authenticates the label and
+the thread id.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,28 @@
-"""The stored form of a task's record."""
+"""The stored form of a task's record.
+
+It is `[slot, node, writes, goto, done, started, seconds, attempts, notes, trouble, identity]`. `trouble`
+is nil or the encoded error, pauses and answers. A `Send` in `goto` is encoded in full while pending, and
+is `[node]` once committed. `identity` is nil for a scheduled task, and otherwise starts with a kind:
+
+- `command`, `update`: a caller's `Command` at this checkpoint; the `update_state` that made it.
+- `edit`, `edited`: an earlier one of those, which the state already holds; the values that edits made of
+  finished tasks' writes.
+- `task`, `tool`, `model`, `graph`: a call inside a task, whose result is its last write. The fields of its
+  `Call` follow. Once committed, a model's or tool's end after the digests, and the second is empty if it
+  equals the first.
+
+A model call's notes are a bare list of its usage. Its writes may start with `__request__`, a kept
+request, and `__was__`, the fields of the reply that its node changed. A request is a list of texts and of
+`[source, name, start, stop]`: items of a "state" key, or of an earlier "call"'s request.
+
+A write is `[key, x]`, where `x` is:
+
+- bytes: the encoded value;
+- a number: the key in `spans` of a large input. In an input's own row, a span in the key's chain means the
+  items that its last piece appends;
+- `[0]`: this checkpoint's value of the key; `[1, start, stop]`, `[2, index]`: a slice or an item of that
+  list; `[3, name, ...]`: these entries of that dict.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""A thread's row, as users see it and as a run changes it."""
+"""A thread's row, as users see it and as a run changes it.
+
+A made-up `graph` name ends in `~` and a digest. `input_digest` recognises the latest call: digests of its
+input with a space between, or `key ` and its idempotency key. A run's row has more beside it, whose keys
+add a space and a digest of its input.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,31 @@
-"""Turns steps into rows, storing only what changed since the step before."""
+"""Turns steps into rows, storing only what changed since the step before.
+
+A checkpoint's `body` is a MessagePack array, in which "encoded" means bytes from the value codec:
+
+| index | content                                                                         |
+|-------|---------------------------------------------------------------------------------|
+| 0, 1  | step number, time                                                               |
+| 2     | each state key with its encoded value if that is small, and otherwise nil       |
+| 3     | the schedule: what runs next, the arrivals at each join, the deferred nodes     |
+| 4     | the records of the tasks that led here; see `tasks.py`                          |
+| 5     | the caller's metadata, encoded, or nil                                          |
+| 6, 7  | the checkpoint of each enclosing namespace; the `Marks`                         |
+| 8     | the format's number. Format 1 has none                                          |
+
+What runs next is a node's name, `[node, encoded argument, holes, encoded timeout]` for a `Send`, or
+`["__start__", writes]` for an input. A hole is `[path, state key, reference]`: the argument holds nil at
+that path of dict keys, in place of part of the state.
+
+`spans` maps each larger key to `[chain, last id]`. Ids grow along a chain, so one range query fetches a
+value, and the `previous` links pick out its branch. A subgraph's chain may continue a value of the graph
+around it. `spans` then also has that value's span, under the chain's negated id, and the chain has only
+changes. Its last id is 0 until the first of them.
+
+A "loop" checkpoint deletes its parent's task rows, since its own records replace them. If it is not the
+row that follows its parent, it leaves an empty task row with the checkpoint id `<parent id>>` and its own
+id as the slot, by which history finds it. Pruning leaves such a row too when it keeps a checkpoint and
+removes its child, with the child's records less their writes.
+"""
 
 from __future__ import annotations
 

@@ -38,6 +38,10 @@ def create_app(
 ) -> FastAPI:
     """An ASGI app that serves `graphs`, by id.
 
+    After a kill, a new server on the same machine starts at once, and one elsewhere within five seconds.
+    One that stalls for that long and finds itself replaced takes no more work, and `/ready` gives 503.
+    Given an encrypting saver and no key, it encrypts its requests with the saver's.
+
     Args:
         graphs: each a compiled graph, a `StateGraph`, or a function of the run's config that returns one.
         db: a SQLite path, a PostgreSQL URL, or a saver for either. A read-only saver makes a read-only server.
