@@ -29,7 +29,6 @@ EXTRAS = [
     "redis",
     "remote",
     "search",
-    "search",
     "server",
 ]
 BUILT_ON = {"mcp": "server"}  # which is missed first
