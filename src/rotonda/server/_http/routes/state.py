@@ -152,7 +152,9 @@ async def edit(call: Call, thread: ThreadView, address: Json, supersteps: Sequen
     services.graphs.check_stored(graph_id)
     if await services.read(runs.count, Where(thread_id=thread_id, status="running")):
         raise Refusal(409, f"Thread {thread_id!r} is being run. Wait for that run, or cancel it.")
-    asked = [[await _unmasked(call, thread, address, each) for each in step.updates] for step in supersteps]
+    asked = []
+    for step in supersteps:  # Python 3.10 cannot await in a nested comprehension
+        asked.append([await _unmasked(call, thread, address, each) for each in step.updates])
     by = {"metadata": {"edited_by": call.caller.identity}}
     async with services.graphs.open(
         graph_id, views.config_of(thread_id, address) | by, "threads.update"
