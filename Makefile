@@ -18,7 +18,7 @@ test: $(VENV)/.dev
 
 # A few seconds of tests that need few packages, for another Python: make test-core PYTHON=python3.14 VENV=.venv/3.14
 test-core: $(VENV)/.core
-	$(BIN)/python -m pip install --quiet --editable ".[langchain]" pytest pytest-timeout pytest-xdist
+	$(BIN)/python -m pip install --quiet --editable ".[langchain]" pytest pytest-timeout
 	$(BIN)/pytest -q tests/guards $(patsubst %,tests/engine/test_%.py,annotations building child_tasks pausing running)
 
 # The wheel and a git URL of the last commit, with no extra and each one alone. Needs Python 3.10 and 3.14 on PATH.

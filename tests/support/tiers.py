@@ -31,6 +31,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     global _is_quick
+    config.addinivalue_line("markers", "xdist_group: known even where pytest-xdist is not installed")
     if _is_quick := config.getoption("quick"):
         sys.addaudithook(_notice_another_python)
 
