@@ -12,8 +12,12 @@ export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getIt
 
 // Other tabs follow: one with the key that was given up loses it, and none goes on under an old name.
 const tabs = new BroadcastChannel(KEY);
-const keyAtLoad = storedKey();
-const follow = () => storedKey() === keyAtLoad || location.reload();
+let followed = storedKey();
+function follow() {
+  if (storedKey() === followed) return;
+  followed = storedKey();
+  location.reload();
+}
 addEventListener("storage", follow);
 tabs.addEventListener("message", ({ data: givenUp }) => {
   if (sessionStorage.getItem(KEY) === givenUp) sessionStorage.removeItem(KEY);
