@@ -17,6 +17,7 @@ from support.stored_values import EXAMPLES
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import UnknownInterruptError, UnsteadyQuestionError
 from rotonda.func import entrypoint, task
+from rotonda.graph import StateGraph
 from rotonda.types import Command, interrupt
 
 YES = Command(resume="yes")
@@ -49,6 +50,15 @@ def test_a_bare_answer_covers_the_edits_so_far(saver, call):
     graph, _ = refunds(saver)
     graph.update_state(THREAD, {"value": 15})
     assert call.invoke(graph, YES, THREAD)["log"] == ["15=yes"]
+
+
+def test_a_bare_answer_covers_an_edit_inside_a_subgraph(saver, call):
+    inner = StateGraph(dict).add_node("ask", lambda state: {**state, "answer": interrupt(state["value"])})
+    outer = StateGraph(dict).add_node("inner", inner.set_entry_point("ask").compile())
+    graph = outer.set_entry_point("inner").compile(saver)
+    call.invoke(graph, {"value": 20}, THREAD)
+    graph.update_state(graph.get_state(THREAD, subgraphs=True).tasks[0].state.config, {"value": 15})
+    assert call.invoke(graph, YES, THREAD) == {"value": 15, "answer": "yes"}
 
 
 def test_an_answer_covers_the_update_that_comes_with_it(saver, call):

@@ -38,6 +38,8 @@ def go_on(
     ):
         run.note(settled)
     resumption.covering = answers.covering(run.records.values(), edits) if edits else ()
+    if covers_edits and given:  # also edits inside its subgraphs, which this run does not count
+        resumption.covering = [*resumption.covering, *given]
     done = finished(run.plan, run.at, run.records) if run.has_branches else ()
     run.continuing, run.shown = True, shown(run.plan, run.at, done)
     resumption.answered, resumption.unasked = given or (), answers.unclaimed(run.records)
