@@ -140,7 +140,7 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
         _putting.put_writes(ledger_of(self), config, writes, task_id, task_path)
 
     def thread(self, thread_id: str) -> Thread | None:
-        """Where a thread stands, without its state."""
+        """A thread's status and details, without its state."""
         return ledger_of(self).thread(str(thread_id))
 
     def threads(
@@ -217,7 +217,7 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
             thread_ids: which threads; by default all.
             keep: how many of each thread's newest checkpoints stay; by default 1.
             older_than: remove only what is older than this: seconds, a timedelta or a datetime.
-            include_unfinished: when deleting by age, take waiting and cut-off threads too.
+            include_unfinished: when deleting by age, take waiting and unfinished threads too.
         """
         return Upkeep(ledger_of(self), dry_run).prune(
             thread_ids, strategy, keep, older_than, include_unfinished
@@ -238,7 +238,7 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
         set_ttl(ledger_of(self), str(thread_id), ttl)
 
     def expire(self, *, include_unfinished: bool | None = None, dry_run: bool = False) -> UpkeepReport:
-        """Delete the threads whose TTL has run out. Waiting and cut-off ones stay unless asked for.
+        """Delete the threads whose TTL has run out. Waiting and unfinished ones stay unless asked for.
 
         An expired thread can be used until then. As a dict, a saver's `ttl` takes `default_ttl` in
         minutes, `refresh_on_read` (off) to let reading restart the time, `sweep_interval_minutes` (1) as

@@ -24,7 +24,7 @@ INTERRUPTS_LABEL = b"interrupts"
 
 @dataclass(frozen=True)
 class Thread:
-    """Where a thread stands. Times are Unix times."""
+    """A thread's status and details. Times are Unix times."""
 
     thread_id: str
     status: Status
