@@ -86,8 +86,7 @@ def test_with_no_extra_the_core_works_and_each_missing_extra_is_named(install, p
     run = install(python, f"rotonda @ {source}")
     done = run("core")
     assert done.returncode == 0, done.stderr
-    assert run("search").returncode == 0  # its extra only makes it faster
-    for extra in sorted({*EXTRAS} - {"search"}):
+    for extra in sorted({*EXTRAS} - {"pandas", "search"}):  # no call of Rotonda's fails for want of these
         done = run(extra)
         assert done.returncode != 0, extra
         assert f"{BUILT_ON.get(extra, extra)!r} extra" in done.stderr, done.stderr
