@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -5,6 +6,10 @@ import pytest
 pytest_plugins = ["support.tiers"]
 
 NEED_PYTHON_311 = ("deepagents", "langchain", "langgraph")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the libraries that the tests import
 
 
 class SkipOnImport:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -71,20 +72,23 @@ class Server:
         self.start()
 
 
+@cache
+def _empty_cluster(initdb):
+    """Copying one is quicker than making one."""
+    folder = tempfile.TemporaryDirectory(prefix="rotonda-")
+    command = [initdb, "-D", "data", "-U", "rotonda", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+    owner = Server(folder.name).identity
+    subprocess.run(command, cwd=folder.name, stdout=subprocess.DEVNULL, check=True, **owner)
+    return folder
+
+
 class Postgres(Server):
     crash_signal = signal.SIGQUIT  # no clean shutdown, but its children end too
 
     def __init__(self, folder, *settings):
         super().__init__(folder)
         initdb = Path(find_program("initdb")).resolve()
-        options = ["-U", "rotonda", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run(
-            [initdb, "-D", "data", *options],
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            check=True,
-            **self.identity,
-        )
+        subprocess.run(["cp", "-a", Path(_empty_cluster(initdb).name, "data"), folder], check=True)
         self.command = [initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-k", ""]
         self.command += ["-p", str(self.port), *settings]
         self.url = f"postgresql://rotonda@127.0.0.1:{self.port}/postgres"
