@@ -128,3 +128,15 @@ def test_one_filter_matches_the_same_items_in_every_store(open_store):
             assert found == [found[0]] * len(stores)
 
     agree()
+
+
+def test_a_store_opens_with_the_new_key_alone_once_it_is_reencrypted(tmp_path):
+    old, new = b"1" * 32, b"2" * 32
+    with SqliteStore(tmp_path / "s.db", serde=EncryptedSerializer.from_keys(old)) as store:
+        store.put(("a",), "sealed", {"n": 1})
+    with SqliteStore(tmp_path / "s.db") as store:
+        store.put(("a",), "plain", {"n": 2})
+    with SqliteStore(tmp_path / "s.db", serde=EncryptedSerializer.from_keys(new, old)) as store:
+        assert store.reencrypt() == 2
+    with SqliteStore(tmp_path / "s.db", serde=EncryptedSerializer.from_keys(new)) as store:
+        assert {item.key: item.value["n"] for item in store.search(("a",))} == {"sealed": 1, "plain": 2}

@@ -118,10 +118,8 @@ class _Span:
         try:
             shown = processor(payload)
         except Exception:
-            _log.exception(
-                "The TracePolicy of node %r failed, so its payload is traced as it is.", self._name
-            )
-            shown = payload
+            _log.exception("The TracePolicy of node %r failed, so its payload is not traced.", self._name)
+            shown = {}
         return [(tracers, shown), ([handler for handler in handlers if not _records(handler)], payload)]
 
 

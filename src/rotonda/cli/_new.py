@@ -1,9 +1,11 @@
 """`rotonda new`."""
 
+import json
 import keyword
 import re
 import shlex
 import sys
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
@@ -39,10 +41,18 @@ def new(folder: Path) -> None:
         for path, template in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             text = (files("rotonda.cli") / "_template" / f"{template}.txt").read_text("utf-8")
-            path.write_text(text.replace("PACKAGE", package), "utf-8")
+            path.write_text(text.replace("PACKAGE", package).replace("REQUIREMENT", _requirement()), "utf-8")
     except OSError as error:
         raise Refusal(f"{error.filename} cannot be written: {error.strerror}.") from None
     say(f"Made {folder}. The graph is in {package}/graph.py. Next:")
     say(f"  cd {shlex.quote(str(folder))}")
     say("  pytest")
     say(f"""  rotonda run {package}:graph '{{"topic": "roundabouts"}}'""")
+
+
+def _requirement() -> str:
+    """Rotonda from where it was installed. By its bare name, an installer could find someone else's package."""
+    origin = json.loads(distribution("rotonda").read_text("direct_url.json") or "{}")
+    if "vcs_info" in origin:
+        return json.dumps(f"rotonda @ git+{origin['url']}@{origin['vcs_info']['commit_id']}")
+    return json.dumps(f"rotonda @ {origin['url']}" if origin else "rotonda")

@@ -80,6 +80,24 @@ class SqlStore(Store):
         Store.stop_ttl_sweeper(self)
         self._database.close()
 
+    def reencrypt(self) -> int:
+        """Write every item under the first key, and return how many. It can be stopped and run again."""
+        if not self._values.are_sealed:
+            raise ValueError(
+                "This store has no key. Open it with serde=EncryptedSerializer.from_keys(new, old)."
+            )
+        select = f"SELECT {_COLUMNS} FROM @store WHERE (namespace, key) > (?, ?) ORDER BY namespace, key LIMIT {_PAGE}"
+        update = (
+            f"UPDATE @store SET value = ?, marks = NULL WHERE {_ONE} AND value = ?"  # unless written since
+        )
+        count, after = 0, ("", "")
+        while page := self._ready().query(select, after):
+            changes = [(self._values.resealed(row[4], _address(row)), row[0], row[1], row[4]) for row in page]
+            self._database.write([(update, changes)])
+            count, after = count + len(page), (page[-1][0], page[-1][1])
+        self._database.scrub()
+        return count
+
     def __enter__(self) -> Self:
         return self
 

@@ -23,6 +23,15 @@ class Values:
             raise SerializationError(f"{_named(place)} was not stored. {error}") from error
         return self._options.seal(blob, _context(place)) if self._options.seal else blob
 
+    def resealed(self, blob: bytes, place: tuple[tuple[str, ...], str]) -> bytes:
+        seal, unseal, context = self._options.seal, self._options.unseal, _context(place)
+        assert seal and unseal
+        try:
+            return seal(unseal(blob, context), context)
+        except StorageError as error:
+            error.args = (f"{_named(place)} cannot be read. {error}",)
+            raise
+
     def load(self, blob: bytes, place: tuple[tuple[str, ...], str]) -> Any:
         try:
             if self._options.unseal:
