@@ -138,7 +138,7 @@ class TracePolicy:
     """Rewrites what tracers are shown of a node's own input and output.
 
     It does not reach the runs inside the node, the graph's run, other handlers or streams. If a processor
-    raises, that is logged and the payload is recorded as it is.
+    raises, that is logged and the payload is left out.
     """
 
     process_inputs: Callable[[Any], Any] | None = None
