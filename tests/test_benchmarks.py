@@ -64,10 +64,11 @@ def test_the_report_pairs_the_rounds_and_flags_what_needs_attention(bench, tmp_p
 
     tables, findings = bench("--report").stdout.split("## Needs attention")
 
-    assert "| a step on SQLite | 2,000 µs | 9,000 µs, 4.0x (4.0-6.5) | 3x |" in tables
+    assert "| a step on SQLite | 2,000 µs | 9,000 µs, 4.0x (4.0-6.5) | 5x (missed) |" in tables
     assert set(findings.strip().splitlines()) == {
         "- Burr is ahead, by 2.0x: a step on SQLite",
         "- Over 1.5 bare commits, at 4.0x: a step on SQLite",
+        "- Short of 5x, at 4.0x (4.0-6.5): a step on SQLite",
         "- Time grows 90x where the job grows 10x: fan_out",  # a chat's job grows a hundredfold
         "- Memory grows 50x or more at 10x the size: fan_out",
         "- Memory grows 50x or more at 10x the size: plain_chat",

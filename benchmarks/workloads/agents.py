@@ -51,7 +51,7 @@ def tool_loop(lib: Library) -> Setup:
 
 
 @workload(
-    Row("LangChain's `create_agent`, {size} tool calls, SQLite", "ms", 3),
+    Row("LangChain's `create_agent`, {size} tool calls, SQLite", "ms", 4),
     Row("that agent on disk, for each thread", "kB", 20),
     size=CALLS,
     beside=("langgraph", "langchain"),

@@ -67,8 +67,8 @@ def plain_chat(lib: Library) -> Setup:
 
 
 @workload(
-    Row("a turn of a {size}-turn chat of LangChain messages, SQLite", "ms", 8, per_item=True),
-    Row("that chat of messages on disk", "MB", 100),
+    Row("a turn of a {size}-turn chat of LangChain messages, SQLite", "ms", 12, per_item=True),
+    Row("that chat of messages on disk", "MB", 200),
     size=TURNS,
 )
 def sqlite_chat(lib: Library) -> Setup:
@@ -79,7 +79,7 @@ def sqlite_chat(lib: Library) -> Setup:
 
 @workload(
     Row("a turn of a {size}-turn chat whose agent is a subgraph, SQLite", "ms", per_item=True),
-    Row("that chat with a subgraph on disk", "MB"),
+    Row("that chat with a subgraph on disk", "MB", 200),
     size=TURNS,
 )
 def subgraph_chat(lib: Library) -> Setup:

@@ -79,7 +79,7 @@ print(builder.compile().invoke({{"text": "abc"}})["text"])
 
 
 @workload(
-    Row("start Python, import, build and run a small graph", "ms", 10),
+    Row("start Python, import, build and run a small graph", "ms", 25),
     beside=(*GRAPH_PEERS, "dbos", "python"),
 )
 def start_up(lib: Library) -> Setup:
@@ -98,7 +98,7 @@ def sync_step(lib: Library) -> Setup:
 
 
 @workload(
-    Row("one step of a loop, `async def` under `ainvoke`", "µs", 30, per_item=True),
+    Row("one step of a loop, `async def` under `ainvoke`", "µs", 40, per_item=True),
     size=Size(1000, "steps"),
     beside=(*GRAPH_PEERS, "python"),
 )
@@ -116,7 +116,7 @@ def threaded_step(lib: Library) -> Setup:
 
 
 @workload(
-    Row("`invoke` of a one-node graph", "µs", 20, per_item=True), size=Size(100, "runs"), beside=GRAPH_PEERS
+    Row("`invoke` of a one-node graph", "µs", 30, per_item=True), size=Size(100, "runs"), beside=GRAPH_PEERS
 )
 def one_node(lib: Library) -> Setup:
     graph = lib.graph.StateGraph(Count).add_node(step).set_entry_point("step").compile()
@@ -128,7 +128,7 @@ def one_node(lib: Library) -> Setup:
     yield run
 
 
-@workload(Row("build and run a chain of {size} nodes", "ms", 30), size=Size(500, "nodes"), beside=GRAPH_PEERS)
+@workload(Row("build and run a chain of {size} nodes", "ms", 40), size=Size(500, "nodes"), beside=GRAPH_PEERS)
 def long_chain(lib: Library) -> Setup:
     graph = lib.graph
 
@@ -142,7 +142,7 @@ def long_chain(lib: Library) -> Setup:
     yield run
 
 
-@workload(Row("{size} `Send`s", "ms", 10), size=Size(1000, "branches"), beside=GRAPH_PEERS)
+@workload(Row("{size} `Send`s", "ms", 40), size=Size(1000, "branches"), beside=GRAPH_PEERS)
 def fan_out(lib: Library) -> Setup:
     width, send = lib.size, lib.types.Send
     builder = lib.graph.StateGraph(Gathered).add_node("double", lambda number: {"results": [2 * number]})
@@ -151,7 +151,7 @@ def fan_out(lib: Library) -> Setup:
 
 
 @workload(
-    Row(f"{{size}} parallel subgraphs of {INNER_STEPS} steps, `InMemorySaver`", "ms", 10),
+    Row(f"{{size}} parallel subgraphs of {INNER_STEPS} steps, `InMemorySaver`", "ms", 15),
     size=Size(100, "subgraphs"),
     beside=("langgraph", "burr"),
 )

@@ -33,7 +33,7 @@ def postgres_saver(lib: Library, url: str) -> Iterator[Any]:
 
 
 @workload(
-    Row("a step with `InMemorySaver`", "µs", 15, per_item=True),
+    Row("a step with `InMemorySaver`", "µs", 20, per_item=True),
     size=Size(1000, "steps"),
     beside=("langgraph", "burr"),
 )
@@ -44,7 +44,7 @@ def memory_step(lib: Library) -> Setup:
 
 
 @workload(
-    Row("a step on SQLite", "µs", 3, per_item=True),
+    Row("a step on SQLite", "µs", 5, per_item=True),
     size=Size(200, "steps"),
     beside=("commit", *DURABLE_PEERS),
 )
@@ -64,7 +64,7 @@ def postgres_step(lib: Library) -> Setup:
 
 
 @workload(
-    Row("submit, pause and resume on SQLite", "ms", 3, per_item=True),
+    Row("submit, pause and resume on SQLite", "ms", 4, per_item=True),
     size=Size(10, "threads"),
     beside=DURABLE_PEERS,
 )
