@@ -137,22 +137,33 @@ async def check(seed):
     shape = Shape(seed)
     log, history = await shape.play(0)
     for timing in (1, 2):
-        assert await shape.play(seed * 10 + timing) == (log, history), f"seed {seed}: timing matters"
-        assert (await shape.play(seed * 10 + timing, disturbed=True))[0] == log, f"seed {seed}: stops matter"
+        assert await shape.play(seed * 10 + timing) == (log, history), "timing matters"
+        assert (await shape.play(seed * 10 + timing, disturbed=True))[0] == log, "stops matter"
     if not shape.blind:
         return False
     in_steps, _ = await shape.play(0, "steps")
     if max(Counter(entry for entry in in_steps if "[" not in entry).values()) > 1:
         return False
-    assert log == in_steps, f"seed {seed}: steps give {in_steps}, and not {log}"
+    assert log == in_steps, f"steps give {in_steps}, and not {log}"
     return True
 
 
 async def check_all(seeds):
-    return sum([await check(seed) for seed in seeds])
+    """How many were also compared with steps, and what went wrong."""
+    alike, failures = 0, []
+    for seed in seeds:
+        try:
+            alike += await check(seed)
+        except Exception as error:
+            failures.append(f"seed {seed}: {error!r:.300}")
+            print(failures[-1], flush=True)
+    return alike, failures
 
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    alike = asyncio.run(check_all(range(first, first + count)))
-    print(f"{count} graphs gave one result in five runs each; {alike} were also compared with steps")
+    alike, failures = asyncio.run(check_all(range(first, first + count)))
+    print(
+        f"{len(failures)} of {count} graphs failed in five runs each; {alike} were also compared with steps"
+    )
+    sys.exit(bool(failures))

@@ -49,7 +49,7 @@ class Flow:
         self._unclaimed = {*self.finished}
         self._by_name: dict[str, deque[Unit]] = defaultdict(deque)
         self._by_send = {(unit.parents[0], unit.sent): unit for unit in earlier if unit.sent is not None}
-        self._taken: set[tuple[Unit, str]] = set()  # arrivals that a recorded task has had already
+        self._taken: set[tuple[Unit, str]] = set()  # arrivals that a task has had already
         self._known: deque[Unit] = deque()
         for unit in earlier:
             if unit.sent is None:
@@ -234,6 +234,8 @@ class Flow:
             nearest = max(parents, key=lambda parent: (parent.depth, parent.slot))
             slot = slot_with_id(task_id(self._id_of(nearest.slot), f"{name} {depth}")) if depth > 1 else name
             unit = Unit(name, slot, depth, parents)
+        if self._plan.has_caps:  # a node whose visits are used up may yet pass one of them on to this one
+            self._taken.update((parent, name) for parent in unit.parents)
         self._depths[name] = unit.depth
         if joined:
             self._joined[unit] = joined
