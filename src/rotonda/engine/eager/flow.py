@@ -91,10 +91,10 @@ class Flow:
         for place, target in enumerate(record.goto):
             if isinstance(target, str):
                 self._arrive(target, unit)
-            elif (name := self._stand_in(target.node, unit.visits)) == target.node:
-                self._send(unit, place, target, notes.get("rerouted", 0))
+            elif self._is_diverted(target.node, unit.visits):
+                self._arrive(target.node, unit)
             else:
-                self._arrive(name, unit)
+                self._send(unit, place, target, notes.get("rerouted", 0))
         for join in node.feeds if node else ():
             if (unit, join.target) not in self._taken:
                 unit.leads += 1
@@ -102,12 +102,11 @@ class Flow:
                 if len(self._joins[join.name]) >= len(join.sources):
                     self._fire(join)
 
-    def _stand_in(self, name: str, visits: Visits) -> str:
-        """A node with no visits left and nowhere else to go is reached, and refused when it would start."""
-        return (visits and stand_in(self._plan, visits, name)) or name
+    def _is_diverted(self, name: str, visits: Visits) -> bool:
+        """A node with no visits left and nowhere else to go is not, and is refused when it would start."""
+        return bool(visits) and stand_in(self._plan, visits, name) not in (name, None)
 
     def _arrive(self, name: str, parent: Unit) -> None:
-        name = self._stand_in(name, parent.visits)
         if name != END and (parent, name) not in self._taken:
             parent.leads += 1
             if name in self._plan.nodes and self._plan.nodes[name].defer:
@@ -118,17 +117,10 @@ class Flow:
     def _fire(self, join: Join) -> None:
         """Its target waits for all that can still reach it, so later arrivals join in when that starts."""
         if self._joins[join.name].keys() >= join.sources:
-            sources = self._joins[join.name].values() if self._plan.nodes[join.target].max_visits else ()
-            arrived = [unit for units in sources for unit in units]
-            name = self._stand_in(join.target, _visits_after(arrived))
-            if name == join.target and not self._plan.nodes[name].defer:
-                self._wait(name)
-            elif name != join.target:
-                del self._joins[join.name]
-                for unit in arrived:
-                    self._arrive(name, unit)
-            elif name not in self._reached:
-                self._deferred.add(name)
+            if not self._plan.nodes[join.target].defer:
+                self._wait(join.target)
+            elif join.target not in self._reached:
+                self._deferred.add(join.target)
 
     def _wait(self, name: str, *parents: Unit) -> None:
         self._reached.setdefault(name, {}).update(dict.fromkeys(parents))
@@ -221,7 +213,7 @@ class Flow:
         (parents, joins), depth = self._arrivals(name), self._depth_of(name)
         del self._reached[name]
         joined = {join: self._joins.pop(join) for join in joins}
-        if self._plan.has_caps and not self._by_name.get(name) and self._divert(name, parents):
+        if self._plan.has_caps and self._divert(name, parents):
             return
         unit = self._by_name[name].popleft() if self._by_name.get(name) else None
         if unit in self._unclaimed and unit:  # under other edges, it may have had other arrivals
@@ -242,10 +234,15 @@ class Flow:
         self._admit(unit)
 
     def _divert(self, name: str, parents: Sequence[Unit]) -> bool:
-        """Its visits may have been used up beside those that led to it, which is known only once it may start."""
-        if not any(parent.depth for parent in parents) or name not in self._plan.nodes:
+        """Only once it may start, so that no arrival overtakes those that the node waits for."""
+        ran = self._by_name.get(name)
+        if (ran and not {*ran[0].parents}.isdisjoint(parents)) or not any(parent.depth for parent in parents):
             return False
-        if self._stand_in(name, self._visits) == name:
+        led = _visits_after(parents)
+        visits = {
+            node: max(count, self._visits.get(node, 0)) for node, count in {**self._visits, **led}.items()
+        }
+        if not self._is_diverted(name, visits):
             return False
         for parent in parents:
             self._arrive(self._plan.nodes[name].on_max_visits or END, parent)
