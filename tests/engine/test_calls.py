@@ -3,7 +3,9 @@
 import asyncio
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import datetime, timezone
 
 import pytest
@@ -224,3 +226,20 @@ def test_a_tool_call_is_stored_while_its_siblings_still_run(saver, call):
     (restarted := InMemorySaver()).import_thread(at_the_crash[1])
     replies = call.invoke(builder.compile(restarted), None, THREAD)["messages"][1:]
     assert ([reply.content for reply in replies], ran[2:]) == (["ann", "bob"], [ran[1]])
+
+
+def test_a_call_from_a_nodes_own_thread_never_takes_the_result_in_its_place(saver):
+    """Which of its threads comes first is chance, and the other may not have begun before the node stopped."""
+    orders, price = [["ann"], ["bob", "ann"]], task(lambda name: name.upper(), name="price")
+
+    def node(state):
+        with ThreadPoolExecutor(1) as pool:
+            prices = [
+                pool.submit(copy_context().run, lambda n=n: price(n).result()).result() for n in orders.pop(0)
+            ]
+        interrupt("go on?")
+        return {"value": prices}
+
+    graph = one_node(node).compile(saver)
+    graph.invoke({}, THREAD)
+    assert graph.invoke(Command(resume=True), THREAD)["value"] == ["BOB", "ANN"]

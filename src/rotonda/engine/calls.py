@@ -257,7 +257,7 @@ class Calls:
                 (threads := self._records.threads).add(threading.get_ident())
                 # A recorded reply comes at once, so a call that overtook the model would then be behind.
                 overtakes = kind != "model" and self._counts.get("model", 0) > self._counts.get("replied", 0)
-                basis = self.edits, self.began, len(threads) == 1 and not overtakes
+                basis = self.edits, self.began, len(threads) == 1 and not overtakes and self._is_own_thread
             call = Call("", self._keeper.slot, self._name, *like, position, rank, *basis)
             if script := self._task.run.settings.script:
                 found = script.match(self._task, kind, callee, like, self._name)
@@ -277,6 +277,13 @@ class Calls:
             return record or TaskRecord(
                 os.urandom(6).hex(), callee, started=time.time(), kind=kind, call=call
             )
+
+    @property
+    def _is_own_thread(self) -> bool:
+        """Of the threads that a node starts, any may come first. An async run hands a plain function to a pool."""
+        return threading.get_ident() == self._task.thread or (
+            threading.current_thread().name.startswith(("rotonda", "asyncio_"))
+        )
 
     def _match(self, kind: Kind, callee: str, call: Call) -> TaskRecord | None:
         earlier = self._records

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import Context, ContextVar
 from dataclasses import replace
+from threading import RLock, get_ident
 from typing import TYPE_CHECKING, Any, Literal
 
 from rotonda._base.context import CURRENT_TASK, TASK_KEY
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Outcome = Literal["pending", "done", "paused", "failed"]
 
-_SHARED = threading.RLock()  # for what a task's own threads change
+_SHARED = RLock()  # for what a task's own threads change
 _ENDED = Context()
 _ATTEMPT: ContextVar[tuple[Task, int, bool]] = ContextVar("rotonda_attempt")
 _OF_A_RESULT = ("commanded", "chose", "overruled", "taken_by")
@@ -50,6 +50,7 @@ class Task:
 
     # What it is given
     context: Context
+    thread: int  # that began its attempt
     outer_context: Context | None = None  # if it is not the run's
     answers: dict[str, Any] | None = None
     earlier: Mapping[str, Interrupt] = {}  # what it asked in an earlier run, by id
@@ -181,6 +182,7 @@ class Task:
         """A new context in which this is the current task. What the node sets there stays there."""
         context = (self.run.context if self.outer_context is None else self.outer_context).copy()
         context.run(CURRENT_TASK.set, self)
+        self.thread = get_ident()
         if bridge := self.run.settings.bridge:
             bridge.enter(self, context)
         return context
