@@ -17,7 +17,7 @@ def test_nothing_is_lost_doubled_or_done_unapproved(first):
 
 @pytest.mark.filterwarnings("ignore::rotonda.errors.RotondaWarning")  # joins that stay half met
 def test_an_eager_graph_has_one_result_whatever_its_timing():
-    compared_with_steps, failures = asyncio.run(shapes.check_all([*range(60), 5039, 5223, 7610]))
+    compared_with_steps, failures = asyncio.run(shapes.check_all([*range(60), 277, 5039, 5223, 7610]))
     assert (compared_with_steps > 5, failures) == (True, [])
 
 

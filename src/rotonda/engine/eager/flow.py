@@ -158,7 +158,13 @@ class Flow:
                 assert unit.record is not None
                 self._follow(unit, unit.record)
             names, self._to_check = self._to_check, {}
-            for name in [name for name in names if self._is_free(name)]:
+            free = [name for name in names if self._is_free(name)]
+            if self._plan.has_caps and any(map(self._divert, sorted(free))):
+                self._to_check.update(
+                    dict.fromkeys([*free, *self._reached])
+                )  # it may have led to one of them
+                continue
+            for name in free:
                 self._start(name)
 
     def _release_deferred_sends(self) -> bool:
@@ -213,8 +219,6 @@ class Flow:
         (parents, joins), depth = self._arrivals(name), self._depth_of(name)
         del self._reached[name]
         joined = {join: self._joins.pop(join) for join in joins}
-        if self._plan.has_caps and self._divert(name, parents):
-            return
         unit = self._by_name[name].popleft() if self._by_name.get(name) else None
         if unit in self._unclaimed and unit:  # under other edges, it may have had other arrivals
             self._taken.update((parent, name) for parent in unit.parents)
@@ -233,9 +237,12 @@ class Flow:
             self._joined[unit] = joined
         self._admit(unit)
 
-    def _divert(self, name: str, parents: Sequence[Unit]) -> bool:
+    def _divert(self, name: str) -> bool:
         """Only once it may start, so that no arrival overtakes those that the node waits for."""
-        ran = self._by_name.get(name)
+        (parents, joins), ran = (
+            self._arrivals(name) if name in self._reached else ([], []),
+            self._by_name.get(name),
+        )
         if (ran and not {*ran[0].parents}.isdisjoint(parents)) or not any(parent.depth for parent in parents):
             return False
         led = _visits_after(parents)
@@ -244,6 +251,11 @@ class Flow:
         }
         if not self._is_diverted(name, visits):
             return False
+        del self._reached[name]
+        for join in joins:
+            del self._joins[join]
+        if name not in self._held_sends:
+            self._waiting &= ~self._order.bit[name]
         for parent in parents:
             self._arrive(self._plan.nodes[name].on_max_visits or END, parent)
         self._to_check.update(dict.fromkeys(self._watchers.pop(name, ())))
