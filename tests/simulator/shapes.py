@@ -141,8 +141,8 @@ async def check(seed):
         assert (await shape.play(seed * 10 + timing, disturbed=True))[0] == log, "stops matter"
     if not shape.blind:
         return False
-    in_steps, _ = await shape.play(0, "steps")
-    if max(Counter(entry for entry in in_steps if "[" not in entry).values()) > 1:
+    in_steps, history = await shape.play(0, "steps")
+    if max(Counter(node for _, step in history for node in {*step}).values()) > 1:  # it has two ways in
         return False
     assert log == in_steps, f"steps give {in_steps}, and not {log}"
     return True

@@ -22,5 +22,5 @@ def test_an_eager_graph_has_one_result_whatever_its_timing():
 
 
 def test_the_histories_that_a_long_search_found_to_fail():
-    """A bare answer that covers an edit, then a crash; a task that overtook a model, then a crash."""
-    assert [trial.verdict.violations for trial in search([1998, 7335])] == [[], []]
+    """A bare answer that covers an edit, then a crash; calls that overtake a model, or each other."""
+    assert [trial.verdict.violations for trial in search([1998, 7335, 33754])] == [[], [], []]

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
-from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from rotonda.engine.drivers import Abandoned, Action, Driver, Job, Request, sync
@@ -59,17 +58,20 @@ class Futures:
 
     def promise(self, result: Any) -> tuple[Any, Callable[[], None]]:
         """A future, and the function that gives it this result, from any thread."""
-        loop, thread = self._loop(), get_ident()
+        loop = self._loop()
         future = loop.create_future() if loop else _Result()
 
         def settle() -> None:
-            if loop and get_ident() != thread:
-                with suppress(RuntimeError):  # the loop was closed in the meantime
-                    loop.call_soon_threadsafe(settle)
-            elif not future.done():
+            if not future.done():
                 future.set_result(result)
 
-        return future, settle
+        def settle_in_turn() -> None:
+            """The caller that is running would otherwise overtake those whose results came before its own."""
+            assert loop is not None
+            with suppress(RuntimeError):  # the loop was closed in the meantime
+                loop.call_soon_threadsafe(settle)
+
+        return future, settle_in_turn if loop else settle
 
     def stop(self, *, abandon: bool) -> None:
         """A plain function that has begun runs on anyway, so its result is waited for unless `abandon`."""
