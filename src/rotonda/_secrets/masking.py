@@ -1,7 +1,6 @@
 """Hiding the values of secret keys from traces, logs and viewers."""
 
 import re
-import traceback
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -46,7 +45,7 @@ def _is_secret_pair(item: Any, keys: Collection[str]) -> bool:
 def _masked(value: Any, keys: Collection[str], around: set[int]) -> Any:
     if isinstance(value, (str, bytes, int, float, type)) or value is None:
         return value
-    if isinstance(value, Exception) and _QUOTED_INPUT.search("".join(traceback.format_exception(value))):
+    if isinstance(value, Exception) and _QUOTED_INPUT.search(_told(value)):
         stand_in = RuntimeError(f"{type(value).__name__}: {without_inputs(str(value))}")
         return stand_in.with_traceback(value.__traceback__)
     parts = _parts(value)
@@ -88,3 +87,9 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in fields(value)}
     return dict(value) if is_model_class(type(value)) else None
+
+
+def _told(error: Exception) -> str:
+    import traceback  # a twentieth of a small program's start
+
+    return "".join(traceback.format_exception(error))
