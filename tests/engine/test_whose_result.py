@@ -126,3 +126,23 @@ def test_the_ids_that_messages_were_given_make_no_other_input(saver):
     graph, given = chain(MessagesState, ask=asks("?")).compile(saver), {"messages": [HumanMessage("hi")]}
     for input in (given, given, {"messages": [HumanMessage("hi")]}):
         assert len(graph.invoke(input, THREAD, idempotency_key="k")["messages"]) == 1
+
+
+def test_the_cache_keeps_no_result_that_a_person_saw_past_a_breakpoint(saver):
+    inner = chain(a=lambda _: {"value": 1}, pay=lambda _: None).compile(interrupt_before=["pay"])
+    graph = one_node(inner, cache_policy=CachePolicy()).compile(saver, cache=InMemoryCache())
+    graph.invoke({}, THREAD), graph.invoke(None, THREAD)
+    graph.invoke({}, other := {"configurable": {"thread_id": "t-2"}})
+    assert graph.get_state(other).next == ("work",)
+
+
+def test_the_cache_tells_functions_apart_by_their_attributes():
+    def priced(rate):
+        def node(state):
+            return {"value": node.rate}
+
+        node.rate = rate
+        return one_node(node, cache_policy=CachePolicy())
+
+    cache = InMemoryCache()
+    assert [priced(rate).compile(cache=cache).invoke({})["value"] for rate in (1, 2)] == [1, 2]

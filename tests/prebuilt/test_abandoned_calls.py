@@ -13,6 +13,7 @@ from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import NodeCancelledError, RotondaWarning
 from rotonda.graph import MessagesState
 from rotonda.prebuilt import ToolNode, create_react_agent
+from rotonda.testing import scripted_model
 from rotonda.types import Command, interrupt
 
 
@@ -171,3 +172,16 @@ def test_a_sync_run_goes_through_an_async_wrapper_which_may_pause():
         config = {"configurable": {"thread_id": reply}}
         graph.invoke({"messages": [asking("quick")]}, config)
         assert graph.invoke(Command(resume=answer), config)["messages"][-1].content == reply
+
+
+def test_a_reply_goes_before_what_an_edit_added_while_its_call_waited():
+    def careful() -> str:
+        """Ask."""
+        return interrupt("?")
+
+    asking = AIMessage("", tool_calls=[{"name": "careful", "args": {}, "id": "1"}])
+    agent = create_react_agent(scripted_model(asking, "hello"), [careful], checkpointer=InMemorySaver())
+    agent.invoke({"messages": ["work"]}, thread := {"configurable": {"thread_id": "edited"}})
+    agent.update_state(thread, {"messages": ["a note"]})
+    said = agent.invoke({"messages": ["never mind"]}, thread)["messages"]
+    assert [message.type for message in said] == ["human", "ai", "tool", "human", "human", "ai"]

@@ -68,7 +68,7 @@ def _parts(value: Any) -> tuple[Any, ...]:
         code = value.__code__
         home = code.co_filename if value.__module__ == "__main__" else value.__module__
         label = f"{home} {value.__qualname__} {_of_code(code)}"
-        return label, value.__defaults__, value.__kwdefaults__, *_captured(value)
+        return label, value.__defaults__, value.__kwdefaults__, vars(value), *_captured(value)
     if kind is CodeType:
         return (_of_code(value),)
     if kind is partial:

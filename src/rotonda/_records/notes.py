@@ -93,6 +93,7 @@ class Notes(TypedDict, total=False):
     took: str  # the slot of the `Command` whose answer, given at a breakpoint, it took
     escalated: bool  # it left its edges at a deadline
     commanded: int  # how many of its `goto` came from a `Command`, not a router
+    cached: bool  # its result came from the node cache
     chose: Sequence[tuple[str, str]]  # each label of a path map that its routers returned, with its target
     rechosen: Mapping[str, Sequence[tuple[str | None, str]]]  # of an edit: all routes since, by node
     tried: Sequence[Tried]  # the latest 100

@@ -88,7 +88,7 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
             writes = unknown_to(run, values, run.nesting.shared, writes)
         if plan.guard:
             plan.guard.inspect_input(run, input, writes)
-        if run.at.next and plan.close_abandoned:
+        if (run.at.next or (run.step and run.step.source == "update")) and plan.close_abandoned:
             writes = [*plan.close_abandoned(run, values, writes), *writes]
         validate_input(run, values, writes)
         payload = [*writes, (_GOTO, goto)] if goto else writes

@@ -133,6 +133,7 @@ def look_up(task: Task) -> Job[CacheKey | None]:
     if key in found:
         writes, task.goto = found[key]
         task.writes, task.cached = [(key, value) for key, value in writes], True
+        task.note({"cached": True})
         return None
     return key
 
@@ -140,7 +141,9 @@ def look_up(task: Task) -> Job[CacheKey | None]:
 def remember(task: Task, key: CacheKey) -> Job[None]:
     """A result that rests on a person's answer is that thread's alone."""
     cache, policy = task.run.settings.cache, task.node.cache
-    if policy and not task.sent_up and not (task.earlier or (task.inside and task.inside.has_answer)):
+    has_graphs = hasattr(task.node.source, "plan") or (task.inside and task.inside.has_graphs)
+    was_stopped = task.earlier or (has_graphs and task.run.continuing)  # perhaps at a breakpoint, and edited
+    if policy and not task.sent_up and not (was_stopped or (task.inside and task.inside.has_answer)):
         known = task.node.cached_as
         if len(known) == 1 and known[0] != _makeup(task):  # what it captured changes, so it is like no other
             known.append(unique())

@@ -98,12 +98,13 @@ class Redo:
         return advance(plan, run.at, self.tasks, written(plan, run.at, self.tasks, trial=True))
 
     def _is_to_run(self, each: Due) -> bool:
-        """Not a task that its error handler took over, or one that had finished on the state before an edit."""
+        """Not a task that its error handler or the cache took over, or one that had finished before an edit."""
         if each.node not in self._chosen:
             return False
         record, step = self._run.records[each.slot], self._run.step
         is_before_edit = step and step.source == "update" and record.started < step.created
-        if record.node != each.node or is_before_edit or (record.notes or {}).get("overruled"):
+        notes = record.notes or {}
+        if record.node != each.node or is_before_edit or notes.get("overruled") or notes.get("cached"):
             self.skipped += 1
             return False
         return True

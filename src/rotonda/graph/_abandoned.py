@@ -19,14 +19,29 @@ def replies(run: Run, values: Values, given: Sequence[Write]) -> list[Write]:
     """The writes that go before the input's. A call that the input answers or removes gets none."""
     keys, writes = run.plan.keys, []
     for key in sorted(keys.conversations.union(key for key, _ in given if keys.accumulates(key))):
-        calls = _open_calls(values.get(key))
+        said: Any = values.get(key)
+        later = _said_since(said) if key in keys.conversations else []
+        before = said[: len(said) - len(later)] if later else said
+        calls = [call for call in _open_calls(before) if not later or call["id"] in _unanswered(said)]
         for write in (write for name, write in given if name == key and calls):
             if (after := keys.tried(values, key, write)) is not MISSING:
                 left = _unanswered(after if isinstance(after, list) else ())
                 calls = [call for call in calls if call["id"] in left]
         if calls:
-            writes.append((key, with_ids([_reply(run, call) for call in calls])))
+            closing = with_ids([_reply(run, call) for call in calls])
+            if later:  # a reply has to follow its call directly
+                closing = [langchain_messages.RemoveMessage("__remove_all__"), *before, *closing, *later]
+            writes.append((key, closing))
     return writes
+
+
+def _said_since(messages: Any) -> list[Any]:
+    """What an edit has added after the model's last message and its replies."""
+    kinds = [getattr(each, "type", None) for each in messages] if isinstance(messages, list) else []
+    first = len(kinds) - kinds[::-1].index("ai") if "ai" in kinds else len(kinds)
+    while kinds[first : first + 1] == ["tool"]:
+        first += 1
+    return messages[first:] if kinds else []
 
 
 def _open_calls(messages: Any) -> list[Any]:

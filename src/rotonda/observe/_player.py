@@ -85,7 +85,14 @@ class Player:
         for task in rows.ran(end) if end else rows.started_from(start):
             if inner := level.graph._subgraph(task.node):
                 path = (*level.path, versions.current_name(task.node) if versions else task.node)
-                for call in self.history.calls(rows.namespace, start, end, task):
+                calls = [*self.history.calls(rows.namespace, start, end, task)]
+                for call in calls:
+                    ran = (
+                        each.node for stored in call.lineage() for each in call.rows.ran(stored, ("node",))
+                    )
+                    if len(calls) > 1 and not inner.plan.nodes.keys() >= {*ran}:
+                        self._skipped += 1  # the node calls several graphs, and only one of them is known
+                        continue
                     within = Level(_harmless(inner, level.graph), call.rows, path, (task, *level.around))
                     if found := self._play(within, call.lineage()):
                         return found

@@ -20,7 +20,15 @@ from rotonda.errors import CorruptCheckpointError, UnloadableValueError
 from rotonda.observe._face import History
 
 _VERSION_KEY, _VERSION = "rotonda_thread_file", 1
-_NOTES = ("asked", "answers", "commanded", "overruled", "escalated", "usage")  # those that a replay reads
+_NOTES = (
+    "asked",
+    "answers",
+    "commanded",
+    "overruled",
+    "escalated",
+    "usage",
+    "cached",
+)  # a replay reads these
 _UNUSED_MARKS = ("shape", "span", "rewind", "run_began", "run_limits", "thread_limits")
 _NO_FREE_TEXT = {
     "$bytes",
@@ -51,7 +59,7 @@ def save_thread(source: Any, thread_id: str, path: str | os.PathLike[str]) -> No
     whole = {_VERSION_KEY: _VERSION, "thread_id": history.thread_id, "secret": sorted(secret), "steps": steps}
     text = _laid_out(whole, "") + "\n"
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "x", encoding="utf-8") as file:
+    with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
 
 
@@ -137,7 +145,8 @@ class _Writer:
             ]
         if not isinstance(plain, dict):
             return MASK if is_secret and plain is not None else self._scrubber.scrub(plain)
-        if is_secret and "$class" not in plain and any(key.startswith("$") for key in plain):
+        is_tagged = "$class" not in plain and any(key.startswith("$") for key in plain)
+        if is_tagged and (is_secret or self._quotes_a_secret(plain)):
             return MASK
         return {
             self._scrubber.scrub(key): item
@@ -145,6 +154,13 @@ class _Writer:
             else self._masked(item, is_secret or key in self._secret or key == "_secret_value")
             for key, item in plain.items()
         }
+
+    def _quotes_a_secret(self, tagged: dict[str, Any]) -> bool:
+        """Bytes or a number, say, which cannot be masked in part."""
+        if not self._scrubber or tagged.keys().isdisjoint(_NO_FREE_TEXT):
+            return False
+        text = repr(decode(from_readable(tagged), lenient=True))
+        return bool(self._scrubber.scrub(text) != text)
 
 
 def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
