@@ -99,6 +99,12 @@ def test_fresh_times_and_ids_are_no_difference_and_other_times_are():
     graph = recorded(a=lambda state: {"log": [datetime.datetime(2020, 1, 1)]})
     assert not again(graph, a=lambda state: {"log": [datetime.datetime(2020, 1, 2)]}).same
 
+    def due_in(hours):
+        return lambda state: {"log": [datetime.datetime.now() + datetime.timedelta(hours=hours)]}
+
+    assert again(graph := recorded(a=due_in(0.4)), a=due_in(0.4)).same
+    assert not again(graph, a=due_in(20.75)).same
+
 
 def test_a_changed_request_stands_whatever_catches_it_and_is_shown_as_a_diff():
     model = scripted_model("7", "8")

@@ -22,6 +22,7 @@ from rotonda._base.copies import attributes, equal, fields_of, is_record, is_ser
 
 _DEEPEST_OBJECT = 3  # among objects that do not say what fields they have
 _DAY = 86_400
+_SLACK = 600  # seconds between making a time and comparing it
 
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
 _MAY_BE_FRESH = re.compile(
@@ -31,6 +32,7 @@ _MAY_BE_FRESH = re.compile(
     r"|(?P<day>\d{4}-\d\d-\d\d)|(?P<seconds>\d{10})(?:\.\d+|\d{3}|\d{6}|\d{9})?"
     r")(?![0-9a-f])"
 )
+_TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d)")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -77,15 +79,29 @@ def _is_of_the_moment(found: re.Match[str]) -> bool:
     return not found["seconds"] or abs(int(found["seconds"]) - time.time()) < _DAY
 
 
-def is_renewed(old: Any, new: Any, settled: Container[str]) -> bool:
-    """Whether `new` is `old` made again: it differs only where it has a new UUID or the present time."""
+def is_renewed(old: Any, new: Any, settled: Container[str], made: float) -> bool:
+    """Whether `new` is `old` made again: it differs only in new UUIDs, and in times that have moved on since `made`."""
     texts = text_of(old), text_of(new)
     if _MAY_BE_FRESH.sub("\0", texts[0]) != _MAY_BE_FRESH.sub("\0", texts[1]):
         return False
     pairs = zip(*map(_MAY_BE_FRESH.finditer, texts), strict=False)
-    other = [now for then, now in pairs if then[0] != now[0]]
-    days = (_MAY_BE_FRESH.fullmatch(found[0][:10]) or found for found in other)
-    return bool(other) and all(map(_is_of_the_moment, days)) and not any(each[0] in settled for each in other)
+    other = [(then, now) for then, now in pairs if then[0] != now[0]]
+    return bool(other) and all(
+        now[0] not in settled and _has_moved_on(then, now, made) for then, now in other
+    )
+
+
+def _has_moved_on(then: re.Match[str], now: re.Match[str], made: float) -> bool:
+    """It is the present, in whatever zone the first was, or as far from the present as that was."""
+    if not _is_of_the_moment(_MAY_BE_FRESH.fullmatch(now[0][:10]) or now):
+        return False
+    old, new = (_TIME_OF_DAY.search(found[0]) for found in (then, now))
+    if not (old and new):
+        return True
+    before, after = (3600 * int(clock[1]) + 60 * int(clock[2]) for clock in (old, new))
+    present, local = time.time(), time.localtime().tm_gmtoff
+    wanted = (present, present + local, before + present - made)
+    return any(abs((after - each + _DAY / 2) % _DAY - _DAY / 2) < _SLACK for each in wanted)
 
 
 class Settled:

@@ -168,13 +168,15 @@ class Retake:
         settled = Settled(self._before.step.values, self._before.step.next)
 
         def is_same(one: Any, other: Any) -> bool:
-            return same(one, other, generated_ids=False) or bool(ran and is_renewed(one, other, settled))
+            return same(one, other, generated_ids=False) or bool(
+                ran and is_renewed(one, other, settled, recorded.created)
+            )
 
         told: dict[str, Any] = {"replayed_next": tuple(at.next_names)}
         differences = tuple(
             change
             for change in changes(old, new, self._secret, generated_ids=False)
-            if not (ran and is_renewed(change.old, change.new, settled))
+            if not (ran and is_renewed(change.old, change.new, settled, recorded.created))
         )
         # Under the eager schedule a node that has been reached may wait for later steps.
         then, now = (with_more(s.next, s.deferred) if self._run.is_eager else s.next for s in (recorded, at))
