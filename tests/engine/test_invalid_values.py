@@ -1,5 +1,5 @@
 import operator
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -91,3 +91,21 @@ def test_a_required_key_may_come_later(saver):
         return {"answer": state.text}
 
     assert chain(Both, reply=reply).compile(saver).invoke({"text": "hi"}, THREAD)["answer"] == "hi"
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_an_answer_that_the_outer_model_refuses_can_be_given_again(saver, call, is_routed):
+    class Inner(TypedDict):
+        high: int
+        words: Annotated[list[str], operator.add]
+
+    inner = chain(
+        Inner, draft=lambda _: {"high": "soon"}, ask=lambda _: {"high": interrupt("?"), "words": ["b"]}
+    )
+    inner = inner.add_conditional_edges("ask", lambda _: END) if is_routed else inner
+    graph = chain(Tally, inner=inner.compile()).compile(saver)
+    call.invoke(graph, {"words": ["a"]}, THREAD)
+    with pytest.raises(ValidationError):
+        call.invoke(graph, Command(resume="many"), THREAD)
+    result = call.invoke(graph, Command(resume=20), THREAD)
+    assert (result["high"], result["words"]) == (20, ["a", "b"])

@@ -136,3 +136,18 @@ _LEAVES = st.one_of(
 def test_any_value_comes_back_from_its_readable_form(value):
     data = encode(value)
     assert from_readable(json.loads(json.dumps(to_readable(data), allow_nan=False))) == data
+
+
+@pytest.mark.parametrize("kind", [list, tuple, set, frozenset])
+def test_a_secret_collection_keeps_its_form(tmp_path, kind):
+    class Keys(MessagesState):
+        keys: Annotated[kind, Secret]
+
+    def look(state):
+        return {"messages": [type(state["keys"]).__name__]}
+
+    graph = StateGraph(Keys).add_node(look).add_edge(START, "look").compile(InMemorySaver())
+    graph.invoke({"keys": kind(["first-key", "second-key"])}, on("t"))
+    save_thread(graph, "t", file := tmp_path / "t.json")
+    assert "-key" not in file.read_text("utf-8")
+    assert_replays(graph, file, run=["look"])

@@ -12,7 +12,7 @@ from rotonda.constants import START
 from rotonda.engine.drivers import Crew, Job
 from rotonda.engine.run import Run
 from rotonda.engine.state import Values
-from rotonda.engine.subgraphs import sent_up
+from rotonda.engine.subgraphs import sent_up, validate_outside
 from rotonda.engine.task import Task
 from rotonda.engine.transition import Position, advance, written
 from rotonda.errors import GraphDrained
@@ -63,6 +63,8 @@ def commit(run: Run, tasks: Sequence[Task], met: Met | None = None) -> Job[None]
         at = met.at if met else advance(plan, run.at, tasks, tasks[0].reduced)
         if recorder and plan.validate and tasks[0].reduced is None and tasks[0].name != START and not met:
             plan.validate(at.values, tasks)
+        if run.parent and recorder and not (at.next or met):
+            validate_outside(run, at.values, tasks)
     except Exception as error:
         if recorder:
             add_note(error, f"Thread {run.thread_id!r} is unchanged since step {run.number}.")

@@ -12,7 +12,7 @@ from rotonda._base.copies import equal, fields_of
 from rotonda._records import TaskRecord, Write, digest
 from rotonda.channels.base import MISSING
 from rotonda.constants import ROOT
-from rotonda.engine.state import Keys, Values
+from rotonda.engine.state import Keys, Values, Writes
 from rotonda.errors import GraphRecursionError, ParentCommand
 from rotonda.types import Command, Overwrite
 
@@ -180,6 +180,24 @@ def handed_back(task: Task, writes: Sequence[Write]) -> list[Write]:
         if value is not MISSING:
             kept.append((key, value))
     return kept
+
+
+def validate_outside(run: Run, values: Values, tasks: Sequence[Task]) -> None:
+    """Once a subgraph has ended, nothing could ask its last tasks for a value that the graph around it takes."""
+    caller, nesting = run.parent, run.nesting
+    assert caller is not None and nesting is not None
+    outer = caller.run
+    if not (outer.plan.validate and nesting.is_node and len(outer.tasks) == 1 and not run.plan.output.bare):
+        return
+    result = {
+        key: value for key, value in run.plan.output.plain(values).items() if key in outer.plan.keys.writable
+    }
+    accumulated = filter(outer.plan.keys.accumulates, result)
+    if all(key in nesting.shared and run.plan.keys.accumulates(key) for key in accumulated):
+        writers = [
+            Writes(task.name, [w for w in task.writes or () if w[0] in result], task) for task in tasks
+        ]
+        outer.plan.validate({**caller.values, **result}, writers)
 
 
 def _in_order(task: Task, key: str, new: Any) -> Any:

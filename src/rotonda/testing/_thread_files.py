@@ -30,6 +30,7 @@ _NOTES = (
     "cached",
 )  # a replay reads these
 _UNUSED_MARKS = ("shape", "span", "rewind", "run_began", "run_limits", "thread_limits")
+_COLLECTIONS = ("$tuple", "$set", "$frozenset")
 _NO_FREE_TEXT = {
     "$bytes",
     "$date",
@@ -137,7 +138,7 @@ class _Writer:
         return self._masked(to_readable(encode(value)), key in self._secret)
 
     def _masked(self, plain: Any, is_secret: bool) -> Any:
-        """Lists, dicts and objects keep their form, so that the code that reads them still runs."""
+        """Collections and objects keep their form, so that the code that reads them still runs."""
         if isinstance(plain, list):
             is_write = len(plain) == 2 and isinstance(plain[0], str) and plain[0] in self._secret
             return [
@@ -145,7 +146,7 @@ class _Writer:
             ]
         if not isinstance(plain, dict):
             return MASK if is_secret and plain is not None else self._scrubber.scrub(plain)
-        is_tagged = "$class" not in plain and any(key.startswith("$") for key in plain)
+        is_tagged = "$class" not in plain and any(key[:1] == "$" and key not in _COLLECTIONS for key in plain)
         if is_tagged and (is_secret or self._quotes_a_secret(plain)):
             return MASK
         return {
