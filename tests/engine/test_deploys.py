@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from rotonda.errors import GraphVersionError, RotondaWarning, UnknownInterruptError, UnknownNodeError
 from rotonda.graph import END, START, StateGraph
-from rotonda.types import Command, Migration
+from rotonda.types import Command, Migration, interrupt
 
 
 class Cents(TypedDict, total=False):
@@ -186,3 +186,30 @@ def test_a_check_that_matched_no_thread_names_the_graphs_that_have_some(saver):
         assert builder.compile(saver, name="mine").check_threads() == []
     builder.compile(saver, name="mine").invoke({}, {"configurable": {"thread_id": "other"}})
     assert builder.compile(saver, name="mine").check_threads() == []
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_renamed_subgraph_keeps_its_own_state(saver, call, is_paused, is_nested):
+    class Memory(State):
+        turns: Annotated[int, operator.add]
+
+    def count(state):
+        if is_paused and not state["turns"]:
+            interrupt("?")
+        return {"turns": 1, "log": [state["turns"]]}
+
+    inner = chain(Memory, count=count).compile(checkpointer=True)
+    inner = chain(middle=inner).compile() if is_nested else inner
+    renames = {2: Migration(nodes={"a": "b"}), 3: Migration(nodes={"b": "c"})}
+
+    def graph(version):
+        migrations = {to: each for to, each in renames.items() if to <= version}
+        return chain(**{"abc"[version - 1]: inner}).compile(saver, version=version, migrations=migrations)
+
+    call.invoke(graph(1), {"log": []}, THREAD)
+    if is_paused:
+        call.invoke(graph(2), Command(resume="yes"), THREAD)
+    for version in (2, 2, 3):
+        result = call.invoke(graph(version), {"log": ["again"]}, THREAD)
+    assert result["log"] == [0, "again", 1, "again", 2, "again", 3]

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NoReturn
 
 from rotonda._base.copies import equal
@@ -20,11 +21,12 @@ from rotonda.engine.drivers import Job, sleep
 from rotonda.engine.offering import Offer
 from rotonda.engine.opening import take_input
 from rotonda.engine.run import Run
-from rotonda.engine.standing import finished, shown, stand_at
+from rotonda.engine.standing import finished, position_of, shown, stand_at
 from rotonda.engine.state import Values
 from rotonda.engine.subgraphs import Nesting
 from rotonda.engine.task import Task
 from rotonda.engine.transition import names_of
+from rotonda.engine.versions import upgrade
 from rotonda.errors import EmptyInputError, KeyReusedError, SerializationError, ThreadBusyError
 from rotonda.types import Command, Send
 
@@ -281,6 +283,10 @@ def _begin_subgraph(
         run.mark({"delivered": len(edits)})
     if run.graph.checkpointer is True:
         saved, is_new_call = yield from _take_turn(run, caller, nesting, recorder, named)
+        if saved is None and command is None and (former := _former_namespaces(run, caller)):
+            stand_at(run, None)
+            take_input(run, input, (yield from recorder.call(partial(_state_in, run, recorder, former))))
+            return
         if is_new_call and command is None and input is not None:
             stand_at(run, saved)
             _take_other_input(
@@ -307,6 +313,26 @@ def _begin_subgraph(
         is_held = run.settings.is_fork and continuing.is_at_gate(run, saved)
         if is_held or (not named and _has_closed_breakpoint(run, caller, saved)):
             run.stop_at_breakpoint()
+
+
+def _former_namespaces(run: Run, caller: Task) -> list[str]:
+    """A subgraph that keeps its state is stored under the names of the nodes around it, which migrations change."""
+    former = {
+        task.name: plan.versions.former_names(task.name).difference(plan.nodes)
+        for task in caller.around()
+        if (plan := task.run.plan).versions
+    }
+    choices = ([part, *former.get(part, ())] for part in run.namespace.split("|"))
+    return [*map("|".join, product(*choices))][1:]
+
+
+def _state_in(run: Run, recorder: Recorder, namespaces: list[str]) -> Values | None:
+    before = run.marks.get("rewind", [None])[0]
+    read = partial(recorder.ledger.read, recorder.thread_id, before=before, limit=1)
+    saved = max(
+        (each for name in namespaces for each in read(name)), key=lambda each: each.step.id, default=None
+    )
+    return saved and position_of(run.plan, upgrade(run.plan, saved)).values
 
 
 def _migrated_since(run: Run, caller: Task, nesting: Nesting, recorder: Recorder) -> Values:

@@ -66,7 +66,7 @@ def stand_at_nothing(run: Run) -> None:
 def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequence[TaskRecord] = ()) -> None:
     """Start from the graph's entry. What was scheduled is dropped, and so is a join that was half met.
 
-    `values` is the state to start on, if the tasks that are `kept` have added to the run's own.
+    `values` is the state to start on, if it is not the run's own, as when the tasks that are `kept` have added to it.
     """
     if input is None:
         where = (
@@ -80,11 +80,11 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
         run.mark({}, without=("run_began", "span", "escalated"))  # a budget per run counts from here
     if run.graph.is_eager or run.is_eager:
         run.set_schedule(run.graph.is_eager)
-    plan, payload = run.plan, input
+    plan, payload, has_state = run.plan, input, run.step or values
     values = run.at.values if values is None else values
     if plan.entry == START:
         writes, goto = plan.parse_input(input)
-        if run.step and run.nesting:
+        if has_state and run.nesting:
             writes = unknown_to(run, values, run.nesting.shared, writes)
         if plan.guard:
             plan.guard.inspect_input(run, input, writes)

@@ -58,6 +58,10 @@ class Versions:
             node = migration.nodes.get(node, node)
         return node
 
+    def former_names(self, node: str) -> set[str]:
+        renamed = (old for _, migration in self.migrations for old in migration.nodes)
+        return {old for old in renamed if self.current_name(old) == node}
+
 
 def upgrade(plan: Plan, saved: Saved) -> Saved:
     """`saved` as this version of the graph needs it, or itself if nothing changes. Nothing is written."""

@@ -60,7 +60,8 @@ class Lanes:
 
     def submit(self, work: Work) -> None:
         self._queue.append(work)
-        self._widen()
+        if not self._opening:  # else the lane that is opening will see it
+            self._widen()
 
     def _widen(self) -> None:
         with self._lock:
