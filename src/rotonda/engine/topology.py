@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from rotonda.constants import END
 from rotonda.engine.plan import NodePlan, Plan
@@ -55,3 +55,17 @@ def _steps_from(plan: Plan, start: str) -> dict[str, int]:
                 steps[following] = steps[name] + 1
                 queue.append(following)
     return steps
+
+
+def in_finishing_order(edges: Mapping[str, Sequence[str]]) -> list[str]:
+    """The nodes as a depth-first search leaves them: each after those that it leads to, except round a loop."""
+    finished, seen = [], set[str]()
+    path = [("", iter(edges))]
+    while path:
+        following = next((name for name in path[-1][1] if name not in seen), None)
+        if following is None:
+            finished.append(path.pop()[0])
+        else:
+            seen.add(following)
+            path.append((following, iter(edges[following])))
+    return finished[:-1]

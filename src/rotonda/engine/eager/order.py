@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from rotonda.engine.plan import NodePlan, Plan
-from rotonda.engine.topology import successors
+from rotonda.engine.topology import in_finishing_order, successors
 
 Edges = Mapping[str, Sequence[str]]
 
@@ -86,7 +86,7 @@ def _strong_parts(edges: Edges) -> Iterator[set[str]]:
         for target in targets:
             sources[target].append(name)
     placed: set[str] = set()
-    for name in reversed(_in_finishing_order(edges)):
+    for name in reversed(in_finishing_order(edges)):
         if name not in placed:
             placed.add(name)
             part = [name]
@@ -94,16 +94,3 @@ def _strong_parts(edges: Edges) -> Iterator[set[str]]:
                 part += (found := [*{*sources[member]} - placed])
                 placed.update(found)
             yield {*part}
-
-
-def _in_finishing_order(edges: Edges) -> list[str]:
-    finished, seen = [], set[str]()
-    path = [("", iter(edges))]
-    while path:
-        following = next((name for name in path[-1][1] if name not in seen), None)
-        if following is None:
-            finished.append(path.pop()[0])
-        else:
-            seen.add(following)
-            path.append((following, iter(edges[following])))
-    return finished[:-1]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from rotonda.engine.topology import in_finishing_order
 from rotonda.graph._drawing._parts import Edge
 
 
@@ -48,17 +49,7 @@ def rank(ids: Iterable[str], edges: Sequence[Edge]) -> dict[str, int]:
     targets: dict[str, list[str]] = {id: [] for id in ids}
     for edge in edges:
         targets[edge.source].append(edge.target)
-    finished: list[str] = []
-    seen: set[str] = set()
-    stack = [("", iter(targets))]
-    while stack:
-        id = next((target for target in stack[-1][1] if target not in seen), None)
-        if id is None:
-            finished.append(stack.pop()[0])
-        else:
-            seen.add(id)
-            stack.append((id, iter(targets[id])))
-    order = {id: place for place, id in enumerate(reversed(finished[:-1]))}
+    order = {id: place for place, id in enumerate(reversed(in_finishing_order(targets)))}
     depth = dict.fromkeys(targets, 0)
     for id in order:
         for target in targets[id]:
