@@ -3,6 +3,7 @@
 import time
 
 from rotonda._records import Step, TaskRecord, ThreadChange, checkpoint_id
+from rotonda.checkpoint._holding.commits import write
 from rotonda.checkpoint._ledger import ledger_of
 
 NO_METADATA = {}
@@ -52,7 +53,7 @@ class Run:
         return step
 
     def end(self, status="done", *interrupts, **change):
-        self.journal.flush(ThreadChange(status, interrupts, **change), release=True)
+        write(self.lease.backend, self.journal.flushing(ThreadChange(status, interrupts, **change), True))
 
 
 def save(saver, *states, thread_id="t", status="done"):

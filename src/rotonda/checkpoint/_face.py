@@ -3,9 +3,8 @@
 from rotonda.checkpoint._backends.memory import MemoryBackend
 from rotonda.checkpoint._backends.sql import SqlBackend
 from rotonda.checkpoint._foreign.protocol import AbstractSaver
-from rotonda.checkpoint._holding.commits import Sharing, Writing, write, write_together
 from rotonda.checkpoint._holding.process import is_dead, is_suspended, this_process
-from rotonda.checkpoint._ledger import Journal, Lease, Ledger, keeper_of, ledger_of
+from rotonda.checkpoint._ledger import Ledger, keeper_of, ledger_of
 from rotonda.checkpoint._rows.frames import Frames, task_label, unpack
 from rotonda.checkpoint._rows.reader import LINK, Stored
 from rotonda.checkpoint._rows.tasks import decode_task, encode_pending, kind_by_slot
@@ -21,16 +20,12 @@ __all__ = [
     "WRITES_IDX_MAP",
     "AbstractSaver",
     "Frames",
-    "Journal",
-    "Lease",
     "Ledger",
     "MemoryBackend",
     "Served",
-    "Sharing",
     "SqlBackend",
     "StepWriter",
     "Stored",
-    "Writing",
     "changed_fields",
     "decode_task",
     "encode_pending",
@@ -47,6 +42,4 @@ __all__ = [
     "this_process",
     "unpack",
     "unseal",
-    "write",
-    "write_together",
 ]

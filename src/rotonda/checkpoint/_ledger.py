@@ -12,7 +12,6 @@ from typing import Any
 from rotonda._records import Saved, Status, keeping
 from rotonda.checkpoint._holding.commits import Writing, write, write_together
 from rotonda.checkpoint._holding.heartbeat import holdings
-from rotonda.checkpoint._holding.journal import Journal
 from rotonda.checkpoint._holding.lease import Lease
 from rotonda.checkpoint._holding.process import is_dead, this_process
 from rotonda.checkpoint._holding.warm import WarmValues
@@ -24,8 +23,6 @@ from rotonda.checkpoint._upkeep.expiry import Expiry, Ttl
 from rotonda.checkpoint.backend import Backend, Commit, ThreadRow
 from rotonda.checkpoint.serde._options import storage_options
 from rotonda.errors import CorruptCheckpointError, StorageError
-
-__all__ = ["Journal", "Lease", "Ledger", "keeper_of", "ledger_of"]
 
 PROTOCOL = ("put", "put_writes", "get_tuple", "list", "aput", "aput_writes", "aget_tuple", "alist")
 

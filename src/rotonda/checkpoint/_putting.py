@@ -13,7 +13,8 @@ from rotonda._codec import encode_as
 from rotonda._records import Step, ThreadChange, Write
 from rotonda.checkpoint._foreign.envelopes import KEY, decoded, envelope_of, opened
 from rotonda.checkpoint._foreign.shapes import Config, address, id_named_by, is_state, step_of
-from rotonda.checkpoint._ledger import Lease, Ledger
+from rotonda.checkpoint._holding.lease import Lease
+from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._rows.frames import task_label
 from rotonda.checkpoint._rows.reader import GIVEN
 from rotonda.checkpoint._rows.writer import StepWriter

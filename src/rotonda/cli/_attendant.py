@@ -135,7 +135,7 @@ class Attendant:
         try:
             self._watcher.run(self._stream(input, checkpoint_id), "Waiting for the thread")
         except KeyboardInterrupt:
-            say(f"Stopped. To go on: {self._command('resume')}", err=True)
+            say(f"Stopped. To go on: {self._resume_command()}", err=True)
             sys.stderr.flush()
             os._exit(INTERRUPTED)  # a node's thread may still be at work, and its result is no longer wanted
         except (UnknownInterruptError, ThreadBusyError, StorageError, EmptyInputError) as error:
@@ -190,7 +190,7 @@ class Attendant:
             for key, value in output.items() if type(output) is dict else [(None, output)]:
                 say(shown(value) if key is None else f"{key}: {shown(value)}")
         elif code == NEGATIVE:
-            say(f"To try again from there: {self._command('resume')}", err=True)
+            say(f"To try again from there: {self._resume_command()}", err=True)
         else:
             self._say_what_waits(thread)
         sys.exit(code)
@@ -201,11 +201,11 @@ class Attendant:
             if not self.ask:
                 self._show_question(pause)
             which = f" --id {pause.id}" if len(questions) > 1 else ""
-            say(f"To answer: {self._command('resume')} ANSWER{which}", err=True)
+            say(f"To answer: {self._resume_command()} ANSWER{which}", err=True)
         if thread.wake_at and not questions:
             say(f"It sleeps until {moment(thread.wake_at)}. `rotonda wake` then continues it.", err=True)
         elif not questions:
-            say(f"Stopped at a breakpoint. To go on: {self._command('resume')}", err=True)
+            say(f"Stopped at a breakpoint. To go on: {self._resume_command()}", err=True)
 
     def _result(self) -> Any:
         """The state that was last streamed, as `invoke` would return it."""
@@ -222,10 +222,10 @@ class Attendant:
         given = self.config or {}
         return {**given, "configurable": {**given.get("configurable", {}), **where}}
 
-    def _command(self, name: str) -> str:
+    def _resume_command(self) -> str:
         """A URL is left out, since it may hold a password."""
         db = "" if not self.db else " --db URL" if "://" in self.db else f" --db {shlex.quote(self.db)}"
-        return f"rotonda {name}{db} {shlex.join([self.target, self.thread_id])}"
+        return f"rotonda resume{db} {shlex.join([self.target, self.thread_id])}"
 
 
 def _expected(schema: Mapping[str, Any]) -> str:

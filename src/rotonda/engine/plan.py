@@ -144,7 +144,6 @@ class Program(Protocol):
     checkpointer: Any
     store: Any
     cache: Any
-    context_schema: Any
     step_timeout: float | None
     keep_requests: bool
     is_eager: bool

@@ -95,7 +95,7 @@ class History:
         thread = self.ledger.thread(self.thread_id)
         if thread is None or thread.head is None:
             raise NotInHistoryError(f"{self.ledger.backend.name} has no thread {self.thread_id!r}.")
-        self.saver, self.thread = saver, thread
+        self.saver = saver
         self.root = self.rows("")
         self._head = self.root.get(thread.head)
 

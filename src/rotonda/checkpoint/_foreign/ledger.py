@@ -25,6 +25,7 @@ from rotonda.types import Interrupt
 
 if TYPE_CHECKING:
     from rotonda.checkpoint import _ledger
+    from rotonda.checkpoint._holding.lease import Lease as OwnLease
 
 _LEASE_WAIT = 600.0
 
@@ -164,7 +165,7 @@ class Lease:
     listener: Any = None
     loop_thread: int | None = None
     spend: Callable[[], Amounts] | None = None
-    inner: _ledger.Lease | None = None
+    inner: OwnLease | None = None
     _found: Found | None = None
     _keys_of_input: Sequence[str] = ()
 

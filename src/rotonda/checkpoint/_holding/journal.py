@@ -145,9 +145,9 @@ class Journal:
         with self._buffering:
             self._cleared.append((self._namespace, checkpoint_id))
 
-    def flush(self, change: ThreadChange | None = None, *, release: bool = False) -> None:
+    def flush(self, change: ThreadChange | None = None) -> None:
         """Write all that is buffered, atomically, if the lease still holds."""
-        write(self._lease.backend, self.flushing(change, release))
+        write(self._lease.backend, self.flushing(change, False))
 
     def flushing(self, change: ThreadChange | None, release: bool) -> Writing:
         failure_before = self._failure

@@ -10,7 +10,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rotonda.checkpoint._ledger import Lease, Ledger
+from rotonda.checkpoint._holding.lease import Lease
+from rotonda.checkpoint._ledger import Ledger
 from rotonda.checkpoint._rows.frames import Frames, checkpoint_label, piece_label, task_label, unpack
 from rotonda.checkpoint._rows.reader import LINK
 from rotonda.checkpoint._rows.threads import INTERRUPTS_LABEL
