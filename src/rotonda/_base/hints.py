@@ -8,10 +8,8 @@ from typing import Annotated, Any, get_args, get_origin
 
 from typing_extensions import NotRequired, ReadOnly, Required
 
-if sys.version_info >= (
-    3,
-    14,
-):  # reading annotations evaluates them, and a name may be for type checkers only
+if sys.version_info >= (3, 14):
+    # Reading annotations evaluates them, and a name may be for type checkers only.
     from annotationlib import Format, get_annotations
 
     signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)

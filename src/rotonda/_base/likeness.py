@@ -181,9 +181,8 @@ def _write_object(value: Any, parts: list[str], inside: set[int], depth: int) ->
         # A dataclass's field may have its value only as the class's default, until it is stored and loaded.
         held = {**fields_of(value), **attributes(value)} if is_dataclass(kind) else attributes(value)
         fields = {name: item for name, item in held.items() if _is_stored(kind, name)}
-        if (
-            hasattr(kind, "lc_id") and "content" in fields
-        ):  # a message, whose id is drawn when it is first used
+        if hasattr(kind, "lc_id") and "content" in fields:
+            # A message, whose id is drawn when it is first used.
             fields.pop("id", None)
         _write_entries(fields, parts, inside, depth)
     elif hasattr(kind, "__array__"):

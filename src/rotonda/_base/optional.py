@@ -35,7 +35,6 @@ def langchain_config_var() -> Any:
     if "langchain_core.runnables.config" not in sys.modules:
         if "langchain_core.callbacks.base" not in sys.modules:
             return None
-        importlib.import_module(
-            "langchain_core.runnables.config"
-        )  # a tracer may be on before any Runnable exists
+        # A tracer may be on before any Runnable exists.
+        importlib.import_module("langchain_core.runnables.config")
     return loaded("langchain_core.runnables.config", "var_child_runnable_config")

@@ -78,9 +78,8 @@ def _builtin_base(cls: Any) -> Any:
     """The built-in type that `cls` extends, if an instance holds nothing but that and its attributes."""
     while cls not in _CONTENTS:
         written_in_python = cls.__flags__ & _HEAP_TYPE and not cls.__flags__ & _IMMUTABLE_TYPE
-        if (
-            not written_in_python or vars(cls).get("__slots__") or hasattr(cls, "n_fields")
-        ):  # as in struct_time
+        if not written_in_python or vars(cls).get("__slots__") or hasattr(cls, "n_fields"):
+            # `n_fields` is that of a struct sequence, such as struct_time.
             return None
         cls = cls.__base__
     return cls

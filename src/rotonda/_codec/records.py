@@ -23,9 +23,8 @@ from rotonda._codec.form import Form
 from rotonda.types import Send
 
 RECORD = 40
-DUMPED = (
-    "dumped"  # in the other state of an imported model, whose inner models and tuples are dicts and lists
-)
+# In the other state of an imported model, whose inner models and tuples are dicts and lists.
+DUMPED = "dumped"
 
 Defaults: TypeAlias = dict[str, Callable[[], Any] | None]  # for each field, what makes its default
 _COLLECTED = 1 << 14  # the bit of `type.__flags__` for the types that the garbage collector looks into

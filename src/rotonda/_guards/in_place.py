@@ -86,9 +86,8 @@ def _changes(task: Task, state: Any, before: Before, writes: Sequence[Write]) ->
         and not _same(old, _contents(held[key]))
         and (key in written or not _reaches_a_reducer(task, held[key], writes))
     ]
-    if (
-        not (task.send and state is task.send.arg) and not plan.state.bare
-    ):  # a Send's argument is the node's own
+    # A Send's argument is the node's own.
+    if not (task.send and state is task.send.arg) and not plan.state.bare:
         for key, value in fields_of(state).items():
             if (
                 key in plan.keys.writable

@@ -47,9 +47,8 @@ def _secrets_in(
         seen.add((id(value), is_secret))
         if "_secret_value" in getattr(value, "__dict__", ()):
             parts: Any = vars(value)
-        elif (
-            is_secret and hasattr(value, "content") and hasattr(value, "type")
-        ):  # a message's role is no secret
+        elif is_secret and hasattr(value, "content") and hasattr(value, "type"):
+            # A message's role is no secret.
             parts = {0: value.content}
         else:
             parts = dict(enumerate(value)) if isinstance(value, (set, frozenset)) else _parts(value)

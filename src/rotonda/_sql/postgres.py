@@ -211,9 +211,8 @@ class PostgresDatabase(Database):
                 self._reached = True
                 result = attempt(connection)
                 self._wrote |= writes
-                keep = self.read_only or not _is_own_standby(
-                    connection
-                )  # the address may soon lead elsewhere
+                # A standby's address may soon lead elsewhere.
+                keep = self.read_only or not _is_own_standby(connection)
                 return result
             except psycopg.Error as error:
                 keep = not _is_read_only(error)
@@ -221,9 +220,8 @@ class PostgresDatabase(Database):
                 left = deadline - time.monotonic()
                 if left < 0 or not self._is_worth_retrying(error, connection, primary):
                     raise self._failure(error) from error
-                if isinstance(
-                    error, Silence
-                ):  # or else it is slow, so the next attempt gets all that is left
+                if isinstance(error, Silence):
+                    # It may only be slow, so the next attempt gets all that is left.
                     patience = max(SILENT_SECONDS, left)
                 primary |= not keep
             finally:

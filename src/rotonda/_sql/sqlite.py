@@ -256,9 +256,8 @@ class SqliteDatabase(Database):
         cursor = self._connection.cursor()
         cursor.row_factory = None
         if self.path and not self.read_only:
-            self._patiently(
-                cursor, "PRAGMA fullfsync = ON"
-            )  # on macOS, a plain sync stops at the drive's cache
+            # On macOS, a plain sync stops at the drive's cache.
+            self._patiently(cursor, "PRAGMA fullfsync = ON")
             self._patiently(cursor, "PRAGMA wal_autocheckpoint = 0")
             if self._enter_wal(cursor):
                 self._wal = os.fsdecode(self._patiently(cursor, "PRAGMA database_list")[0][2]) + "-wal"

@@ -50,9 +50,8 @@ T = TypeVar("T")
 # count as left behind.
 _FORGOTTEN_SECONDS = 3.0
 _LONGEST_POLL = 0.05
-_TURNS_TO_CLOSE = (
-    32  # of the event loop: it closes a stream that was dropped, and each wrapper, two turns later
-)
+# The event loop closes a stream that was dropped, and each wrapper, two turns later.
+_TURNS_TO_CLOSE = 32
 _OFFER_SECONDS = 1.0  # that a live run has to take an answer, however impatient its caller is
 
 

@@ -380,9 +380,8 @@ class Calls:
         if self.remembers:
             self.settled.add(result)
             if record.kind == "task" and type(result) not in ATOMS and self._is_current:
-                self.book.add(
-                    replace(record, writes=detached(record.writes))
-                )  # the caller may change its own
+                # The caller may change its own.
+                self.book.add(replace(record, writes=detached(record.writes)))
             if self.is_retried:
                 self.undo = self.undo or Snapshot()
                 self.undo.add(result)

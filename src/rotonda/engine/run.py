@@ -64,9 +64,8 @@ class Settings:
     only_if: Callable[[Standing], bool] | None = None  # else the run leaves the thread alone
     placement: Callable[[Task], Action] | None = None  # runs a node that has a queue somewhere else
     breakpoints: Collection[str] = ()  # a debugger's, beside the graph's own; `outer:inner` in a subgraph
-    is_fork = (
-        False  # a debugger's: it passes no breakpoint, and repeats nothing beside the subgraph that it is in
-    )
+    # A debugger's: it passes no breakpoint, and repeats nothing beside the subgraph that it is in.
+    is_fork = False
     script: Script | None = None  # in a replay, what stands in for calls
 
     def __init__(self, graph: Program, outer: Run | None = None) -> None:
@@ -129,9 +128,8 @@ class Run:
         self.config = config
         self.configurable: Mapping[str, Any] = config.get("configurable") or NONE
         self.parent = parent
-        self._abandoned: set[str] = (
-            parent.run._abandoned if parent else set()
-        )  # ids, of the runs in this tree
+        # The ids of those in this tree of runs.
+        self._abandoned: set[str] = parent.run._abandoned if parent else set()
         self.driver = driver
         self.settings = settings
         self.context = copy_context()

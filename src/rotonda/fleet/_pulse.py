@@ -65,10 +65,8 @@ def _beat_for(worker: str, process: str, url: str, schema: str | None) -> None:
 
 
 if __name__ == "__main__":
-    for number in (
-        signal.SIGINT,
-        signal.SIGTERM,
-    ):  # they may go to a whole group, and the worker drains first
+    # Signals may go to a whole group, and the worker drains first.
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     if told := sys.stdin.readline():
         _beat_for(*json.loads(told))

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from rotonda.server._runs import ACTIVE, Services, log
 
-_SECONDS_EACH = (
-    0.0001  # the more are waited for, the rarer a look, so that looking costs the same each second
-)
+# The more are waited for, the rarer a look, so that looking costs the same each second.
+_SECONDS_EACH = 0.0001
 
 _LAST_EVENT = "coalesce((SELECT max(last) FROM @fleet_events WHERE source = {}), 0)"
 RUNS = f"""

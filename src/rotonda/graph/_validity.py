@@ -38,9 +38,8 @@ class Validator:
             for writer in blamed:
                 writer.reject(error)
             raise
-        except (
-            Exception
-        ):  # a validator may count on keys that come later. If not, the next reader hears of it
+        except Exception:
+            # A validator may count on keys that come later. If not, the next reader hears of it.
             return
 
     def _is_whole(self, values: Values) -> bool:

@@ -42,9 +42,8 @@ class Account:
             from rotonda.cache.sqlite import SqliteCache
 
             self.cache = SqliteCache(path=cache, serde=serde)
-            self.cache.get(
-                [(("replay",), "")]
-            )  # a file that cannot be used is refused before anything is paid
+            # A file that cannot be used is refused before anything is paid.
+            self.cache.get([(("replay",), "")])
 
     def admit(self, prompt: Prompt, instead: Sequence[TaskRecord]) -> bool:
         with self.lock:

@@ -34,9 +34,8 @@ class Difference:
 
     node: str  # `outer|inner` in a subgraph; a step's several nodes are joined by commas
     kind: Kind
-    route: (
-        tuple[tuple[str, ...], tuple[str, ...]] | None
-    )  # where they went and where they now go, if that differs
+    # Where they went and where they now go, if that differs.
+    route: tuple[tuple[str, ...], tuple[str, ...]] | None
     count: int
     # How often people then gave which answer, by its field ("" for an answer that has none) and its value as JSON.
     answers: Mapping[str, Mapping[str, int]]

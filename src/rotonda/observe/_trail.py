@@ -57,12 +57,10 @@ class Visit:
     ended_at: float | None = None  # of its latest execution, as is `started_at`
     calls: tuple[Call, ...] = ()  # of models and tools, in all its executions
     tries: tuple[Attempt, ...] = ()  # those executions, the latest 100
-    routes: tuple[
-        Route, ...
-    ] = ()  # `goto` with its labels; for an edit, what the last step's nodes now choose
-    follows: tuple[str, ...] | None = (
-        None  # the ids of the tasks that led to it, if not the whole step before
-    )
+    # `goto` with its labels; for an edit, what the last step's nodes now choose.
+    routes: tuple[Route, ...] = ()
+    # The ids of the tasks that led to it, if not the whole step before.
+    follows: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

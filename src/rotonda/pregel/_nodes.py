@@ -25,9 +25,8 @@ class ChannelWriteEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class PregelNode:
-    channels: str | list[str] = field(
-        default_factory=list
-    )  # a string: the node is given that one's bare value
+    # A string: the node is given that one's bare value.
+    channels: str | list[str] = field(default_factory=list)
     triggers: list[str] = field(default_factory=list)
     steps: tuple[Any, ...] = ()
     writes: tuple[ChannelWriteEntry, ...] = ()

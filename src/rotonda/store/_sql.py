@@ -87,9 +87,8 @@ class SqlStore(Store):
                 "This store has no key. Open it with serde=EncryptedSerializer.from_keys(new, old)."
             )
         select = f"SELECT {_COLUMNS} FROM @store WHERE (namespace, key) > (?, ?) ORDER BY namespace, key LIMIT {_PAGE}"
-        update = (
-            f"UPDATE @store SET value = ?, marks = NULL WHERE {_ONE} AND value = ?"  # unless written since
-        )
+        # It leaves an item alone that was written since.
+        update = f"UPDATE @store SET value = ?, marks = NULL WHERE {_ONE} AND value = ?"
         count, after = 0, ("", "")
         while page := self._ready().query(select, after):
             changes = [(self._values.resealed(row[4], _address(row)), row[0], row[1], row[4]) for row in page]
@@ -227,9 +226,8 @@ class SqlStore(Store):
             blob = self._values.dump(change.value, change[:2])
             marks = None if self._values.are_sealed else marks_of(change.value)  # they would confirm a guess
             puts.append((*name, time, time, lifetime, expires_at, marks, blob, alive_at))
-            first = int.from_bytes(
-                os.urandom(6), "big"
-            )  # tells these vectors from any that a search has kept
+            # Tells these vectors from any that a search has kept.
+            first = int.from_bytes(os.urandom(6), "big")
             vectors += [
                 (*name, place, self._packed(each)) for place, each in enumerate(change.vectors, first)
             ]

@@ -20,6 +20,7 @@ from rotonda.errors import CorruptCheckpointError, UnloadableValueError
 from rotonda.observe._face import History
 
 _VERSION_KEY, _VERSION = "rotonda_thread_file", 1
+# A replay reads these.
 _NOTES = (
     "asked",
     "answers",
@@ -28,7 +29,7 @@ _NOTES = (
     "escalated",
     "usage",
     "cached",
-)  # a replay reads these
+)
 _UNUSED_MARKS = ("shape", "span", "rewind", "run_began", "run_limits", "thread_limits")
 _COLLECTIONS = ("$tuple", "$set", "$frozenset")
 _NO_FREE_TEXT = {

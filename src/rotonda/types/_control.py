@@ -80,9 +80,8 @@ class Interrupt(Generic[Answer]):
     response_schema: dict[str, Any] | None = field(default=None, kw_only=True)
     deadline: float | None = field(default=None, kw_only=True, repr=False)  # Unix time
     is_timer: bool = field(default=False, kw_only=True, repr=False)  # from `sleep()`: nobody can answer it
-    replaces: str | None = field(
-        default=None, kw_only=True, repr=False
-    )  # the id of the question before it changed
+    # The id of the question before it changed.
+    replaces: str | None = field(default=None, kw_only=True, repr=False)
     approvers: tuple[str, ...] | None = field(default=None, kw_only=True, repr=False)
     requesters: tuple[str, ...] = field(default=(), kw_only=True, repr=False)  # who may not, of those
 

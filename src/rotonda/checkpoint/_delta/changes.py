@@ -45,9 +45,8 @@ Change: TypeAlias = list[Any]
 Path: TypeAlias = tuple[Any, ...]  # the keys and positions that lead into a value
 Watches: TypeAlias = Mapping[Path, Watch]  # over the long lists and dicts of the value that was last stored
 
-_LEVELS = (
-    80  # a change nests up to three times as deep as its value, and has to stay within the codec's limit
-)
+# A change nests up to three times as deep as its value, and has to stay within the codec's limit.
+_LEVELS = 80
 _SHORT_TEXT = 64
 _MISSES = 4  # once so many large items in one stretch prove to be new ones, the rest are taken to be too
 

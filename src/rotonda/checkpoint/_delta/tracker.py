@@ -33,9 +33,8 @@ class Tracker:
         self._shadow = _NOTHING
         self._size = 0  # of the value as a whole piece; an estimate after a change
         self._cost = 0  # of reading the pieces so far
-        self._adapted = (
-            False  # loading fitted an object to a changed class, so its parts are not those stored
-        )
+        # Loading fitted an object to a changed class, so its parts are not those stored.
+        self._adapted = False
         self._watches = _UNWATCHED
 
     @classmethod

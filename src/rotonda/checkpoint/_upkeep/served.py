@@ -34,9 +34,8 @@ class Records(Struct, forbid_unknown_fields=True):
 
 
 class _Part(Struct, forbid_unknown_fields=True):
-    records: list[
-        Records
-    ]  # each before those through which its rows are found, or into which they are copied
+    # Each before those through which its rows are found, or into which they are copied.
+    records: list[Records]
     builds_on: tuple[str, ...] = ()  # the parts whose records come after all of these
 
 

@@ -74,9 +74,8 @@ class History:
         tasks = [
             row for row in image.tasks if (row.namespace, row.checkpoint_id.rstrip(LINK + GIVEN)) in kept
         ]
-        for at, stored in reversed(
-            self.stored.items()
-        ):  # so that a checkpoint's first child has the last word
+        # So that a checkpoint's first child has the last word.
+        for at, stored in reversed(self.stored.items()):
             if at not in kept and stored.row.source == "loop" and (at[0], stored.row.parent_id) in kept:
                 tasks += self._outcome(stored)
         return Image(

@@ -16,9 +16,8 @@ from rotonda.engine.drivers.pool import in_thread
 _LARGEST = 256  # writes in one commit, during which readers and other processes wait
 
 W = TypeVar("W")
-Together: TypeAlias = Callable[
-    [list[W]], Mapping[W, BaseException]
-]  # blocks; returns errors, and raises none
+# Blocks; returns errors, and raises none.
+Together: TypeAlias = Callable[[list[W]], Mapping[W, BaseException]]
 Entry = tuple[Any, "asyncio.Future[BaseException | None]"]
 Key = tuple[asyncio.AbstractEventLoop, Together[Any]]
 

@@ -160,9 +160,8 @@ class Flow:
             names, self._to_check = self._to_check, {}
             free = [name for name in names if self._is_free(name)]
             if self._plan.has_caps and any(map(self._divert, sorted(free))):
-                self._to_check.update(
-                    dict.fromkeys([*free, *self._reached])
-                )  # it may have led to one of them
+                # It may have led to one of them.
+                self._to_check.update(dict.fromkeys([*free, *self._reached]))
                 continue
             for name in free:
                 self._start(name)

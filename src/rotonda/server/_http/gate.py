@@ -49,9 +49,8 @@ class Gate:
         except asyncio.CancelledError:
             if has_begun or not self._services.stopping:
                 raise
-            await reply_to(stopping())(
-                scope, receive, counted
-            )  # uvicorn would send a 500, which nobody retries
+            # Uvicorn would send a 500, which nobody retries.
+            await reply_to(stopping())(scope, receive, counted)
 
     async def _let_in(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

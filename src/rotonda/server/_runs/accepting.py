@@ -205,9 +205,8 @@ async def _store(services: Services, order: Order) -> tuple[Run, list[Run]]:
         webhooks.check_url(services.settings, url)
     body, answered = await _prepared(services, order, thread_id, body)
     if (answered or order.wake_at) and services.settings.question_webhook:
-        await announcing.announce(
-            services, thread_id
-        )  # or a question that closes at once might never be seen
+        # Otherwise a question that closes at once might never be seen.
+        await announcing.announce(services, thread_id)
 
     def admit(sql: _sql.Run) -> tuple[Run, list[Run]]:
         thread, now = _thread_for(sql, services, order), time.time()

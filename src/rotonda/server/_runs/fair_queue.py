@@ -24,9 +24,8 @@ class FairQueue:
         self._limits = limits
         self._waiting: dict[int, OrderedDict[str, Callers]] = {}  # by rank and graph
         self._running: Counter[tuple[str, str | None]] = Counter()
-        self._starts: OrderedDict[Limit, deque[float]] = (
-            OrderedDict()
-        )  # until when each counts against a rate
+        # Until when each counts against a rate.
+        self._starts: OrderedDict[Limit, deque[float]] = OrderedDict()
         self._timer: asyncio.TimerHandle | None = None
         self._wake_at = 0.0
 

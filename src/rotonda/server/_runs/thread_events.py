@@ -59,9 +59,8 @@ class ThreadEvents:
         self._emit = emit
         self._name = name
         self._seq = after
-        self._values: tuple[Namespace, Any] | None = (
-            None  # held back, since clients want its checkpoint first
-        )
+        # Held back, since clients want its checkpoint first.
+        self._values: tuple[Namespace, Any] | None = None
         self._waiting: set[str] = set()  # the ids of pauses
         self._is_at_breakpoint = False
         self._tool_calls: dict[str, str] = {}  # by the id of the task that makes it

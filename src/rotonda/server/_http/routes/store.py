@@ -61,9 +61,8 @@ async def _within_reach(call: Call, action: Action, namespace: Sequence[str], **
         raise Refusal(403, f"The handler for store.{action} must leave a tuple of texts as the namespace.")
     if call.reach.owner is None:
         return tuple(namespace)
-    own = (
-        call.reach.owner.replace("%", "%25").replace(".", "%2E").replace("*", "%2A")
-    )  # labels cannot hold these
+    # Labels cannot hold these.
+    own = call.reach.owner.replace("%", "%25").replace(".", "%2E").replace("*", "%2A")
     if namespace and namespace[0] != own:
         raise Refusal(403, f"Your items are in the namespaces that begin with {own!r}.")
     return own, *namespace[1:]
