@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from rotonda._base.context import CURRENT_TASK, current_task
 from rotonda._base.hints import signature
 from rotonda.constants import END
-from rotonda.engine.calls import RETURN
+from rotonda.engine.call_book import RETURN
 from rotonda.engine.children import start_task
 from rotonda.engine.drivers import Action
 from rotonda.engine.plan import NodePlan, Plan

@@ -6,13 +6,11 @@ UUIDs in them are no difference, and a task or subgraph call with no match takes
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -21,6 +19,7 @@ from rotonda._base.cached import cached
 from rotonda._base.copies import ATOMS, Snapshot, detached, equal
 from rotonda._base.likeness import Likeness, Settled, likeness
 from rotonda._records import UNNAMED, Call, Kind, TaskRecord, Write, id_in, task_id
+from rotonda.engine.call_book import CallBook, Earlier, call_of
 from rotonda.engine.drivers import Abandoned, Job
 from rotonda.errors import GraphBubbleUp, GraphDrained, GraphInterrupt, NodeTimeoutError, SerializationError
 
@@ -29,75 +28,9 @@ if TYPE_CHECKING:
     from rotonda.engine.subgraphs import Returned
     from rotonda.engine.task import Task
 
-RETURN = "__return__"  # the key of a call's result among its writes
-REQUEST = "__request__"  # of a model call, if the graph keeps them
-_WAS = "__was__"  # before a reply that the state has too: the fields that the node changed, as they came
 
 _LABELLING = threading.Lock()
 _PATIENCE = 0.5  # seconds that a recorded result waits for those that first came before it
-
-
-class CallBook:
-    """The records of all calls inside one scheduled task."""
-
-    def __init__(self) -> None:
-        self.by_caller: dict[str, dict[str, TaskRecord]] = {}
-        self.labels: set[str] = set()  # that subgraph calls have taken, each after its task's id
-        self.unstored: set[str] = set()  # the slots of those that are only remembered
-
-    def add(self, record: TaskRecord) -> None:
-        assert record.call is not None
-        self.by_caller.setdefault(record.call.caller, {})[record.slot] = record
-        self.labels.update((record.notes or {}).get("labels", ()))
-
-    @property
-    def latest(self) -> float:
-        return max((_call(record).at for record in self), default=0.0)
-
-    def __iter__(self) -> Iterator[TaskRecord]:
-        return iter([record for records in [*self.by_caller.values()] for record in [*records.values()]])
-
-    def committed(self, writes: Sequence[Write]) -> Iterator[TaskRecord]:
-        """What a checkpoint keeps. A reply that the task wrote to the state names that key, and is stored once."""
-        items = [(key, item) for key, value in writes for item in (value if type(value) is list else [value])]
-        by_identity = {id(item): (key, item) for key, item in items}
-        by_name = {name: (key, item) for key, item in items if (name := _name_of(item))}
-        for record in sorted(self, key=lambda record: record.started):
-            *before, (_, result) = record.writes or [(RETURN, None)]
-            if record.kind == "model" and not record.done:
-                continue
-            if record.kind in ("model", "tool"):  # where it stood matters only to a task that runs again
-                call, record = _call(record), record.copy()
-                record.call = Call(*call[:4], call.loose * (call.loose != call.exact))
-            if record.kind == "model" and record.writes:
-                result, before = reply_in(record), [write for write in before if write[0] == REQUEST]
-            if record.kind == "model" and (write := by_name.get(_name_of(result))):
-                now, came = vars(write[1]), vars(result)
-                was = {name: value for name, value in came.items() if not equal(value, now.get(name))}
-                record.writes = [*before, *[(_WAS, was)] * bool(was), write]
-                yield record
-            elif record.kind == "tool" and record.writes and (write := by_identity.get(id(result))):
-                record.writes = [*before, write]
-                yield record
-            elif record.slot in self.unstored:  # such as a tool's Command, whose update is among the writes
-                yield replace(record, writes=None)
-            elif record.done or record.error is not None:
-                yield record
-
-
-def _name_of(message: Any) -> Any:
-    """A record holds its own copy of a reply, which has the same class and id as the node's."""
-    name = getattr(message, "__dict__", {}).get("id")
-    return (type(message), name) if type(name) is str else None
-
-
-def reply_in(record: TaskRecord) -> Any:
-    """A model's reply as it came."""
-    *before, (_, reply) = record.writes or ()
-    if before and before[-1][0] == _WAS:
-        reply = copy.copy(reply)
-        reply.__dict__.update(before[-1][1])
-    return reply
 
 
 class Calls:
@@ -218,8 +151,8 @@ class Calls:
         return "" if self._task is self._keeper and not self._task.handling else self._task.id
 
     @cached
-    def _records(self) -> _Earlier:
-        return _Earlier([*self.book.by_caller.get(self._name, {}).values()], self.edits)
+    def _records(self) -> Earlier:
+        return Earlier([*self.book.by_caller.get(self._name, {}).values()], self.edits)
 
     @cached
     def edits(self) -> int:
@@ -268,7 +201,7 @@ class Calls:
                     call=call._replace(id=self._new_id(like.loose, rank)),
                 )
             if self.remembers and self._records.ids and (found := self._match(kind, callee, call)):
-                return found if found.done else replace(found, call=call._replace(id=_call(found).id))
+                return found if found.done else replace(found, call=call._replace(id=call_of(found).id))
             place = self._place(kind, position, scope)
             record = place and self._by_position(kind, callee, arguments, call, place)
             if not (record and record.done):
@@ -300,14 +233,14 @@ class Calls:
             return None
         candidates = earlier.by_loose.get((call.loose, call.rank), [])
         if kind == "model":
-            candidates = [record for record in candidates if _call(record).position == call.position]
+            candidates = [record for record in candidates if call_of(record).position == call.position]
         elif kind != "tool" and self._is_in_step and call.in_step and earlier.are_in_step:
             candidates = [*candidates, *earlier.by_position.get((kind, callee, call.position), ())]
         found = earlier.take(
-            each for each in candidates if self.is_unchanged(_call(each).edits, _call(each).at)
+            each for each in candidates if self.is_unchanged(call_of(each).edits, call_of(each).at)
         )
         if found:
-            earlier.guessed.add(_call(found).exact)
+            earlier.guessed.add(call_of(found).exact)
         return found
 
     def _new_id(self, loose: str, rank: int) -> str:
@@ -376,7 +309,7 @@ class Calls:
             return result
         if record.kind == "model":
             self.count("replied")
-            self.newest_reply = max(self.newest_reply, _call(record).at)
+            self.newest_reply = max(self.newest_reply, call_of(record).at)
         if self.remembers:
             self.settled.add(result)
             if record.kind == "task" and type(result) not in ATOMS and self._is_current:
@@ -406,7 +339,7 @@ class Calls:
         with self._lock:
             earlier = self._records
             while earlier.queue and (first := earlier.queue[0]).slot in earlier.ready:
-                if _call(first).after > self._counts.get("task", 0):
+                if call_of(first).after > self._counts.get("task", 0):
                     break
                 earlier.queue.popleft()
                 earlier.ready.pop(first.slot)()
@@ -488,61 +421,16 @@ class Calls:
         if not self.remembers:
             return
         keeper, book = self._keeper, self.book
-        finished = {_call(record).id for record in book if record.done}
+        finished = {call_of(record).id for record in book if record.done}
         since = (keeper.notes or {}).get("paused_at", 0)
         dropped = [
             replace(record, done=False)  # its reply stays on record, for whoever looks for the cause
             for record in (book if self._task is keeper else [*book.by_caller.get(self._name, {}).values()])
-            if record.kind == "model" and record.done and _call(record).at > since
-            if _call(record).caller not in finished
+            if record.kind == "model" and record.done and call_of(record).at > since
+            if call_of(record).caller not in finished
         ]
         if dropped and not keeper.run.ended:
             keeper.run.note(dropped)
-
-
-class _Earlier:
-    """One caller's records from before this attempt. Each is given to one call at most."""
-
-    def __init__(self, records: Sequence[TaskRecord], edits: int) -> None:
-        self.by_exact: dict[str, deque[TaskRecord]] = {}
-        self.by_loose: dict[tuple[str, int], list[TaskRecord]] = {}
-        self.by_position: dict[tuple[Kind, str, int], list[TaskRecord]] = {}
-        for record in sorted(records, key=lambda record: (-_call(record).at, _call(record).position)):
-            call = _call(record)
-            self.by_exact.setdefault(call.exact, deque()).append(record)
-            self.by_loose.setdefault((call.loose, call.rank), []).append(record)
-            self.by_position.setdefault((record.kind, record.node, call.position), []).append(record)
-        for exact, alike in self.by_exact.items():
-            self.by_exact[exact] = deque(
-                sorted(alike, key=lambda record: (_call(record).rank, not record.done))
-            )
-        calls = [*map(_call, records)]
-        self.ids = {call.id for call in calls}
-        self.latest = max((call.at for call in calls), default=0.0)
-        self.last_order = max((call.order for call in calls), default=0)
-        self.are_in_step = all(call.in_step for call in calls)
-        self.guessed: set[str] = set()  # the digests of those that were given to a call with other arguments
-        self.threads: set[int] = set()
-        self._taken: set[str] = set()
-
-        finished = [r for r in records if r.done and _call(r).order and _call(r).edits == edits]
-        self.queue = deque(sorted(finished, key=lambda record: _call(record).order))
-        self.in_order = {record.slot for record in finished}
-        self.ready: dict[str, Callable[[], None]] = {}
-        self.timer: threading.Timer | None = None
-
-    def take(self, candidates: Iterable[TaskRecord]) -> TaskRecord | None:
-        while isinstance(candidates, deque) and candidates and candidates[0].slot in self._taken:
-            candidates.popleft()
-        found = next((record for record in candidates if record.slot not in self._taken), None)
-        if found:
-            self._taken.add(found.slot)
-        return found
-
-
-def _call(record: TaskRecord) -> Call:
-    assert record.call is not None
-    return record.call
 
 
 class Escalation(GraphBubbleUp):

@@ -9,7 +9,8 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from rotonda._base.context import CURRENT_TASK
-from rotonda.engine.calls import RETURN, Calls
+from rotonda.engine.call_book import RETURN
+from rotonda.engine.calls import Calls
 from rotonda.engine.drivers import Abandoned, Job
 from rotonda.engine.drivers.futures import DRIVE, Futures, side_by_side
 from rotonda.engine.perform import called, perform

@@ -12,7 +12,7 @@ from rotonda._base.copies import detached
 from rotonda._base.likeness import likeness_of_texts
 from rotonda._codec import encode
 from rotonda._records import Amounts, Write
-from rotonda.engine.calls import REQUEST, RETURN, reply_in
+from rotonda.engine.call_book import REQUEST, RETURN, reply_in
 from rotonda.engine.drivers import Abandoned, Job
 from rotonda.engine.meter import ASKING
 from rotonda.engine.requests import Prompt, packed

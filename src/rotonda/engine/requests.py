@@ -12,7 +12,7 @@ from rotonda._base.likeness import likeness_of_texts, text_of
 from rotonda._base.optional import is_model_class
 from rotonda._records import TaskRecord
 from rotonda._secrets import names_credential
-from rotonda.engine.calls import REQUEST
+from rotonda.engine.call_book import REQUEST
 
 _DELIVERY = frozenset({"stream", "streaming", "stream_options", "stream_usage", "timeout", "max_retries"})
 _SENT = ("name", "role", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "additional_kwargs")

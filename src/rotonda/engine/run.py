@@ -15,7 +15,7 @@ from rotonda._base.diagnostics import listed
 from rotonda._base.likeness import Settled, likeness
 from rotonda._records import Marks, Source, Step, TaskRecord, checkpoint_id, id_in, task_id
 from rotonda.constants import START
-from rotonda.engine.calls import CallBook
+from rotonda.engine.call_book import CallBook
 from rotonda.engine.drivers import Abandoned, Action, Driver, Job
 from rotonda.engine.meter import Meter
 from rotonda.engine.state import Values

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rotonda._records import CALLS, Saved, TaskRecord
 from rotonda._secrets import MASK, Scrubber, mask, without_inputs
-from rotonda.engine.calls import reply_in
+from rotonda.engine.call_book import reply_in
 from rotonda.engine.requests import requests_of
 from rotonda.observe._json import to_json
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from rotonda._records import Amounts, TaskRecord
-from rotonda.engine.calls import RETURN, reply_in
+from rotonda.engine.call_book import RETURN, reply_in
 from rotonda.engine.requests import Prompt
 from rotonda.engine.script import Cut
 from rotonda.errors import BudgetExceededError, UnloadableValueError
