@@ -46,6 +46,17 @@ def test_a_secret_key_reaches_nodes_and_the_caller_but_not_logs_or_traces(capsys
         assert "'amount': 31" in shown
 
 
+def test_a_subgraph_that_prints_masks_the_secret_keys_of_its_parent(capsys):
+    class Plain(TypedDict):
+        iban: str
+
+    inner = chain(Plain, check=lambda state: {"iban": state["iban"]}).compile(debug=True)
+    assert chain(Payment, inner=inner).compile().invoke({"iban": "ES-7777"})["iban"] == "ES-7777"
+    printed = capsys.readouterr().out
+    assert "ES-7777" not in printed
+    assert MASK in printed
+
+
 def test_masking_reaches_into_records_commands_and_sends():
     @dataclass
     class Account:

@@ -192,9 +192,8 @@ def _checked_modes(modes: Modes) -> set[str]:
 
 
 def _print(run: Run, namespace: Namespace, mode: str, data: Any) -> None:
-    print(
-        f"[{mode}]" + (f"[graph={namespace}]" if namespace else ""), repr(mask(data, run.graph.secret_keys))
-    )
+    shown = mask(data, run.secret_keys | run.graph.secret_keys)
+    print(f"[{mode}]" + (f"[graph={namespace}]" if namespace else ""), repr(shown))
 
 
 def result_of(run: Run, version: Version) -> Any:
