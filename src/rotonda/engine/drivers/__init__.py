@@ -1,7 +1,7 @@
 """Jobs: logic that does no I/O itself, and yields what it wants done to a driver.
 
 A job yields `(action, argument, context)` and is sent the result, or thrown the exception.
-`sync` and `aio` are the only code that knows which kind of caller is waiting.
+So one job serves both kinds of caller: `sync` and `aio` each carry out its requests in their own way.
 """
 
 from __future__ import annotations
