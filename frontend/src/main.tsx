@@ -11,11 +11,12 @@ import { SignIn } from "./pages/SignIn";
 import { Start } from "./pages/Start";
 import { Threads } from "./pages/Threads";
 import { ReplayPage } from "./replay/ReplayPage";
-import { address, Link, param, path, segments } from "./router";
+import { address, param, path, segments } from "./router";
 import { Session } from "./session";
 import { useStore } from "./store";
 import { ThreadPage } from "./thread/ThreadPage";
 import type { Info } from "./types";
+import { Link } from "./ui/Link";
 import { Empty, Pending } from "./ui/states";
 import { TopBar } from "./ui/TopBar";
 

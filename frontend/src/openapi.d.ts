@@ -20,7 +20,7 @@ export interface components {
             status: "answered";
             answered_by: string | null;
             answered_at: string | null;
-            outcome: "running" | "went_on" | "asked_again" | "failed";
+            outcome: "running" | "went_on" | "asked_again" | "failed" | "refused";
             asked_again: components["schemas"]["Approval"] | null;
             error: components["schemas"]["Failure"] | null;
         };
@@ -430,6 +430,7 @@ export interface components {
             };
             waiting_since: string;
             status: "waiting";
+            after: components["schemas"]["AnswerRun"] | null;
         };
     };
     responses: never;

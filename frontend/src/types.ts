@@ -15,11 +15,11 @@ export type Traffic = Required<Api.Traffic>;
 export type Overview = Omit<Api.Overview, "nodes"> & { nodes: [string, Traffic][] };
 export type Status = Api.Thread["status"];
 
-/** A page marks the tasks of a busy thread as running. */
+/** A page marks the tasks of a busy thread that are running. */
 export type Outcome = Api.Visit["status"] | "running";
 export type Visit = Omit<Api.Visit, "status" | "subgraphs"> & { status: Outcome; subgraphs: Trail[] };
 export type Step = Omit<Api.TrailStep, "visits"> & { visits: Visit[] };
-export type Trail = Pick<Api.Trail, "earlier"> & { steps: Step[] };
+export type Trail = Pick<Api.Trail, "earlier" | "namespace"> & { steps: Step[] };
 
 export interface Schema {
   $ref?: string;

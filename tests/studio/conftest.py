@@ -9,7 +9,9 @@ expect.set_options(timeout=20_000)
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    with studio_server(tmp_path_factory.mktemp("studio")) as server:
+    server = studio_server(tmp_path_factory.mktemp("studio"))
+    server.command[-2:-2] = [f"{name}=studio.graphs:{name}" for name in ("branching", "quoting")]
+    with server:
         yield server
 
 

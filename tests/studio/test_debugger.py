@@ -299,3 +299,10 @@ def test_a_replay_reports_the_threads_that_now_go_another_way(server, visit, thr
     expect(page.locator(".branch b")).to_have_text(["review", "the end"])
     page.goto(page.get_by_role("link", name="Open step 1").get_attribute("href"))
     expect(page.locator(".route-taken")).to_contain_text("medium")
+
+
+@pytest.mark.parametrize("width", [1360, 390])
+def test_a_replay_hides_none_of_the_nodes_to_pick(visit, width):
+    page = visit("/studio/replay?graph=large", viewport={"width": width, "height": 800})
+    picks = page.locator(".picks", has=page.get_by_label("stage_59"))
+    assert picks.evaluate("all => all.scrollHeight <= all.clientHeight && all.scrollWidth <= all.clientWidth")

@@ -130,9 +130,8 @@ def test_a_threads_other_questions_outlast_a_branch_that_runs_and_one_that_fails
     page.get_by_role("link", name=f"Two {thread}").click()
     expect(page.locator(".detail")).to_be_focused()
     page.get_by_label("Your answer").press_sequentially("fail")
-    with page.expect_request("**/approvals/**wait=true"):
-        press(page, "Send")
-    until(lambda: server.http.get(second.replace("inbox", "approvals")).json()["status"] == "answered")
+    press(page, "Send")
+    expect(page.locator(".detail")).to_contain_text("Your answer was received")
     (server.folder / thread).touch()
     expect(page.locator(".detail h2").first).to_have_text("The workflow failed after your answer")
     page.reload()

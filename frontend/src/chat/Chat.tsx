@@ -1,10 +1,12 @@
 /** A thread as a conversation, beside its live graph. */
+
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { mayDrop, unsent } from "../forms/unsent";
 import { onSubmit } from "../forms/useForm";
 import { useAction, useApi } from "../hooks";
 import { t } from "../language";
-import { go, Link, param, path, setQuery, useTitle } from "../router";
+import { go, param, path, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
 import { Drafts, Message, speakerOf, textOf } from "../thread/Conversation";
 import { checkpointOf, findRow, isCommitted, type Row, stalledIn, tipsOf, visitsOf } from "../thread/rows";
@@ -16,6 +18,7 @@ import { type Loaded, useThread } from "../thread/useThread";
 import { useWaiting, Waiting } from "../thread/Waiting";
 import type { InputForm, JsonObject, Thread } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
+import { Link } from "../ui/Link";
 import { Pending, Problem, StatusBadge } from "../ui/states";
 import { Some } from "../ui/Value";
 import { Composer, MessageBox } from "./Composer";
@@ -24,6 +27,8 @@ import { takesMessages } from "./NewChat";
 import { Sides } from "./Sides";
 
 const NEAR_THE_END = 60;
+/** Its forms belong to one branch, as it stands. The composer keeps its text through every run. */
+const TRANSCRIPT = ".transcript";
 
 /** It follows what is added, unless the reader has scrolled up. */
 function Transcript({ children }: { children: ComponentChildren }) {
@@ -50,6 +55,7 @@ function Transcript({ children }: { children: ComponentChildren }) {
 
 function Editable({ message, resend }: { message: JsonObject; resend?: (text: string) => Promise<void> }) {
   const [text, setText] = useState<string>();
+  const form = useRef<HTMLFormElement>(null);
   const action = useAction();
   if (text === undefined) {
     return (
@@ -59,9 +65,11 @@ function Editable({ message, resend }: { message: JsonObject; resend?: (text: st
     );
   }
   const maySend = resend && text.trim() && !action.busy;
-  const submit = onSubmit(() => maySend && action.run(() => resend(text).then(() => setText(undefined))));
+  const submit = onSubmit(
+    () => maySend && mayDrop(TRANSCRIPT, form.current) && action.run(() => resend(text).then(() => setText(undefined))),
+  );
   return (
-    <form class="message user stack" onSubmit={submit}>
+    <form ref={form} class="message user stack" onSubmit={submit} {...unsent(text !== textOf(message.content))}>
       <MessageBox text={text} onText={setText} />
       <small class="muted">{t().resendHelp}</small>
       <Problem error={action.error} />
@@ -91,7 +99,7 @@ function Stalled({ tip, runOn }: { tip: Row; runOn: RunOn | undefined }) {
       <div class="buttons">
         <span class="muted grow">{t().stoppedAt([...new Set(stalled.map((visit) => visit.node))].join(", "))}</span>
         {runOn && (
-          <button type="button" disabled={action.busy} onClick={once(() => action.run(runOn))}>
+          <button type="button" disabled={action.busy} onClick={once(() => mayDrop(TRANSCRIPT) && action.run(runOn))}>
             {failed.length ? t().retry : t().goOn}
           </button>
         )}
@@ -175,7 +183,8 @@ function Talk({ thread, loaded, tip }: { thread: Thread; loaded: Loaded; tip: Ro
 
 function Branches({ tips, tip }: { tips: Row[]; tip: Row }) {
   const at = tips.indexOf(tip);
-  const show = (place: number) => () => setQuery({ branch: place < tips.length - 1 ? tips[place]?.key : null });
+  const show = (place: number) => () =>
+    mayDrop(TRANSCRIPT) && setQuery({ branch: place < tips.length - 1 ? tips[place]?.key : null });
   return (
     <span class="line">
       <IconButton name="left" label={t().previousBranch} disabled={!at} onClick={show(at - 1)} />
@@ -200,7 +209,7 @@ export function Chat({ id }: { id: string }) {
       rows={rows}
       chosen={tip}
       isPartial={Boolean(loaded.earlier)}
-      onPick={(row) => go(debugged(row))}
+      onPick={(row) => mayDrop() && go(debugged(row))}
     />
   );
   return (

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ApiError, api, idempotency } from "../api";
 import { FormFields } from "../forms/FormFields";
+import { unsent } from "../forms/unsent";
 import { onSubmit, useForm } from "../forms/useForm";
 import { readRequired } from "../forms/values";
 import { useAction } from "../hooks";
@@ -64,6 +65,7 @@ export function Composer({ asked, place, waiting, isBusy, onSent, children }: Pr
   const parts = Object.entries(schemas)
     .filter(([, schema]) => Object.keys(schema.properties ?? {}).length)
     .map(([id, schema]) => form.field(schema, id));
+  const isChanged = Boolean(text.trim()) || parts.some((part) => part.changed);
   const isNeeded = form.problems.size > 0 || parts.some((part) => part.fields.some((field) => field.required));
 
   const send = (given: JsonObject) =>
@@ -93,7 +95,7 @@ export function Composer({ asked, place, waiting, isBusy, onSent, children }: Pr
     );
   });
   return (
-    <form ref={form.ref} class="composer stack" onSubmit={submit} noValidate>
+    <form ref={form.ref} class="composer stack" onSubmit={submit} noValidate {...unsent(isChanged)}>
       {parts.length > 0 && (
         <details open={isNeeded}>
           <summary>{t().otherInput}</summary>

@@ -1,6 +1,7 @@
 import { FormFields, ProblemAt } from "../forms/FormFields";
 import { choiceName, type Field } from "../forms/fields";
 import { isDecimal, resolve } from "../forms/schema";
+import { unsent } from "../forms/unsent";
 import { onSubmit, useForm } from "../forms/useForm";
 import { readRequired } from "../forms/values";
 import { t } from "../language";
@@ -73,7 +74,14 @@ function FromSchema({ approval, busy, error, send }: AnswerProps) {
     choice && event.key === "Enter" && event.target instanceof HTMLInputElement && event.preventDefault();
   const wouldDropText = fixed.length > 0 && root.changed;
   return (
-    <form ref={form.ref} class="stack" onSubmit={submit} onKeyDown={guard} noValidate>
+    <form
+      ref={form.ref}
+      class="stack"
+      onSubmit={submit}
+      onKeyDown={guard}
+      noValidate
+      {...unsent(root.changed && !busy)}
+    >
       {choice === root ? (
         <ProblemAt id={root.id} form={form} />
       ) : (

@@ -2,9 +2,10 @@
 import { moment } from "../format";
 import { useApi } from "../hooks";
 import { t } from "../language";
-import { Link, path } from "../router";
+import { path } from "../router";
 import { type Answered, type Approval, isObject, type Json, type Unanswered } from "../types";
 import type { IconName } from "../ui/Icon";
+import { Link } from "../ui/Link";
 import { Empty } from "../ui/states";
 import { budgetOf, headline, Readable } from "./Question";
 import { inboxPath } from "./Times";
@@ -30,6 +31,7 @@ function verdictOf({ closed, question, sent, isOwn }: Props): Verdict {
     return ["cross", "", t().withdrawn, t().withdrawnHelp];
   }
   const { outcome, answered_by, answered_at, error } = closed;
+  if (outcome === "refused") return ["warning", "failed", t().refused, t().refusedHelp];
   const when = answered_at ? `${moment(answered_at)}.` : "";
   const isStopped = error?.error === "BudgetExceededError" && sent?.answer === "stop" && budgetOf(question);
   const words = { running: t().stillRunning, went_on: "", asked_again: t().askedAgainHelp, failed: t().runFailed };

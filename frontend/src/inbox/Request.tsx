@@ -1,4 +1,4 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { ApiError, api, idempotency } from "../api";
 import { useAction, useApi } from "../hooks";
 import { t } from "../language";
@@ -14,9 +14,24 @@ import { Times } from "./Times";
 /** The identity of all callers of a server without keys. */
 const EVERYONE = "local";
 
+/** Why the graph refused the answer of a run. It stays the same object while the run is read again and again. */
+function useNotTaken(run: AnswerRun | null): ApiError | undefined {
+  const read = JSON.stringify(run);
+  return useMemo(() => {
+    const { error, misfits = [] }: Partial<AnswerRun> = JSON.parse(read) ?? {};
+    return error ? new ApiError(422, { detail: t().notTaken(error.message), misfits }) : undefined;
+  }, [read]);
+}
+
 export function Request(props: { threadId: string; id: string; others: Approval[]; onAnswer: () => void }) {
   const at = ["approvals", props.threadId, props.id];
-  const standing = useApi<Waiting | Answered | Unanswered>(path(at), { every: 3000 });
+  // The run of this page's answer. It is followed by polling, since it may wait for other branches for hours.
+  const [runId, setRunId] = useState<string>();
+  const [isRunning, setRunning] = useState(false);
+  const standing = useApi<Waiting | Answered | Unanswered>(path(at, { run_id: runId }), {
+    every: runId && isRunning ? 500 : 3000,
+    version: isRunning,
+  });
   const { mayAnswer, whyNoAnswer, caller } = useSession();
   const action = useAction();
   const [sent, setSent] = useState<{ answer: Json; shown: Json; once: object }>();
@@ -26,14 +41,22 @@ export function Request(props: { threadId: string; id: string; others: Approval[
       const isRepeat = sent && refusal?.isPassing && JSON.stringify(sent.answer) === JSON.stringify(answer);
       const once = isRepeat ? sent.once : idempotency();
       setSent({ answer, shown, once });
-      const { error, misfits } = await api<AnswerRun>(path(at, { wait: "true" }), { answer }, undefined, once).finally(
-        standing.reload,
-      );
-      props.onAnswer();
-      if (error) throw new ApiError(422, { detail: t().notTaken(error.message), misfits, wasRun: true });
+      const run = await api<AnswerRun>(path(at), { answer }, undefined, once).catch((error) => {
+        standing.reload();
+        throw error;
+      });
+      setRunId(run.run_id);
     });
 
-  const { data, error } = standing;
+  const { data, error, stale } = standing;
+  const outcome = data?.status === "answered" ? data.outcome : data?.status;
+  useLayoutEffect(() => {
+    setRunning(outcome === "running" || outcome === "refused");
+    if (runId && !stale) props.onAnswer();
+  }, [outcome, runId, stale, props.onAnswer]);
+  const busy = action.busy || stale || !data;
+  const notTaken = useNotTaken(data?.status === "waiting" && !busy ? data.after : null);
+
   // The form stays, hidden, while an answer is on its way: if the graph refuses it, what was typed is still there.
   const asked = useRef<Approval | undefined>(undefined);
   if (data?.status === "waiting") asked.current = data;
@@ -50,7 +73,7 @@ export function Request(props: { threadId: string; id: string; others: Approval[
     (wrong ?? view.current)?.focus({ preventScroll: !wrong });
   }, [isLoaded, isOpen]);
 
-  const wasTurnedAway = Boolean(refusal && refusal.status >= 400 && !refusal.isPassing && !refusal.body.wasRun);
+  const wasTurnedAway = Boolean(refusal && refusal.status >= 400 && !refusal.isPassing);
   const mayBeOwn = sent ? !wasTurnedAway : caller.identity !== EVERYONE;
   const isOwn = mayBeOwn && closed?.status === "answered" && closed.answered_by === caller.identity;
   const approval = asked.current;
@@ -62,7 +85,7 @@ export function Request(props: { threadId: string; id: string; others: Approval[
           {...props}
           closed={closed}
           question={closed?.value ?? approval?.value ?? null}
-          sent={sent && { ...sent, isTaken: isOwn }}
+          sent={sent && { ...sent, isTaken: isOwn && outcome !== "refused" }}
           isOwn={isOwn}
         />
       )}
@@ -78,7 +101,7 @@ export function Request(props: { threadId: string; id: string; others: Approval[
           </div>
           <div class="stack padded reply">
             {mayAnswer(approval.graph_id) ? (
-              <AnswerForm approval={approval} busy={action.busy} error={action.error} send={send} />
+              <AnswerForm approval={approval} busy={busy} error={action.error ?? notTaken} send={send} />
             ) : (
               <p class="muted">{whyNoAnswer(approval.graph_id)}</p>
             )}

@@ -1,8 +1,10 @@
 /** A decision on each of an agent's tool calls. */
+
 import { useState } from "preact/hooks";
 import { FormFields, ProblemAt } from "../forms/FormFields";
 import type { Field } from "../forms/fields";
 import { schemaOf } from "../forms/schema";
+import { unsent } from "../forms/unsent";
 import { type Form, onSubmit, useForm } from "../forms/useForm";
 import { type Reader, readRequired } from "../forms/values";
 import { label, t } from "../language";
@@ -40,6 +42,7 @@ export function ToolDecisions({ request, busy, error, send }: AnswerProps & { re
   const { calls } = request;
   const fields = calls.map((call, at) => fieldsFor(form, call, at));
   const isDecided = calls.every((_, at) => types[at]);
+  const isChanged = fields.some((each, at) => each[types[at] ?? ""]?.changed);
   const decide = (chosen: typeof types) =>
     form.submit(
       [],
@@ -53,7 +56,13 @@ export function ToolDecisions({ request, busy, error, send }: AnswerProps & { re
     setTypes({ ...types, [at]: "" });
   };
   return (
-    <form ref={form.ref} class="stack" onSubmit={onSubmit(() => isDecided && decide(types))} noValidate>
+    <form
+      ref={form.ref}
+      class="stack"
+      onSubmit={onSubmit(() => isDecided && decide(types))}
+      noValidate
+      {...unsent(isChanged && !busy)}
+    >
       {calls.map((call, at) => {
         const field = fields[at]?.[types[at] ?? ""];
         return (

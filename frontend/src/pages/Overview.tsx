@@ -3,9 +3,10 @@ import { GraphView } from "../graph/GraphView";
 import { isTerminal } from "../graph/layout";
 import { useApi } from "../hooks";
 import { t } from "../language";
-import { Link, param, path, setQuery, useTitle } from "../router";
+import { param, path, setQuery, useTitle } from "../router";
 import type { Overview as Summary } from "../types";
 import { GraphChoice } from "../ui/GraphChoice";
+import { Link } from "../ui/Link";
 import { Empty, Pending, statuses } from "../ui/states";
 import { NoThreads } from "./Threads";
 

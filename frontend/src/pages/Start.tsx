@@ -1,17 +1,19 @@
 import { useState } from "preact/hooks";
 import { ApiError, api, idempotency } from "../api";
 import { FormFields, ProblemAt } from "../forms/FormFields";
+import { onChoice, unsent } from "../forms/unsent";
 import { onSubmit, useForm } from "../forms/useForm";
 import { type Reader, readChanges, readRequired } from "../forms/values";
 import { ServedGraph } from "../graph/ServedGraph";
 import { useAction, useApi } from "../hooks";
 import { hasMask } from "../inbox/toolCalls";
 import { t } from "../language";
-import { go, Link, param, path, setQuery, useTitle } from "../router";
+import { go, param, path, setQuery, useTitle } from "../router";
 import { useSession } from "../session";
 import { LIVE, useBreakpoints } from "../thread/running";
 import type { InputForm, Run, Schema } from "../types";
 import { Icon } from "../ui/Icon";
+import { Link } from "../ui/Link";
 import { Empty, Pending, Problem } from "../ui/states";
 
 const threadPath = (id: string) => path(["studio", "threads", id]);
@@ -57,9 +59,16 @@ function StartForm({ asked, thread, reload }: { asked: InputForm; thread: string
       go(threadPath(run.thread_id));
     });
   const started = action.error instanceof ApiError && action.error.body.thread_id;
-  const submit = onSubmit(() => form.submit(context ? [input, context] : [input], read, start));
+  const parts = context ? [input, context] : [input];
+  const submit = onSubmit(() => form.submit(parts, read, start));
   return (
-    <form ref={form.ref} class="card padded stack" onSubmit={submit} noValidate>
+    <form
+      ref={form.ref}
+      class="card padded stack"
+      onSubmit={submit}
+      noValidate
+      {...unsent(!started && parts.some((part) => part.changed))}
+    >
       {thread && <p class="muted">{t().keepsTheRest}</p>}
       <FormFields of={input} form={form} />
       {context && <h2>{t().context}</h2>}
@@ -113,7 +122,7 @@ export function Start() {
           <select
             aria-label={t().graphToRun}
             value={graph}
-            onChange={(event) => setQuery({ graph: event.currentTarget.value })}
+            onChange={onChoice(graph, (name) => setQuery({ graph: name }))}
           >
             {runnable.map((name) => (
               <option key={name}>{name}</option>

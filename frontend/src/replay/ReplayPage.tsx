@@ -36,7 +36,7 @@ function ThreadPicker({ graph, chosen, choose }: { graph: string; chosen: string
         value={text}
         onInput={(event) => setText(event.currentTarget.value)}
       />
-      <div class={classes("picks", found.stale && "stale")}>
+      <div class={classes("picks many", found.stale && "stale")}>
         {[...chosen.filter((id) => !listed.has(id)), ...listed.keys()].map((id) => {
           const thread = listed.get(id);
           return (

@@ -34,6 +34,7 @@ const en = {
   wouldDropText: (buttons: string) => `${buttons} would not send what you typed. Clear it to answer that way.`,
   decideOtherwise: "Send what you typed, or to decide otherwise:",
   discard: "Discard it",
+  goOnWithout: "What you typed has not been sent. Go on without it?",
   /** By the keywords of JSON Schema. */
   rules: {
     required: () => "Fill this in.",
@@ -74,6 +75,9 @@ const en = {
   forkAfter: (step: number) => `Fork after step ${step}`,
   forkHelp:
     "The run goes on from here on a new branch, and the old one is kept. Later nodes run again, with their side effects, up to a breakpoint.",
+  writtenSince: (keys: string) =>
+    `Nodes that finished after this step wrote to ${keys}. The form has the values from before, and a key that you change replaces what they wrote.`,
+  wouldDropEdit: (button: string) => `${button} would run without your edit. Fork and run, or cancel the edit.`,
   unsetKeys: "Keys that have no value yet",
   forkAndRun: "Fork and run",
   cancelEdit: "Cancel",
@@ -113,6 +117,7 @@ const es: typeof en = {
   wouldDropText: (buttons) => `${buttons} no enviaría lo que has escrito. Bórralo para responder así.`,
   decideOtherwise: "Envía lo que has escrito o, para decidir otra cosa:",
   discard: "Descártalo",
+  goOnWithout: "Lo que has escrito no se ha enviado. ¿Seguir sin ello?",
   rules: {
     required: () => "Rellena este campo.",
     minimum: (limit) => `Debe ser ${limit} o más.`,
@@ -152,6 +157,9 @@ const es: typeof en = {
   forkAfter: (step) => `Bifurcar tras el paso ${step}`,
   forkHelp:
     "La ejecución sigue desde aquí en una rama nueva, y la anterior se conserva. Los nodos posteriores se ejecutan de nuevo, con sus efectos, hasta un punto de parada.",
+  writtenSince: (keys) =>
+    `Los nodos que terminaron tras este paso escribieron en ${keys}. El formulario tiene los valores de antes, y una clave que cambies sustituye lo que escribieron.`,
+  wouldDropEdit: (button) => `${button} no usaría tu edición. Bifurca y ejecuta, o cancela la edición.`,
   unsetKeys: "Claves que aún no tienen valor",
   forkAndRun: "Bifurcar y ejecutar",
   cancelEdit: "Cancelar",

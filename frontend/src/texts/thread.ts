@@ -38,6 +38,8 @@ const en = {
   question: "Question",
   waitsForAnswer: "Waiting for an answer",
   editAndFork: "Edit and fork",
+  standsBefore: (nodes: string) =>
+    `The run has stopped before ${nodes}. To change the state first, edit and fork. A fork stops at a breakpoint again, until you continue.`,
   stateAfter: "State after this step",
   stateUnchanged: "State after this step (unchanged)",
   stateBefore: "State before this step",
@@ -139,6 +141,8 @@ const es: typeof en = {
   question: "Pregunta",
   waitsForAnswer: "A la espera de una respuesta",
   editAndFork: "Editar y bifurcar",
+  standsBefore: (nodes) =>
+    `La ejecución está detenida antes de ${nodes}. Para cambiar antes el estado, edita y bifurca. La bifurcación vuelve a detenerse en un punto de parada, hasta que continúes.`,
   stateAfter: "Estado tras este paso",
   stateUnchanged: "Estado tras este paso (sin cambios)",
   stateBefore: "Estado antes de este paso",

@@ -1,5 +1,6 @@
 import { FormFields } from "../forms/FormFields";
 import { schemaOf } from "../forms/schema";
+import { unsent } from "../forms/unsent";
 import { onSubmit, useForm } from "../forms/useForm";
 import { readChanges } from "../forms/values";
 import { useAction, useApi } from "../hooks";
@@ -8,7 +9,7 @@ import { path, setQuery } from "../router";
 import type { Diff, JsonObject, Schema, Schemas, Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending, Problem } from "../ui/states";
-import { checkpointOf, type Row } from "./rows";
+import { checkpointOf, isCommitted, type Row } from "./rows";
 import type { RunOn } from "./running";
 
 /** Every key that the state declares or has, under its own name. A default is no value of the thread's. */
@@ -29,7 +30,13 @@ function useStateSchema(graph: string, prefix: string) {
   return { ...(prefix ? inner : own), declared: found?.state_schema };
 }
 
-export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn: RunOn }) {
+/** The keys that finished tasks of the step under way have written. An edit keeps their work, but `row` lacks it. */
+function writtenSince(row: Row, latest: Row): string[] {
+  const visits = latest.parent === row && !isCommitted(latest) ? latest.step.visits : [];
+  return [...new Set(visits.flatMap((visit) => (visit.kind === "node" && visit.status === "done" ? visit.wrote : [])))];
+}
+
+export function Editor({ thread, row, latest, runOn }: { thread: Thread; row: Row; latest: Row; runOn: RunOn }) {
   const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
   const schemas = useStateSchema(thread.graph_id ?? "", row.prefix);
   const action = useAction();
@@ -41,6 +48,7 @@ export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn
   const [set, unset] = [true, false].map((isSet) =>
     keys.filter((field) => Object.hasOwn(values, field.name) === isSet),
   );
+  const newer = writtenSince(row, latest);
   const submit = onSubmit(() =>
     form.submit(
       [root],
@@ -49,12 +57,13 @@ export function Editor({ thread, row, runOn }: { thread: Thread; row: Row; runOn
     ),
   );
   return (
-    <form ref={form.ref} class="editor" onSubmit={submit} noValidate>
+    <form ref={form.ref} class="editor" onSubmit={submit} noValidate {...unsent(root.changed)}>
       <div class="pane-head">
         <h2 class="grow">{t().forkAfter(row.step.step)}</h2>
       </div>
       <div class="pane-body stack">
         <p class="muted">{t().forkHelp}</p>
+        {newer.length > 0 && <p class="note paused">{t().writtenSince(newer.join(", "))}</p>}
         {Boolean(set?.length) && <FormFields of={{ ...root, fields: set ?? [] }} form={form} />}
         {Boolean(unset?.length) && (
           <>

@@ -1,15 +1,17 @@
 import { useMemo } from "preact/hooks";
+import { mayDrop } from "../forms/unsent";
 import { useAction } from "../hooks";
 import { t } from "../language";
 import { Labels } from "../pages/Threads";
-import { Link, param, path, setQuery } from "../router";
+import { param, path, setQuery } from "../router";
 import { useSession } from "../session";
 import type { Thread } from "../types";
 import { Icon } from "../ui/Icon";
+import { Link } from "../ui/Link";
 import { Problem, StatusBadge } from "../ui/states";
 import { figuresOf } from "./figures";
 import { lineage, type Row, stalledIn, tipsOf } from "./rows";
-import { cancelRuns, once, useRunOn } from "./running";
+import { cancelRuns, once, showStep, useRunOn } from "./running";
 
 interface Props {
   thread: Thread;
@@ -31,6 +33,9 @@ export function Header({ thread, rows, isPartial, refresh }: Props) {
   }, [latest, isPartial, texts]);
   const hasMessages = rows.some(({ step }) => step.changed.includes("messages"));
   const isWaterfall = param("pane") === "waterfall";
+  const mayGoOn = stalledIn(latest).length > 0;
+  const isHeld = mayGoOn && !isBusy && Boolean(param("edit")) && !param("compare");
+  const goOn = thread.status === "error" ? t().retry : t().goOn;
   const [graph, id] = [thread.graph_id, thread.thread_id];
   return (
     <>
@@ -52,10 +57,7 @@ export function Header({ thread, rows, isPartial, refresh }: Props) {
           <Icon name={isWaterfall ? "fork" : "bars"} /> {t().panes[isWaterfall ? "graph" : "waterfall"]}
         </button>
         {tips.length > 1 && !param("compare") && (
-          <button
-            type="button"
-            onClick={() => setQuery({ compare: tips.at(-2)?.key, step: null, edit: null, pane: "state" })}
-          >
+          <button type="button" onClick={() => showStep(null, { compare: tips.at(-2)?.key, pane: "state" })}>
             <Icon name="fork" /> {t().compareBranches}
           </button>
         )}
@@ -76,20 +78,21 @@ export function Header({ thread, rows, isPartial, refresh }: Props) {
               </Link>
             )}
             {/* It keeps its place while the run lasts, so that a second click meets nothing else. */}
-            {(isBusy || stalledIn(latest).length > 0) && (
+            {(isBusy || mayGoOn) && (
               <button
                 type="button"
                 class="primary go-on"
-                disabled={action.busy || isBusy}
-                onClick={once(() => action.run(runOn))}
+                disabled={action.busy || isBusy || isHeld}
+                onClick={once(() => mayDrop() && action.run(runOn))}
               >
-                {isBusy ? t().statuses.busy : thread.status === "error" ? t().retry : t().goOn}
+                {isBusy ? t().statuses.busy : goOn}
               </button>
             )}
           </div>
         )}
       </div>
       <Labels thread={thread} />
+      {isHeld && mayRun(graph) && <p class="note">{t().wouldDropEdit(goOn)}</p>}
       <Problem error={action.error} />
     </>
   );

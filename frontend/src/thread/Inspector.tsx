@@ -2,15 +2,15 @@
 import { classes } from "../format";
 import { useApi } from "../hooks";
 import { t } from "../language";
-import { path, setQuery } from "../router";
+import { path } from "../router";
 import { useSession } from "../session";
 import { type Diff, isObject, type Thread } from "../types";
 import { Icon } from "../ui/Icon";
 import { Pending } from "../ui/states";
 import { Some } from "../ui/Value";
 import { Drafts } from "./Conversation";
-import { checkpointOf, isCommitted, type Row, titleOf, visitsOf } from "./rows";
-import type { RunOn } from "./running";
+import { checkpointOf, forkPointOf, isCommitted, type Row, titleOf, visitsOf } from "./rows";
+import { type RunOn, showStep } from "./running";
 import { StateKey } from "./StateKey";
 import { Tasks } from "./Tasks";
 import type { Draft } from "./useThread";
@@ -53,7 +53,9 @@ export function Inspector(props: Props) {
   const { thread, row, isLatest, version } = props;
   const diff = useApi<Diff>(path(["threads", thread.thread_id, "diff"], { new: checkpointOf(row) }));
   const waiting = useWaiting(thread, isLatest ? row : undefined, version);
-  const mayFork = useSession().mayRun(thread.graph_id) && isCommitted(row) && thread.status !== "busy";
+  const mayRun = useSession().mayRun(thread.graph_id) && thread.status !== "busy";
+  const forkPoint = mayRun && forkPointOf(row);
+  const due = new Set(visitsOf([row]).flatMap(([id, visit]) => (visit.status === "scheduled" ? id : [])));
   const stored = new Set(
     Object.values(diff.data?.values ?? {}).flatMap((value) =>
       [value]
@@ -72,14 +74,15 @@ export function Inspector(props: Props) {
           <span class="muted">{t().step(row.step.step)}</span> {row.prefix}
           {titleOf(row)}
         </h2>
-        {mayFork && (
-          <button type="button" onClick={() => setQuery({ step: row.key, edit: 1 })}>
+        {forkPoint && (
+          <button type="button" onClick={() => showStep(forkPoint.key, { edit: 1 })}>
             <Icon name="fork" /> {t().editAndFork}
           </button>
         )}
       </div>
       <div class="pane-body stack">
         {isLatest && <Drafts drafts={props.drafts.filter(isBeingWritten)} />}
+        {forkPoint && isLatest && due.size > 0 && <p class="note">{t().standsBefore([...due].join(", "))}</p>}
         {waiting.map((approval) => (
           <Waiting key={approval.id} {...props} approval={approval} />
         ))}

@@ -7,6 +7,7 @@ import { Problem } from "../ui/states";
 import { Value } from "../ui/Value";
 import { Changes } from "./Changes";
 import { Conversation, isConversation } from "./Conversation";
+import { showStep } from "./running";
 
 interface Props {
   threadId: string;
@@ -35,7 +36,7 @@ function WhoSetIt({ threadId, at, name }: Props) {
   return (
     <p class="note">
       {causeOf(data)} {t().inThe}{" "}
-      <button type="button" class="link" onClick={() => setQuery({ step: data.checkpoint_id })}>
+      <button type="button" class="link" onClick={() => showStep(data.checkpoint_id)}>
         {t().step(data.step).toLowerCase()}
       </button>
       , {moment(data.created_at * 1000)}

@@ -3,10 +3,11 @@ import { classes, duration } from "../format";
 import { openSubgraphs } from "../graph/GraphView";
 import { Question } from "../inbox/Question";
 import { t } from "../language";
-import { setQuery } from "../router";
+import type { Query } from "../router";
 import type { Approval, Attempt, JsonObject, Pause, Route, Visit } from "../types";
 import { Some, Text, Value } from "../ui/Value";
 import { idOf, innerRows, type Row, warningsOf } from "./rows";
+import { showStep } from "./running";
 
 interface Props {
   row: Row;
@@ -35,10 +36,10 @@ const tasksOf = (row: Row): [Row, Visit][] =>
   row.step.visits.flatMap((visit) => [[row, visit], ...innerRows(row, visit).flatMap(tasksOf)]);
 
 /** Chooses a step, and opens the subgraphs around it. */
-export function enter(row: Row) {
+export function enter(row: Row, more?: Query) {
   const open = new Set(openSubgraphs());
   for (let at = row; at.outer; at = at.outer) open.add(at.prefix.slice(0, -1));
-  setQuery({ step: row.key, open: [...open].join("|"), edit: null });
+  showStep(row.key, { open: [...open].join("|"), ...more });
 }
 
 type Failure = Pick<Attempt, "node" | "error" | "causes" | "frames"> & { number: number };

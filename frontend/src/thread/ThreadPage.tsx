@@ -10,7 +10,7 @@ import { Comparison } from "./Comparison";
 import { Editor } from "./Editor";
 import { Header } from "./Header";
 import { Inspector } from "./Inspector";
-import { findRow, isCommitted, type Row, rootOf, unfold } from "./rows";
+import { findRow, forkPointOf, type Row, rootOf, unfold } from "./rows";
 import { useRunOn } from "./running";
 import { enter } from "./Tasks";
 import { ThreadGraph } from "./ThreadGraph";
@@ -26,6 +26,7 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
   const [wanted, compared] = [param("step"), param("compare")];
   const latest = roots.at(-1);
   const chosen = findRow(rows, wanted) ?? latest;
+  const edited = param("edit") && mayRun && chosen && forkPointOf(chosen);
   const other = findRow(roots, compared);
 
   const { earlier, paging, loadEarlier } = loaded;
@@ -55,8 +56,8 @@ function Panes({ thread, loaded, roots }: { thread: Thread; loaded: Loaded; root
         <section class="pane state" aria-label={t().panes.state} tabIndex={0}>
           {other ? (
             <Comparison thread={thread} rows={roots} one={other} other={rootOf(chosen)} />
-          ) : param("edit") && mayRun && isCommitted(chosen) ? (
-            <Editor key={chosen.key} thread={thread} row={chosen} runOn={runOn} />
+          ) : edited ? (
+            <Editor key={edited.key} thread={thread} row={edited} latest={latest} runOn={runOn} />
           ) : (
             <Inspector
               thread={thread}

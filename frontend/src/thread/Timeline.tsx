@@ -1,13 +1,14 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { classes, duration } from "../format";
 import { t } from "../language";
-import { param, setQuery } from "../router";
+import { param } from "../router";
 import type { Visit } from "../types";
 import { Icon, IconButton } from "../ui/Icon";
 import { Problem } from "../ui/states";
 import { scaleOf } from "../waterfall/scale";
 import { figuresOf, merged, stretchOf } from "./figures";
 import { outcomeOf, type Row, rootOf, titleOf, visitsOf, warningsOf } from "./rows";
+import { showStep } from "./running";
 import type { Loaded } from "./useThread";
 
 const LANE = 14;
@@ -110,7 +111,7 @@ function StepRow({ row, lanes, isChosen, mark }: { row: Row; lanes: number; isCh
       class={classes("step", row.outer && "inner")}
       aria-current={isChosen ? "step" : undefined}
       tabIndex={isChosen ? 0 : -1}
-      onClick={() => setQuery({ step: row.key, edit: null })}
+      onClick={() => showStep(row.key)}
     >
       {content}
     </button>
@@ -128,7 +129,7 @@ interface Props {
 export function Timeline({ rows, chosen, compared, paging }: Props) {
   const at = rows.indexOf(chosen);
   const lanes = rows.reduce((most, row) => Math.max(most, row.lane + 1), 1);
-  const moveTo = (index: number) => rows[index] && setQuery({ step: rows[index].key, edit: null });
+  const moveTo = (index: number) => rows[index] && showStep(rows[index].key);
   useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       const target = event.target as Element;

@@ -42,6 +42,9 @@ export function findRow(rows: Row[], key: string): Row | undefined {
   );
 }
 
+/** Where a fork of `row` starts. An unfinished step has no checkpoint, and shows the state of the one before. */
+export const forkPointOf = (row: Row) => (isCommitted(row) ? row : row.parent);
+
 /** The checkpoint that only receives an input is left out: the step after it shows that input. */
 export function toRows(steps: Step[], prefix = "", outer?: Row): Row[] {
   const byId = new Map<string | null, Row | undefined>();
@@ -85,19 +88,6 @@ export function unfold(rows: Row[], open: string[]): Row[] {
       .filter((visit) => open.includes(idOf(row, visit)))
       .flatMap((visit) => unfold(innerRows(row, visit), open)),
   ]);
-}
-
-/** What has not finished in the newest step of a thread that is being run is running. */
-export function markRunning(steps: Step[]): Step[] {
-  const last = steps.at(-1);
-  if (!last || last.checkpoint_id) return steps;
-  const running = (visit: Visit): Visit => ({
-    ...visit,
-    status: "running",
-    subgraphs: visit.subgraphs.map((trail) => ({ ...trail, steps: markRunning(trail.steps) })),
-  });
-  const visits = last.visits.map((visit) => (visit.status === "done" ? visit : running(visit)));
-  return [...steps.slice(0, -1), { ...last, visits }];
 }
 
 /** From the start to `row`, in its own graph. */

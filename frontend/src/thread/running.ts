@@ -1,5 +1,6 @@
 import { api } from "../api";
-import { path, setQuery } from "../router";
+import { mayDrop } from "../forms/unsent";
+import { path, type Query, setQuery } from "../router";
 import { Store, useStore } from "../store";
 import type { JsonObject, Run, Thread } from "../types";
 
@@ -23,6 +24,11 @@ export function useBreakpoints(graph: string): Breakpoints {
     sessionStorage.setItem(STORED_AS, JSON.stringify(breakpoints.value));
   };
   return { nodes: all.filter(([owner]) => owner === graph).map(([, node]) => node), toggle };
+}
+
+/** Another step closes the editor, and the forms of the questions that wait. */
+export function showStep(step: string | null, more?: Query) {
+  if (mayDrop()) setQuery({ step, edit: null, ...more });
 }
 
 /** Retries, goes on, answers or forks; and then follows the new run. */

@@ -1,7 +1,8 @@
 import { useApi } from "../hooks";
 import { t } from "../language";
-import { Link, path } from "../router";
+import { path } from "../router";
 import type { Run, Thread } from "../types";
+import { Link } from "../ui/Link";
 import { Empty, Pending, Problem } from "../ui/states";
 import type { Loaded } from "./useThread";
 

@@ -6,8 +6,9 @@ import { THREAD_FIELDS } from "../pages/Threads";
 import { path } from "../router";
 import { useSession } from "../session";
 import { isObject, type Json, type Thread, type Trail } from "../types";
+import { Activity } from "./activity";
 import { blocksOf, textOf } from "./Conversation";
-import { markRunning, toRows, withLanes } from "./rows";
+import { toRows, withLanes } from "./rows";
 
 const PAGE = 100;
 
@@ -43,20 +44,22 @@ function useEvents(id: string, wanted: boolean) {
   const [drafts, setDrafts] = useState<Draft[]>([]);
   const [events, setEvents] = useState(0);
   const [attempt, setAttempt] = useState(0);
+  const activity = useMemo(() => new Activity(), [wanted]);
   useEffect(() => {
     if (!wanted) return; // the drafts stay, for a page to show what a stop cut off
     setDrafts([]);
     const abort = new AbortController();
-    listen(path(["threads", id, "stream"]), abort.signal, (name, data) => {
-      const [event = ""] = name.split("|");
+    listen(path(["threads", id, "stream"], { stream_mode: "run_modes,eager_tasks" }), abort.signal, (name, data) => {
+      const [event = "", ...namespace] = name.split("|");
+      activity.take(event, namespace.join("|"), data);
       if (event.startsWith("messages")) setDrafts((old) => withChunk(old, event, data));
       else setEvents((seen) => seen + 1);
     })
       .catch(() => {}) // polling reports a server that is away
       .then(() => setTimeout(() => abort.signal.aborted || setAttempt(attempt + 1), 1000));
     return () => abort.abort();
-  }, [id, wanted, attempt]);
-  return { drafts, events };
+  }, [id, wanted, attempt, activity]);
+  return { drafts, events, activity };
 }
 
 /** The newest page takes the place of what it covers. If it does not reach what is known, it replaces all. */
@@ -64,7 +67,7 @@ function merge(known: Trail | undefined, newest: Trail): Trail {
   const from = newest.earlier;
   if (!known || !from || !known.steps.some((step) => step.checkpoint_id === from)) return newest;
   const older = known.steps.filter((step) => (step.checkpoint_id ?? step.parent_id ?? "") < from);
-  return { steps: [...older, ...newest.steps], earlier: known.earlier };
+  return { ...known, steps: [...older, ...newest.steps] };
 }
 
 export type Loaded = ReturnType<typeof useThread>;
@@ -72,7 +75,7 @@ export type Loaded = ReturnType<typeof useThread>;
 export function useThread(id: string) {
   const [isBusy, setBusy] = useState(false);
   const [acts, setActs] = useState(0);
-  const { drafts, events } = useEvents(id, !useSession().readOnly && isBusy);
+  const { drafts, events, activity } = useEvents(id, !useSession().readOnly && isBusy);
   const found = useApi<Thread[]>(path(["threads", "search"]), {
     body: { ids: [id], select: THREAD_FIELDS },
     every: isBusy ? 500 : 1500,
@@ -93,12 +96,16 @@ export function useThread(id: string) {
   const loadEarlier = (limit?: number) =>
     paging.run(async () => {
       const page = await api<Trail>(trailAt(trail?.earlier, limit));
-      const joined = (known: Trail) => ({ steps: [...page.steps, ...known.steps], earlier: page.earlier });
+      const joined = (known: Trail) => ({ ...page, steps: [...page.steps, ...known.steps] });
       setTrail((known) => (known && known.earlier === trail?.earlier ? joined(known) : known));
     });
 
   const steps = trail?.steps;
-  const rows = useMemo(() => steps && withLanes(toRows(isBusy ? markRunning(steps) : steps)), [steps, isBusy]);
+  // Each event has the trail read again, so these keep up with the activity.
+  const rows = useMemo(
+    () => steps && withLanes(toRows(isBusy ? activity.mark(steps) : steps)),
+    [steps, isBusy, activity],
+  );
   const refresh = () => setActs((before) => before + 1);
   return { found, thread, newest, rows, earlier: trail?.earlier, paging, loadEarlier, drafts, version, refresh };
 }

@@ -1,3 +1,4 @@
+import { onChoice } from "../forms/unsent";
 import { t } from "../language";
 import { setQuery } from "../router";
 
@@ -7,7 +8,7 @@ export function GraphChoice({ graph, of }: { graph: string; of: string[] }) {
     <select
       aria-label={t().graph}
       value={graph}
-      onChange={(event) => setQuery({ graph: event.currentTarget.value, thread: null })}
+      onChange={onChoice(graph, (name) => setQuery({ graph: name, thread: null }))}
     >
       {of.map((name) => (
         <option key={name}>{name}</option>

@@ -1,9 +1,10 @@
 import { storedKey, storeKey } from "../api";
 import { classes } from "../format";
 import { LANGUAGE_KEY, language, t } from "../language";
-import { Link, path, segments, setQuery } from "../router";
+import { path, segments, setQuery } from "../router";
 import type { Info } from "../types";
 import { IconButton } from "./Icon";
+import { Link } from "./Link";
 
 const THEME_KEY = "rotonda.theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

@@ -1,6 +1,7 @@
 /** The run of one input: its tasks, model calls and tool calls on one scale of time. */
 import { useMemo } from "preact/hooks";
 import { classes, count, duration } from "../format";
+import { onChoice } from "../forms/unsent";
 import { useApi } from "../hooks";
 import { t } from "../language";
 import { param, path, setQuery } from "../router";
@@ -68,10 +69,7 @@ function CallDetails({ thread, span }: { thread: Thread; span: Span }) {
 
 function Line({ span, depth, scale, isChosen }: { span: Span; depth: number; scale: Scale; isChosen: boolean }) {
   const { kind, status, parts } = span;
-  const choose = () => {
-    enter(span.row);
-    setQuery({ call: span.call && !isChosen ? span.id : null });
-  };
+  const choose = () => enter(span.row, { call: span.call && !isChosen ? span.id : null });
   return (
     <button
       type="button"
@@ -127,7 +125,7 @@ export function Waterfall(props: { thread: Thread; roots: Row[]; chosen: Row; is
           <select
             aria-label={t().chooseTurn}
             value={turn.at(-1)?.key}
-            onChange={(event) => setQuery({ step: event.currentTarget.value, call: null })}
+            onChange={onChoice(turn.at(-1)?.key, (step) => setQuery({ step, edit: null, call: null }))}
           >
             {turns.map((rows, at) => (
               <option key={at} value={rows.at(-1)?.key}>

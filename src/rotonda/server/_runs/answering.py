@@ -117,6 +117,11 @@ def hand_over(services: Services, run: Run, request: dict[str, Any]) -> None:
                 offer.post(ledger.mailbox(run.thread_id))
 
 
+def was_taken_live(services: Services, run: Run) -> bool:
+    """Whether eager branches took this run's answer. Raises `ValueError` if they found that it does not fit."""
+    return Offer({}, run.run_id, None, None).look(services.ledger.mailbox(run.thread_id))
+
+
 def take_back(services: Services, run: Run) -> bool:
     """For a cancelled run. False if eager branches have taken its answer already."""
     if not answers.count(services.query, Where(thread_id=run.thread_id, run_id=run.run_id)):

@@ -14,17 +14,22 @@ from rotonda.constants import INTERRUPT
 from rotonda.server._data.schema import Run
 from rotonda.server._runs.dispatch import Event
 from rotonda.server._runs.services import Services
+from rotonda.server._runs.stream_modes import EAGER_TASKS
 from rotonda.server._runs.subscription import Heading, heading_of
 from rotonda.server._runs.thread_events import MODE, PAUSED
 
 
-async def events_of(services: Services, run: Run, after: str | None) -> AsyncIterator[list[Event]]:
+async def events_of(
+    services: Services, run: Run, after: str | None, eager_tasks: bool = False
+) -> AsyncIterator[list[Event]]:
     """An empty list is a heartbeat."""
     async for batch in services.dispatcher.events(run, after, services.settings.heartbeat_seconds):
-        yield [event for event in map(_in_a_mode, batch) if event]
+        yield [event for each in batch if (event := _in_a_mode(each, eager_tasks))]
 
 
-def _in_a_mode(event: Event) -> Event | None:
+def _in_a_mode(event: Event, eager_tasks: bool) -> Event | None:
+    if event.name.startswith(EAGER_TASKS):
+        return event._replace(name=event.name.replace(EAGER_TASKS, "tasks", 1)) if eager_tasks else None
     if event.name != MODE:
         return None if event.name == PAUSED else event
     if (found := _translated(heading := heading_of(event.data))) is None:

@@ -13,6 +13,10 @@ from rotonda.server._runs.views import checkpoint_of
 
 Emit = Callable[[str, Any], None]
 
+EAGER_TASKS = (
+    "eager_tasks"  # the starts and ends of tasks, for those who follow a run that does not stream them
+)
+
 
 class Listener(Protocol):
     @property
@@ -30,6 +34,7 @@ class Translator:
         self._subgraphs = subgraphs
         self._emit = emit
         self._messages: dict[str, Any] = {}
+        self._tells_of_tasks = False
         self._values: Any = None
         self._pauses: list[Any] = []
         self._asked_by: dict[str, set[str]] = {}  # the ids of the pauses of each task
@@ -43,6 +48,7 @@ class Translator:
     async def run(self, graph: Graph, input: Any, config: dict[str, Any], **options: Any) -> None:
         modes = {mode.removesuffix("-tuple") for mode in self._modes - {"events"}} | {"values"}
         modes.update(*(listener.modes for listener in self.listeners), ["tasks"] if graph.is_eager else [])
+        self._tells_of_tasks = graph.is_eager and "tasks" not in self._modes
         options.update(stream_mode=sorted(modes), subgraphs=self._subgraphs)
         start: Any = self._with_events if "events" in self._modes else type(graph).astream
         async with aclosing(start(graph, input, config, **options)) as parts:
@@ -78,6 +84,9 @@ class Translator:
             elif mode == "debug" and data["type"] == "checkpoint":
                 data = {**data, "payload": _addressed(data["payload"])}
             self._emit(mode + suffix, data)
+        elif mode == "tasks" and self._tells_of_tasks:
+            end = {"result": None} if "result" in data else {}
+            self._emit(EAGER_TASKS + suffix, {"id": data["id"], "name": data["name"], **end})
 
     def _close_pauses(self, task_id: str, waiting: set[str]) -> None:
         """An eager run takes answers and deadlines as it goes, and then runs their tasks again."""

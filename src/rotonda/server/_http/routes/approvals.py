@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from rotonda import observe
 from rotonda.server._auth.users import User, user_of
 from rotonda.server._data import jsonify
-from rotonda.server._data.schema import answers
+from rotonda.server._data.schema import Run, answers
 from rotonda.server._data.schema import runs as stored_runs
 from rotonda.server._data.table import page_of
 from rotonda.server._data.threads import ThreadView
@@ -19,9 +19,9 @@ from rotonda.server._http.routes import following, runs
 from rotonda.server._http.routes.common import Call, needs, new_router
 from rotonda.server._http.routes.declaring import as_id
 from rotonda.server._problems import not_found
-from rotonda.server._runs import fitting, questions, views
+from rotonda.server._runs import answering, fitting, questions, views
 from rotonda.server._runs.approvers import objection
-from rotonda.server._runs.bodies import Json, Limit, Offset, Page
+from rotonda.server._runs.bodies import Id, Json, Limit, Offset, Page
 from rotonda.server._runs.services import Services
 from rotonda.types import Interrupt
 
@@ -52,32 +52,6 @@ class Approval(TypedDict):
     waiting_since: str
 
 
-class Waiting(Approval):
-    status: Literal["waiting"]
-
-
-class _Closed(TypedDict):
-    id: str
-    thread_id: str
-    value: Any  # null if it may have been for other approvers
-
-
-class Answered(_Closed):
-    """`asked_again` is what its task asks now. Only whoever answered gets the `error`."""
-
-    status: Literal["answered"]
-    answered_by: str | None
-    answered_at: str | None
-    outcome: Literal["running", "went_on", "asked_again", "failed"]
-    asked_again: Approval | None
-    error: replies.Failure | None
-
-
-class Unanswered(_Closed):
-    status: Literal["expired", "withdrawn"]
-    deadline: str | None
-
-
 class AnswerRun(TypedDict):
     """`misfits` are why the question's own type refused the answer. The question then still waits."""
 
@@ -87,6 +61,38 @@ class AnswerRun(TypedDict):
     error: replies.Failure | None
     answered_by: str | None
     misfits: list[fitting.Misfit]
+
+
+class Waiting(Approval):
+    """`after` is the run of the caller's own answer, if `run_id` names it and it left the question open."""
+
+    status: Literal["waiting"]
+    after: AnswerRun | None
+
+
+class _Closed(TypedDict):
+    id: str
+    thread_id: str
+    value: Any  # null if it may have been for other approvers
+
+
+class Answered(_Closed):
+    """`asked_again` is what its task asks now. Only whoever answered gets the `error`.
+
+    An answer that eager branches have `refused` leaves the question open, which waits again once they have stopped.
+    """
+
+    status: Literal["answered"]
+    answered_by: str | None
+    answered_at: str | None
+    outcome: Literal["running", "went_on", "asked_again", "failed", "refused"]
+    asked_again: Approval | None
+    error: replies.Failure | None
+
+
+class Unanswered(_Closed):
+    status: Literal["expired", "withdrawn"]
+    deadline: str | None
 
 
 def _user(call: Call) -> User | None:
@@ -123,7 +129,42 @@ def _view(services: Services, asked: questions.Asked) -> Approval:
     }
 
 
-def _standing(call: Call, thread: ThreadView, pause_id: str) -> Waiting | Answered | Unanswered:
+def _answer_run(services: Services, run: Run, still_waits: bool) -> AnswerRun:
+    """Not the whole run: an approver may not read its thread."""
+    error = views.run(run, services.vault)["error"]
+    is_unfit = still_waits and error and error["error"] in ("ValidationError", "ValueError")
+    return {
+        "run_id": run.run_id,
+        "thread_id": run.thread_id,
+        "status": run.status,
+        "error": error,
+        "answered_by": run.started_by,
+        "misfits": fitting.of_refused_answer(error["message"], ["answer"]) if is_unfit else [],
+    }
+
+
+def _outcome(
+    services: Services, run: Run | None, visit: observe.Visit | None, asks_again: bool
+) -> tuple[Any, Any]:
+    """With its error. An answer's run waits for all eager branches, but its task may have got somewhere before."""
+    has_failed = visit and visit.status == "failed"
+    if not (run and run.is_active):
+        error = views.run(run, services.vault)["error"] if run else None
+        return "asked_again" if asks_again else "failed" if error or has_failed else "went_on", error
+    try:
+        is_taken = answering.was_taken_live(services, run)
+    except ValueError as refusal:
+        error = jsonify.plain(refusal, services.graphs.secret_keys)
+        reasons = [str(each["limit"]) for each in fitting.of_refused_answer(error["message"], [])]
+        return "refused", {**error, "message": "\n".join(reasons) or error["message"]}
+    if is_taken and (asks_again or has_failed):
+        return "asked_again" if asks_again else "failed", None
+    return "running", None
+
+
+def _standing(
+    call: Call, thread: ThreadView, pause_id: str, run_id: str | None
+) -> Waiting | Answered | Unanswered:
     """The history says what became of a question. The server's claim only covers an answer that is on its way."""
     services, thread_id = call.services, thread.thread_id
     claim = answers.get(services.query, thread_id, pause_id)
@@ -131,7 +172,9 @@ def _standing(call: Call, thread: ThreadView, pause_id: str) -> Waiting | Answer
     waiting = {each.pause.id: each for each in questions.answerable(services, thread)}
     own = {name: each for name, each in waiting.items() if may_answer(call, each.pause)}
     if pause_id in own:
-        return {**_view(services, own[pause_id]), "status": "waiting"}
+        is_named = run and run.run_id == run_id and run.started_by == call.caller.identity
+        after = _answer_run(services, run, still_waits=True) if run and is_named else None
+        return {**_view(services, own[pause_id]), "status": "waiting", "after": after}
     if pause_id in waiting:
         raise not_found("approval", pause_id)
     visit, pause = questions.in_history(services, thread_id, pause_id) or (None, None)
@@ -149,15 +192,13 @@ def _standing(call: Call, thread: ThreadView, pause_id: str) -> Waiting | Answer
         raise not_found("approval", pause_id)
     run = run if run and run.started_by == who else None
     again = next((own[each.id] for each in visit.pauses if each.id in own), None) if visit else None
-    error = views.run(run, services.vault)["error"] if run else None
-    has_failed = error or (visit and visit.status == "failed")
-    ended: Any = "asked_again" if again else "failed" if has_failed else "went_on"
+    outcome, error = _outcome(services, run, visit, again is not None)
     return {
         **about,
         "status": "answered",
         "answered_by": who,
         "answered_at": jsonify.timestamp(when),
-        "outcome": "running" if run and run.is_active else ended,
+        "outcome": outcome,
         "asked_again": again and _view(services, again),
         "error": error if who == call.caller.identity else None,
     }
@@ -185,9 +226,12 @@ async def list_approvals(
 
 
 @router.get("/approvals/{thread_id}/{interrupt_id}", response_model=Waiting | Answered | Unanswered)
-async def get_approval(call: Reader, thread_id: str, interrupt_id: PauseId) -> Response:
-    """The pause while it waits, and afterwards what became of it."""
-    return call.reply(await call.services.call(_standing, call, await call.thread(thread_id), interrupt_id))
+async def get_approval(
+    call: Reader, thread_id: str, interrupt_id: PauseId, run_id: Id | None = None
+) -> Response:
+    """The pause while it waits, and afterwards what became of it. `run_id` is that of an answer to it."""
+    thread = await call.thread(thread_id)
+    return call.reply(await call.services.call(_standing, call, thread, interrupt_id, run_id))
 
 
 async def check_answers(call: Call, thread: ThreadView, given: Json) -> None:
@@ -218,12 +262,6 @@ async def answer_approval(
     if wait:
         await call.services.dispatcher.wait(run)
         run = await call.run(thread_id, run.run_id)
-    view = views.run(run, call.services.vault)
-    # Not the whole run: an approver may not read its thread.
-    shown = {name: view[name] for name in ("run_id", "thread_id", "status", "error")}
-    misfits = []
-    if view["error"] and view["error"]["error"] == "ValidationError":
-        waiting = await call.services.call(lambda: [*questions.answerable(call.services, thread)])
-        if any(each.pause.id == interrupt_id for each in waiting):
-            misfits = fitting.of_refused_answer(view["error"]["message"], ["answer"])
-    return call.reply({**shown, "answered_by": run.started_by, "misfits": misfits}, following.headers(run))
+    waiting = questions.answerable(call.services, thread) if run.status == "error" else ()
+    still_waits = await call.services.call(any, (each.pause.id == interrupt_id for each in waiting))
+    return call.reply(_answer_run(call.services, run, still_waits), following.headers(run))

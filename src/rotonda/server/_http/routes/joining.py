@@ -18,13 +18,14 @@ from rotonda.server._runs import states, views
 from rotonda.server._runs.bodies import Id
 from rotonda.server._runs.dispatch import FROM_THE_START, Event
 from rotonda.server._runs.run_events import events_of
+from rotonda.server._runs.stream_modes import EAGER_TASKS
 
 router = new_router("runs")
 
 Modes = Annotated[list[str] | None, Query()]
 LastEventId = Annotated[str | None, Header()]
 
-_THREAD_MODES = ("run_modes", "lifecycle", "state_update")
+_THREAD_MODES = ("run_modes", "lifecycle", "state_update", EAGER_TASKS)
 
 
 def _names(given: list[str] | None) -> list[str]:
@@ -58,7 +59,11 @@ async def join_run_stream(
 async def join_thread_stream(
     call: Reader, thread_id: str, stream_mode: Modes = None, last_event_id: LastEventId = None
 ) -> Response:
-    """The events of the thread's active and future runs. It breaks off when the server stops."""
+    """The events of the thread's active and future runs. It breaks off when the server stops.
+
+    With `eager_tasks` beside `run_modes`, an eager run that does not stream `tasks` has those events too,
+    with only their `id` and `name`, and a null `result` at the end.
+    """
     await call.thread(thread_id)
     modes = _names(stream_mode) or ["run_modes"]
     if unknown := [mode for mode in modes if mode not in _THREAD_MODES]:
@@ -101,7 +106,7 @@ async def _run_events(
     services = call.services
     if services.read_only or after == "done":
         return
-    async for batch in events_of(services, run, after):
+    async for batch in events_of(services, run, after, EAGER_TASKS in modes):
         wanted = (
             each
             for each in batch

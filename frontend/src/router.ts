@@ -1,4 +1,3 @@
-import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import { Store } from "./store";
 
@@ -43,19 +42,6 @@ export function setQuery(changes: Query) {
   address.set(next);
   clearTimeout(pendingWrite);
   pendingWrite = setTimeout(() => address.value === next && history.replaceState(null, "", next), 60);
-}
-
-export function Link(props: { to: string; class?: string; current?: boolean; children: ComponentChildren }) {
-  const follow = (event: MouseEvent) => {
-    if (event.button || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
-    event.preventDefault();
-    go(props.to);
-  };
-  return (
-    <a href={props.to} class={props.class} aria-current={props.current ? "page" : undefined} onClick={follow}>
-      {props.children}
-    </a>
-  );
 }
 
 export function useTitle(title: string) {
