@@ -3,10 +3,11 @@
 import warnings
 
 import pytest
-from support.graphs import THREAD, asks, chain, fails, logs, one_node, pending, side_by_side
+from support.graphs import THREAD, State, asks, chain, fails, logs, one_node, pending, side_by_side
 
 from rotonda.errors import InvalidUpdateError, RotondaWarning
 from rotonda.func import task
+from rotonda.graph import END, START, StateGraph
 from rotonda.runtime import get_runtime
 from rotonda.types import Command, Migration, Send, interrupt
 
@@ -194,3 +195,23 @@ def test_a_deferred_node_waits_for_sends_and_for_deferred_nodes_that_lead_to_it(
     for name in ("sum", "report"):
         builder.add_node(name, logs(name), defer=True).add_edge("plan", name)
     assert call.invoke(builder.add_edge("sum", "report").compile(), {})["log"] == ["sent", "sum", "report"]
+
+
+@pytest.mark.parametrize("schedule", ["steps", "eager"])
+@pytest.mark.parametrize("fee", ["fee", Send("fee", 1)])
+def test_edits_that_route_away_and_back_repeat_no_finished_task(saver, schedule, fee):
+    ran = []
+    builder = (
+        StateGraph(State)
+        .add_node("ask", asks("ok?"))
+        .add_sequence([("fee", logs("fee", ran)), ("mail", logs("mail"))])
+    )
+    builder.add_conditional_edges(
+        START, lambda s: ["ask", fee] if s["value"] > 100 else END, ["ask", "fee", END]
+    )
+    graph = builder.compile(saver, schedule=schedule)
+    graph.invoke({"value": 900}, THREAD)
+    for value in (9, 8, 900, 9, 900):
+        graph.update_state(THREAD, {"value": value})
+    graph.invoke(None, THREAD)
+    assert (sorted(graph.invoke(YES, THREAD)["log"]), ran) == (["fee", "mail", "ok?=yes"], ["fee"])

@@ -148,3 +148,28 @@ def test_nesting_past_the_limit_is_refused_before_it_is_stored(saver, call):
 
 def test_nesting_just_below_the_limit_works(call):
     assert call.invoke(nested(sys.getrecursionlimit() // 8 - 1, None), {}) == {"log": ["bottom"]}
+
+
+@pytest.mark.parametrize("checkpointer", [None, True])
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("where", ["as the node", "called", "after the call", "two deep"])
+def test_a_retry_keeps_what_was_edited_and_approved_in_a_subgraph(
+    saver, call, checkpointer, durability, where
+):
+    ran, pay = [], fails(ConnectionError(), ConnectionError(), then=lambda state: {"log": [state["value"]]})
+    last = {} if where == "after the call" else {"pay": pay}
+    inner = chain(draft=logs("draft", ran), ask=asks("ok?"), **last).compile(checkpointer)
+    node = {
+        "as the node": inner,
+        "called": lambda state: inner.invoke(state),
+        "after the call": lambda state: pay(inner.invoke(state)),
+        "two deep": chain(middle=inner).compile(),
+    }[where]
+    graph = one_node(node, retry_policy=AT_ONCE).compile(saver)
+    call.invoke(graph, {"value": 2000}, THREAD, durability=durability)
+    inside = graph.get_state(THREAD, subgraphs=True)
+    while inside.tasks[0].state:
+        inside = inside.tasks[0].state
+    graph.update_state(inside.config, {"value": 20})
+    result = call.invoke(graph, Command(resume={pending(graph)["ok?"]: "yes"}), THREAD, durability=durability)
+    assert (result["log"][-1], ran) == (20, ["draft"])

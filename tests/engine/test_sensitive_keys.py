@@ -13,6 +13,7 @@ from rotonda._codec import Unloaded
 from rotonda._secrets import MASK, mask
 from rotonda.channels import UntrackedValue
 from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.errors import InvalidUpdateError
 from rotonda.observe import replay, trail
 from rotonda.types import (
     Command,
@@ -55,6 +56,16 @@ def test_a_subgraph_that_prints_masks_the_secret_keys_of_its_parent(capsys):
     printed = capsys.readouterr().out
     assert "ES-7777" not in printed
     assert MASK in printed
+
+
+def test_a_subgraphs_malformed_result_does_not_quote_a_secret_of_its_parent():
+    class Plain(TypedDict):
+        iban: str
+
+    inner = chain(Plain, check=lambda state: [state, 1]).compile()
+    with pytest.raises(InvalidUpdateError, match="iban") as raised:
+        chain(Payment, inner=inner).compile().invoke({"iban": "ES-7777"})
+    assert "ES-7777" not in str(raised.value)
 
 
 def test_masking_reaches_into_records_commands_and_sends():

@@ -185,3 +185,13 @@ def test_a_reply_goes_before_what_an_edit_added_while_its_call_waited():
     agent.update_state(thread, {"messages": ["a note"]})
     said = agent.invoke({"messages": ["never mind"]}, thread)["messages"]
     assert [message.type for message in said] == ["human", "ai", "tool", "human", "human", "ai"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_edit_that_ends_the_turn_keeps_what_became_of_each_call(version):
+    graph = agent(quick, careful, version=version)
+    graph.invoke({"messages": ["work"]}, THREAD)
+    graph.update_state(THREAD, {"messages": ["hurry"]})
+    replies = replies_after(graph, "well?")
+    assert replies["quick"] == "done"
+    assert "waiting for an answer" in replies["careful"]

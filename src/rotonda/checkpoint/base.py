@@ -180,7 +180,7 @@ class BaseCheckpointSaver(AbstractSaver[Version]):
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Make a new thread with the same history, which then goes its own way.
 
-        Unlike an export, a copy has none of the idempotency keys.
+        Unlike an export, a copy forgets each `idempotency_key=` that was passed to a run. Waiting tasks keep their own.
         """
         copy_thread(ledger_of(self), str(source_thread_id), str(target_thread_id))
 

@@ -23,7 +23,7 @@ from rotonda.engine.opening import take_input
 from rotonda.engine.run import Run
 from rotonda.engine.standing import finished, position_of, shown, stand_at
 from rotonda.engine.state import Values
-from rotonda.engine.subgraphs import Nesting
+from rotonda.engine.subgraphs import Nesting, keep_through_retries
 from rotonda.engine.task import Task
 from rotonda.engine.transition import names_of
 from rotonda.engine.versions import upgrade
@@ -296,6 +296,8 @@ def _begin_subgraph(
     else:
         saved = (yield from recorder.load(named)) if named or nesting.may_exist else None
     stand_at(run, saved)
+    if saved:
+        keep_through_retries(run)
     if command and command.resume is not None:
         continuing.resume(run, recorder, saved, command, None)
     elif saved is None:
@@ -382,7 +384,7 @@ def _take_turn(
         return saved, False
     marks, live = saved.step.marks, {task.id for task in root.tasks}
     if marks.get("caller") == nesting.call:
-        if caller.whole.attempts == 1 or saved.step.next:
+        if saved.step.next or not caller.whole.restarts(nesting.call):
             return saved, False
     elif marks.get("within") in live:
         if own := (yield from recorder.call(partial(_ended_earlier, run, recorder, nesting.call, live))):

@@ -55,7 +55,8 @@ def match(resume: Any, open_ids: list[str], thread: str | None) -> dict[str, Any
     if len(stale) == len(resume):
         raise not_pending(
             thread,
-            f"has no pending interrupt with the id {listed(stale)}: it was answered already, or its deadline passed",
+            f"has no pending interrupt with the id {listed(stale)}: it was answered already, its deadline passed, "
+            "or an edit withdrew it (then None as the input continues the thread)",
             open_ids,
             stale,
         )

@@ -15,6 +15,7 @@ from rotonda.engine.drivers import Abandoned, Job
 from rotonda.engine.drivers.futures import DRIVE, Futures, side_by_side
 from rotonda.engine.perform import called, perform
 from rotonda.engine.questions import is_refused_answer, still_waits
+from rotonda.engine.subgraphs import keep_through_retries
 from rotonda.engine.task import Task
 from rotonda.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, SerializationError
 
@@ -70,6 +71,7 @@ def run_tools(
     `start` is given a call's index and task. With `is_node`, the results are what `task` returns.
     """
     calls, units = task.calls, []
+    keep_through_retries(task.run)
     for request in requests:
         scope = f"{task.scope}/{calls.count('branches')}" if len(requests) > 1 else task.scope
         record = calls.begin("tool", request["name"], request, scope=scope.removeprefix(task.scope))

@@ -118,6 +118,8 @@ def _identify(task: Task, around: Sequence[Task], question: Question) -> tuple[s
         if first not in known and ((shown := _shown(around, first)) or _holder(around, first)):
             # An imported thread, or one in format 1, has at most the question's text.
             then = _as_asked(task, shown.value, None, position, "") if shown and not shown.is_timer else now
+            if not shown and now["edits"] and not question.is_timer:  # the edit may have changed it
+                then = then | {"exact": "", "loose": ""}
             known[first] = then | {"edits": 0, "at": 0.0}
         own = {
             name: each for name, each in known.items() if each["unit"] == task.id and name not in calls.asked

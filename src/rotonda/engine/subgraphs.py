@@ -97,13 +97,20 @@ def nest(run: Run, caller: Task, input: Any) -> None:
     run.observers = [inner for observer in outer.observers if (inner := observer.nested(run))]
 
 
+def keep_through_retries(run: Run) -> None:
+    """To start these subgraphs again would drop an edit, or have a model call its tools again under new keys."""
+    for each in run.chain():
+        if each.parent and each.nesting and each.nesting.seed and each.recorder:
+            each.parent.whole.keep_graph(each.nesting.call)
+
+
 def _as_node(nesting: Nesting, task: Task, keeps_state: bool) -> str:
-    """A node that is a graph makes one call, which needs no record. Each retry gets the next label."""
-    nesting.call, nesting.may_exist = task.id, nesting.was_tried
+    """A node that is a graph makes one call, which needs no record. Each new start gets the next label."""
+    nesting.call, nesting.may_exist = task.id, nesting.was_tried or task.id in task.kept_graphs
     number = (task.notes or {}).get("first_call", 0)
     if keeps_state:
         return "0"
-    if task.attempts > 1:
+    if task.restarts(nesting.call):
         task.note({"first_call": (number := number + 1)})
         nesting.may_exist, nesting.to_store = False, task.record()
     return str(number)
@@ -119,8 +126,8 @@ def _as_call(run: Run, nesting: Nesting, task: Task, input: Any, keeps_state: bo
     nesting.call = (
         owner + task.scope if is_by_position and keeps_state else f"{owner}#{digest(record.call.id)[:8]}"
     )
-    nesting.may_exist = bool(labels or is_by_position) and task.whole.attempts == 1
-    if labels and (keeps_state or task.whole.attempts == 1):
+    nesting.may_exist = bool(labels or is_by_position) and not task.whole.restarts(nesting.call)
+    if labels and (keeps_state or nesting.may_exist):
         return labels[-1].removeprefix(owner)
     if is_by_position and not keeps_state:
         position += (task.whole.notes or {}).get("first_call", 0)

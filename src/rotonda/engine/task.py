@@ -64,6 +64,7 @@ class Task:
     cached = False  # its result comes from an earlier run or the node cache
     announced = False
     last_progress = 0.0
+    kept_graphs: frozenset[str] = frozenset()  # the subgraph calls that its next attempt goes on with
 
     _config: dict[str, Any] | None = None
     _id: str | None = None
@@ -330,6 +331,14 @@ class Task:
         if key in self.run.plan.keys.writable:
             for task in {self, self.whole}:
                 task.calls.pushed.append((key, value))
+
+    def keep_graph(self, call: str) -> None:
+        with _SHARED:
+            self.kept_graphs |= {call}
+
+    def restarts(self, call: str) -> bool:
+        """Whether this attempt begins that subgraph call anew."""
+        return self.attempts > 1 and call not in self.kept_graphs
 
     def note(self, notes: Notes) -> None:
         """Keep something with the task's record."""

@@ -113,7 +113,7 @@ class UpdateReader:
         raise InvalidUpdateError(self._complaint(update, node, keys))
 
     def _complaint(self, update: Any, node: str, keys: Collection[str]) -> str:
-        shown = brief(mask(update, self.plan.keys.secret))
+        shown = brief(mask(update, self._key_set))  # a graph around this one may hold any of them secret
         example = f"{{{next(iter(keys), 'key')!r}: ...}}"
         if node == START:
             return f"Expected dict, got {shown} as the input. Pass the state's keys, as in {example}."

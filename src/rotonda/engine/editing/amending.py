@@ -65,6 +65,7 @@ def amend(draft: Draft, values: Any) -> Job[None]:
         [],
         marks,
         chosen,
+        earlier=(yield from draft.finished_earlier(origin)) if origin else (),
     )
 
 

@@ -13,12 +13,13 @@ from rotonda._base.likeness import Settled, likeness
 from rotonda._records import Marks, Saved, Step, Target, TaskRecord
 from rotonda.constants import START
 from rotonda.engine._recorder import Recorder
-from rotonda.engine.continuing import carry
+from rotonda.engine.continuing import carry, taken_over
 from rotonda.engine.drivers import Job
 from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
 from rotonda.engine.run import Run
 from rotonda.engine.standing import edited, finished
+from rotonda.engine.state import Values
 from rotonda.engine.task import Task
 from rotonda.engine.transition import (
     Due,
@@ -63,6 +64,23 @@ class Draft:
         )
         saved: Saved | None = yield from recorder.call(lambda: next(found(lenient=True), None))
         return saved.step if saved else None
+
+    def finished_earlier(self, origin: Step) -> Job[list[Due]]:
+        """The finished tasks that earlier edits of this step routed away from. Their writes are in the state."""
+        run, found = self.run, list[Due]()
+        known, step = {(record.node, record.started) for record in run.records.values()}, run.step
+        while self.is_head and step and step.marks.get("amends") == origin.id:
+            dropped = {record.slot: record for record in step.ran if record.kind == "edit"}
+            step = yield from self.read(step.parent_id)
+            for task in due(self.plan, step.next) if step else ():
+                record = dropped.get(task.slot)
+                if record and (record.node, record.started) not in known:
+                    known.add((record.node, record.started))
+                    spent = replace(record, slot=f":earlier{len(found)}", kind="node", writes=[])
+                    if record := taken_over(run, spent, is_closed=True):
+                        run.remember([record])
+                        found.append(task._replace(slot=record.slot))
+        return found
 
     def stand_in(self, node: NodePlan, slot: str, values: Any) -> Task:
         """Only the node's routers run, so its policies do not apply."""
@@ -119,6 +137,7 @@ class Draft:
         marks: Marks,
         commanded: Sequence[Target] = (),
         anew: Collection[str] = (),
+        earlier: Sequence[Due] = (),
     ) -> None:
         """Make the checkpoint. A task that is still scheduled keeps its work, unless its node is to run `anew`."""
         run, plan = self.run, self.plan
@@ -128,7 +147,7 @@ class Draft:
             for task in due(plan, run.at.next)
             if self.is_head and task.slot not in gone and task.node not in anew
         ]
-        scheduled, moves = matched(before, due(plan, at.next), Settled(at.values))
+        scheduled, moves = matched([*before, *earlier], due(plan, at.next), Settled(at.values))
         dropped = [record for record in finished(plan, run.at, run.records) if record.slot not in moves]
         values = (
             plan.keys.apply(at.values, [*map(standing_writes, dropped)], is_step=False)
@@ -140,12 +159,14 @@ class Draft:
         )
         if at.edited is not None and not is_pending:
             values = plan.keys.replaced(values, at.edited)
+        replies = [] if moves or followed else self._replies_left_behind(values)
+        values = plan.keys.apply(values, replies, is_step=False) if replies else values
         at = replace(at, values=values, next=scheduled, edited=at.edited if is_pending else None)
         # -1 is for input, so a thread that starts with an update starts at 0.
         run.number = max(run.number, -1)
         led = {task.slot for task in followed}
         ran = [record if record.slot in led else replace(record, kind="edit") for record in dropped]
-        ran += [task.record() for task in given]
+        ran += [*(task.record() for task in given), *replies]
         if not moves:
             run.move_to("update", at, ran, marks)
             return
@@ -153,6 +174,15 @@ class Draft:
         slot = f":command{len(run.records)}"
         run.remember([TaskRecord(slot, START, writes, commanded, True, kind="command")])
         carry(run, "update", at, moves, ran, marks)
+
+    def _replies_left_behind(self, values: Values) -> list[TaskRecord]:
+        """An edit that drops a step in which tools had begun keeps what became of them."""
+        run, close = self.run, self.plan.close_abandoned
+        calls = (record for book in run.calls.values() for record in book)
+        if not (close and any(record.kind == "tool" for record in calls)):
+            return []
+        writes = close(run, values, ())
+        return [TaskRecord(":replies", START, writes, done=True, kind="edit")] if writes else []
 
 
 def matched(
