@@ -190,7 +190,8 @@ def test_a_check_that_matched_no_thread_names_the_graphs_that_have_some(saver):
 
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize("is_paused", [False, True])
-def test_a_renamed_subgraph_keeps_its_own_state(saver, call, is_paused, is_nested):
+@pytest.mark.parametrize("names", ["abc", "aba"])
+def test_a_renamed_subgraph_keeps_its_own_state(saver, call, is_paused, is_nested, names):
     class Memory(State):
         turns: Annotated[int, operator.add]
 
@@ -201,11 +202,11 @@ def test_a_renamed_subgraph_keeps_its_own_state(saver, call, is_paused, is_neste
 
     inner = chain(Memory, count=count).compile(checkpointer=True)
     inner = chain(middle=inner).compile() if is_nested else inner
-    renames = {2: Migration(nodes={"a": "b"}), 3: Migration(nodes={"b": "c"})}
+    renames = {2: Migration(nodes={"a": "b"}), 3: Migration(nodes={"b": names[2]})}
 
     def graph(version):
         migrations = {to: each for to, each in renames.items() if to <= version}
-        return chain(**{"abc"[version - 1]: inner}).compile(saver, version=version, migrations=migrations)
+        return chain(**{names[version - 1]: inner}).compile(saver, version=version, migrations=migrations)
 
     call.invoke(graph(1), {"log": []}, THREAD)
     if is_paused:

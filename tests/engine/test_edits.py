@@ -215,3 +215,23 @@ def test_edits_that_route_away_and_back_repeat_no_finished_task(saver, schedule,
         graph.update_state(THREAD, {"value": value})
     graph.invoke(None, THREAD)
     assert (sorted(graph.invoke(YES, THREAD)["log"]), ran) == (["fee", "mail", "ok?=yes"], ["fee"])
+
+
+@pytest.mark.parametrize("schedule", ["steps", "eager"])
+def test_a_finished_tasks_sends_outlast_edits_that_route_away_and_back(saver, schedule):
+    ran = []
+
+    def fee(state):
+        ran.append("fee")
+        return Command(update={"log": ["fee"]}, goto=Send("mail", "ann"))
+
+    builder = StateGraph(State).add_node("ask", asks("ok?")).add_node("mail", lambda to: {"log": [to]})
+    builder.add_node(fee, destinations=("mail",)).add_conditional_edges(
+        START, lambda s: ["ask", "fee"] if s["value"] > 100 else END, ["ask", "fee", END]
+    )
+    graph = builder.compile(saver, schedule=schedule)
+    graph.invoke({"value": 900}, THREAD)
+    for value in (9, 8, 900, 9, 900):
+        graph.update_state(THREAD, {"value": value})
+    graph.invoke(None, THREAD)
+    assert (sorted(graph.invoke(YES, THREAD)["log"]), ran) == (["ann", "fee", "ok?=yes"], ["fee"])

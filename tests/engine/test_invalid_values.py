@@ -109,3 +109,15 @@ def test_an_answer_that_the_outer_model_refuses_can_be_given_again(saver, call, 
         call.invoke(graph, Command(resume="many"), THREAD)
     result = call.invoke(graph, Command(resume=20), THREAD)
     assert (result["high"], result["words"]) == (20, ["a", "b"])
+
+
+def test_a_subgraphs_result_is_checked_as_the_outer_reducer_keeps_it(saver):
+    class Window(BaseModel):
+        words: Annotated[list[str], lambda old, new: [*old, *new][-2:], Field(max_length=2)] = []
+
+    class Inner(TypedDict):
+        words: Annotated[list[str], operator.add]
+
+    inner = chain(Inner, say=lambda _: {"words": ["c"]}).compile()
+    graph = chain(Window, inner=inner).compile(saver)
+    assert graph.invoke({"words": ["a", "b"]}, THREAD) == {"words": ["b", "c"]}

@@ -173,3 +173,21 @@ def test_a_retry_keeps_what_was_edited_and_approved_in_a_subgraph(
     graph.update_state(inside.config, {"value": 20})
     result = call.invoke(graph, Command(resume={pending(graph)["ok?"]: "yes"}), THREAD, durability=durability)
     assert (result["log"][-1], ran) == (20, ["draft"])
+
+
+@pytest.mark.parametrize("checkpointer", [None, True])
+def test_an_attempt_that_fails_before_its_paused_subgraph_does_not_start_it_again(saver, call, checkpointer):
+    ran, errors = [], []
+    inner = chain(draft=logs("draft", ran), ask=asks("ok?")).compile(checkpointer)
+
+    def node(state):
+        if errors:
+            raise errors.pop()
+        return inner.invoke(state)
+
+    graph = one_node(node, retry_policy=AT_ONCE).compile(saver)
+    call.invoke(graph, {"value": 2000}, THREAD)
+    graph.update_state(graph.get_state(THREAD, subgraphs=True).tasks[0].state.config, {"value": 20})
+    errors.append(ConnectionError())
+    assert call.invoke(graph, Command(resume="yes"), THREAD) == {"value": 20, "log": ["draft", "ok?=yes"]}
+    assert ran == ["draft"]

@@ -11,7 +11,7 @@ from support.graphs import THREAD, chain
 
 from rotonda.checkpoint.memory import InMemorySaver
 from rotonda.errors import NodeCancelledError, RotondaWarning
-from rotonda.graph import MessagesState
+from rotonda.graph import END, MessagesState
 from rotonda.prebuilt import ToolNode, create_react_agent
 from rotonda.testing import scripted_model
 from rotonda.types import Command, interrupt
@@ -188,10 +188,36 @@ def test_a_reply_goes_before_what_an_edit_added_while_its_call_waited():
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-def test_an_edit_that_ends_the_turn_keeps_what_became_of_each_call(version):
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ({"messages": ["hurry"]},),
+        ({"messages": [AIMessage("Stopped.")]},),
+        ({"messages": [AIMessage("Stopped.")]}, "agent"),
+        (None, END),
+    ],
+)
+def test_an_edit_that_ends_the_turn_keeps_what_became_of_each_call(version, edit):
     graph = agent(quick, careful, version=version)
     graph.invoke({"messages": ["work"]}, THREAD)
-    graph.update_state(THREAD, {"messages": ["hurry"]})
+    graph.update_state(THREAD, *edit)
     replies = replies_after(graph, "well?")
     assert replies["quick"] == "done"
     assert "waiting for an answer" in replies["careful"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("as_node", [None, "agent"])
+@pytest.mark.parametrize("beside", [(), (quick,)])
+def test_a_call_that_an_edit_corrected_gets_its_own_reply_alone(version, as_node, beside):
+    def pay(amount: int = 900) -> str:
+        """Pay."""
+        return f"{interrupt(amount)} {amount}"
+
+    graph = agent(pay, *beside, version=version)
+    asks = graph.invoke({"messages": ["work"]}, THREAD)["messages"][1]
+    asks.tool_calls[0]["args"] = {"amount": 9}
+    graph.update_state(THREAD, {"messages": [asks]}, as_node)
+    graph.invoke(None, THREAD)
+    said = graph.invoke(Command(resume="paid"), THREAD)["messages"]
+    assert sorted(each.content for each in said if each.type == "tool") == [*["done"] * len(beside), "paid 9"]

@@ -1,10 +1,16 @@
 """An agent that is a node with a retry policy calls no tool twice."""
 
+import asyncio
+from contextlib import suppress
+from types import SimpleNamespace
+
 import pytest
 from langchain_core.messages import AIMessage
 from support.graphs import AT_ONCE, THREAD, fails, one_node
 
 from rotonda.checkpoint.memory import InMemorySaver
+from rotonda.checkpoint.sqlite import SqliteSaver
+from rotonda.errors import NodeTimeoutError
 from rotonda.graph import MessagesState
 from rotonda.prebuilt import create_react_agent
 from rotonda.runtime import get_runtime
@@ -31,3 +37,40 @@ def test_a_retry_goes_on_with_the_calls_that_the_model_made(version, failing):
     assert [message.content for message in said] == ["go", "", "paid", "paid", "done"]
     assert sorted(amount for amount, _ in bank) == [5, 900, *[900] * (failing == "a tool")]
     assert len(set(bank)) == 2
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("retry", [AT_ONCE, None])
+@pytest.mark.parametrize("is_called", [False, True])
+def test_an_agent_that_timed_out_keeps_its_finished_tools(
+    tmp_path, monkeypatch, durability, retry, is_called
+):
+    paid, hung, clock = [], [], SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("rotonda.engine.policies.time", clock)
+
+    async def pay() -> str:
+        """Pay."""
+        paid.append(900)
+        return "paid"
+
+    async def mail() -> str:
+        """Mail."""
+        if not hung:
+            hung.append(True)
+            clock.monotonic = lambda: 1
+            await asyncio.Future()
+        return "sent"
+
+    asks = (AIMessage("", tool_calls=[{"name": name, "args": {}, "id": name}]) for name in ("pay", "mail"))
+    agent = create_react_agent(scripted_model(*asks, "done"), [pay, mail])
+
+    async def calling(state):
+        return await agent.ainvoke(state)
+
+    node = calling if is_called else agent
+    with SqliteSaver(tmp_path / "runs.db") as saver:
+        graph = one_node(node, MessagesState, retry_policy=retry, timeout=0.02).compile(saver)
+        with suppress(NodeTimeoutError):
+            asyncio.run(graph.ainvoke({"messages": ["go"]}, THREAD, durability=durability))
+        said = asyncio.run(graph.ainvoke(None, THREAD, durability=durability))["messages"]
+    assert ([message.content for message in said], paid) == (["go", "", "paid", "", "sent", "done"], [900])

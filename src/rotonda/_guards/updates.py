@@ -89,7 +89,7 @@ def inspect_end(run: Run) -> None:
 
 def _unknown_keys(task: Task) -> None:
     node = task.node
-    if _calls_graphs(task):  # a subgraph's own keys are meant to stay behind
+    if task.has_graphs:  # a subgraph's own keys are meant to stay behind
         return
     for key, problem, is_certain in _dropped(task.run.plan, task.result, node.routers, fields_of(task.input)):
         message = f"Node {node.name!r} returned {problem}"
@@ -111,10 +111,6 @@ def _dropped(
                 f"{did_you_mean(key, known)} Add it to the schema, or use one of {listed(known)}."
             )
             yield str(key), problem, not readers
-
-
-def _calls_graphs(task: Task) -> bool:
-    return hasattr(task.node.source, "plan") or bool(task.inside and task.inside.has_graphs)
 
 
 def _returned_keys(result: Any) -> Iterator[Any]:
@@ -141,7 +137,7 @@ def _includes(write: Any, old: Any) -> bool:
 def _handed_back(task: Task, key: str, old: Any, write: Any) -> None:
     plan, name = task.run.plan, task.node.name
     inner, is_certain = getattr(task.node.source, "plan", None), True
-    if inner and _calls_graphs(task):
+    if inner and task.has_graphs:
         if not isinstance(old, (list, tuple)) or key not in inner.input_keys or inner.keys.accumulates(key):
             return
         cause = f"The subgraph {name!r} returns its whole state, with the old value of {subject(key)}"
@@ -183,7 +179,7 @@ def _is_the_states_own(task: Task, key: str, write: Any) -> bool:
     old = given[key]
     return (
         write is old
-        or (_calls_graphs(task) and given.keys() <= fields_of(task.result).keys())
+        or (task.has_graphs and given.keys() <= fields_of(task.result).keys())
         or (
             len(write) > len(old)
             and all(map(operator.is_, write, old))

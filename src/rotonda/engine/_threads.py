@@ -283,10 +283,13 @@ def _begin_subgraph(
         run.mark({"delivered": len(edits)})
     if run.graph.checkpointer is True:
         saved, is_new_call = yield from _take_turn(run, caller, nesting, recorder, named)
-        if saved is None and command is None and (former := _former_namespaces(run, caller)):
-            stand_at(run, None)
-            take_input(run, input, (yield from recorder.call(partial(_state_in, run, recorder, former))))
-            return
+        is_fresh = command is None and (saved is None or (is_new_call and input is not None))
+        if is_fresh and (former := _former_namespaces(run, caller)):
+            values = yield from recorder.call(partial(_later_state, run, recorder, former, saved))
+            if values is not None:
+                stand_at(run, saved)
+                take_input(run, input, values)
+                return
         if is_new_call and command is None and input is not None:
             stand_at(run, saved)
             _take_other_input(
@@ -328,13 +331,16 @@ def _former_namespaces(run: Run, caller: Task) -> list[str]:
     return [*map("|".join, product(*choices))][1:]
 
 
-def _state_in(run: Run, recorder: Recorder, namespaces: list[str]) -> Values | None:
+def _later_state(run: Run, recorder: Recorder, namespaces: list[str], own: Saved | None) -> Values | None:
+    """The newest in `namespaces`, unless `own` is newer. A node may get an earlier name back."""
     before = run.marks.get("rewind", [None])[0]
     read = partial(recorder.ledger.read, recorder.thread_id, before=before, limit=1)
     saved = max(
         (each for name in namespaces for each in read(name)), key=lambda each: each.step.id, default=None
     )
-    return saved and position_of(run.plan, upgrade(run.plan, saved)).values
+    if saved is None or (own and own.step.id > saved.step.id):
+        return None
+    return position_of(run.plan, upgrade(run.plan, saved)).values
 
 
 def _migrated_since(run: Run, caller: Task, nesting: Nesting, recorder: Recorder) -> Values:

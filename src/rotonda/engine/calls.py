@@ -71,10 +71,6 @@ class Calls:
             self._counts[what] = (count := self._counts.get(what, 0)) + 1
         return count
 
-    @property
-    def has_graphs(self) -> bool:
-        return "graph" in self._counts
-
     def close(self) -> None:
         """What the attempt left running starts nothing more."""
         self.is_closed = True

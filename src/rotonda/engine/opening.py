@@ -76,6 +76,8 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
             f"Received no input for {START}: None continues an earlier run, and {where}. "
             "Pass the input, or {} to start with an empty state."
         )
+    if run.parent and run.nesting and run.nesting.seed:
+        run.parent.whole.set_restartable(run.nesting.call, True)
     if run.marks:
         run.mark({}, without=("run_began", "span", "escalated"))  # a budget per run counts from here
     if run.graph.is_eager or run.is_eager:

@@ -129,7 +129,7 @@ def _attempt(task: Task, last_word: bool) -> Job[None]:
         if task.goto and any(command.graph != Command.PARENT for command in task.sends_up):
             writes, task.goto = node.parse(_addressed(task, result), node)
         if (inside := task.inside) and inside.returned and not task.parent:
-            writes = handed_back(task, writes)
+            writes = handed_back(task, writes, inside.returned)
         if guard and (type(result) is not dict or not plan.harmless.issuperset(result)):
             guard.inspect_result(task, writes)
         if before and guard:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 CacheKey = tuple[tuple[str, ...], str]
 
 _NAP_SECONDS = 0.2  # a wait between attempts looks this often at whether its run was abandoned
+_SALVAGE_SECONDS = 5.0  # that a subgraph has, once it has timed out, to store the work that it finished
 
 
 def wait_for_retry(task: Task, error: Exception) -> Job[bool]:
@@ -90,13 +91,16 @@ def timed(task: Task) -> Action:
             run_timeout=policy.run_timeout,
         )
 
+    def grace() -> float:
+        return _SALVAGE_SECONDS if task.has_graphs else 0
+
     def refuse(_: Any) -> Any:
         raise sync_timeout_error(task.name)
 
     def watched(argument: Any) -> Any:
         from rotonda.engine.drivers.aio import watch
 
-        return watch(call(argument), seconds_left) if call else refuse(argument)
+        return watch(call(argument), seconds_left, grace) if call else refuse(argument)
 
     return Action(refuse, watched)
 
@@ -141,8 +145,7 @@ def look_up(task: Task) -> Job[CacheKey | None]:
 def remember(task: Task, key: CacheKey) -> Job[None]:
     """A result that rests on a person's answer is that thread's alone."""
     cache, policy = task.run.settings.cache, task.node.cache
-    has_graphs = hasattr(task.node.source, "plan") or (task.inside and task.inside.has_graphs)
-    was_stopped = task.earlier or (has_graphs and task.run.continuing)  # perhaps at a breakpoint, and edited
+    was_stopped = task.earlier or (task.has_graphs and task.run.continuing)  # at a breakpoint, say
     if policy and not task.sent_up and not (was_stopped or (task.inside and task.inside.has_answer)):
         known = task.node.cached_as
         if len(known) == 1 and known[0] != _makeup(task):  # what it captured changes, so it is like no other

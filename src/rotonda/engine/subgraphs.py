@@ -82,7 +82,7 @@ def nest(run: Run, caller: Task, input: Any) -> None:
         # A graph without checkpoints does not know, so the task around it is asked.
         outer.continuing or bool(not outer.settings.saver and around and around.was_tried),
     )
-    keeps_state = run.graph.checkpointer is True
+    caller.whole.has_graphs, keeps_state = True, run.graph.checkpointer is True
     label = (
         _as_node(nesting, caller, keeps_state)
         if is_node
@@ -101,12 +101,12 @@ def keep_through_retries(run: Run) -> None:
     """To start these subgraphs again would drop an edit, or have a model call its tools again under new keys."""
     for each in run.chain():
         if each.parent and each.nesting and each.nesting.seed and each.recorder:
-            each.parent.whole.keep_graph(each.nesting.call)
+            each.parent.whole.set_restartable(each.nesting.call, False)
 
 
 def _as_node(nesting: Nesting, task: Task, keeps_state: bool) -> str:
     """A node that is a graph makes one call, which needs no record. Each new start gets the next label."""
-    nesting.call, nesting.may_exist = task.id, nesting.was_tried or task.id in task.kept_graphs
+    nesting.call, nesting.may_exist = task.id, nesting.was_tried or task.attempts > 1
     number = (task.notes or {}).get("first_call", 0)
     if keeps_state:
         return "0"
@@ -166,13 +166,12 @@ def _shared(caller: Task, run: Run, input: Any) -> Collection[str]:
     return [key for key in offered if equal(given[key], caller.values.get(key, MISSING))]
 
 
-def handed_back(task: Task, writes: Sequence[Write]) -> list[Write]:
+def handed_back(task: Task, writes: Sequence[Write], returned: Sequence[Returned]) -> list[Write]:
     """A node's writes, with only what its subgraphs added to the keys that they were given whole."""
-    assert task.inside is not None
     keys, is_alone = task.run.plan.keys, len(task.run.tasks) == 1 and "ahead" not in (task.notes or ())
     kept = []
     for key, value in writes:
-        for inner in task.inside.returned:
+        for inner in returned:
             is_its_own = (
                 inner.is_node or not isinstance(value, (int, float, str)) or task.result == inner.values
             )
@@ -199,12 +198,14 @@ def validate_outside(run: Run, values: Values, tasks: Sequence[Task]) -> None:
     result = {
         key: value for key, value in run.plan.output.plain(values).items() if key in outer.plan.keys.writable
     }
-    accumulated = filter(outer.plan.keys.accumulates, result)
-    if all(key in nesting.shared and run.plan.keys.accumulates(key) for key in accumulated):
-        writers = [
-            Writes(task.name, [w for w in task.writes or () if w[0] in result], task) for task in tasks
-        ]
-        outer.plan.validate({**caller.values, **result}, writers)
+    inner = Returned(run.plan.keys, nesting.shared, values, True, nesting.migrated)
+    keys, after = outer.plan.keys, {**caller.values}
+    for key, write in handed_back(caller, [*result.items()], [inner]):
+        after[key] = keys.tried(caller.values, key, write) if keys.accumulates(key) else write
+        if after[key] is MISSING:  # the step outside reports what its reducer refuses
+            return
+    writers = [Writes(task.name, [w for w in task.writes or () if w[0] in result], task) for task in tasks]
+    outer.plan.validate(after, writers)
 
 
 def _in_order(task: Task, key: str, new: Any) -> Any:

@@ -64,7 +64,8 @@ class Task:
     cached = False  # its result comes from an earlier run or the node cache
     announced = False
     last_progress = 0.0
-    kept_graphs: frozenset[str] = frozenset()  # the subgraph calls that its next attempt goes on with
+    has_graphs = False  # it has called a subgraph in this run
+    restartable: frozenset[str] = frozenset()  # the subgraph calls that its next attempt begins anew
 
     _config: dict[str, Any] | None = None
     _id: str | None = None
@@ -332,13 +333,13 @@ class Task:
             for task in {self, self.whole}:
                 task.calls.pushed.append((key, value))
 
-    def keep_graph(self, call: str) -> None:
+    def set_restartable(self, call: str, restarts: bool) -> None:
         with _SHARED:
-            self.kept_graphs |= {call}
+            self.restartable = self.restartable | {call} if restarts else self.restartable - {call}
 
     def restarts(self, call: str) -> bool:
         """Whether this attempt begins that subgraph call anew."""
-        return self.attempts > 1 and call not in self.kept_graphs
+        return self.attempts > 1 and call in self.restartable
 
     def note(self, notes: Notes) -> None:
         """Keep something with the task's record."""

@@ -36,12 +36,14 @@ def replies(run: Run, values: Values, given: Sequence[Write]) -> list[Write]:
 
 
 def _said_since(messages: Any) -> list[Any]:
-    """What an edit has added after the model's last message and its replies."""
-    kinds = [getattr(each, "type", None) for each in messages] if isinstance(messages, list) else []
-    first = len(kinds) - kinds[::-1].index("ai") if "ai" in kinds else len(kinds)
-    while kinds[first : first + 1] == ["tool"]:
+    """What an edit has added after the model's last calls and their replies."""
+    if not isinstance(messages, list):
+        return []
+    places = reversed(range(len(messages)))
+    first = next((at + 1 for at in places if getattr(messages[at], "tool_calls", None)), len(messages))
+    while first < len(messages) and getattr(messages[first], "type", None) == "tool":
         first += 1
-    return messages[first:] if kinds else []
+    return messages[first:]
 
 
 def _open_calls(messages: Any) -> list[Any]:

@@ -158,8 +158,8 @@ def _lanes_of(loop: asyncio.AbstractEventLoop) -> Lanes:
     return _storage_lanes.get(loop) or _storage_lanes.setdefault(loop, Lanes())
 
 
-async def watch(call: Awaitable[T], seconds_left: Callable[[], float]) -> T:
-    """Await `call` for as long as `seconds_left` returns. When that raises, the call is cancelled."""
+async def watch(call: Awaitable[T], seconds_left: Callable[[], float], grace: Callable[[], float]) -> T:
+    """Await `call` for as long as `seconds_left` returns. It is then cancelled, and has `grace` seconds to end."""
     running = asyncio.ensure_future(call)
     try:
         while not running.done():
@@ -167,7 +167,7 @@ async def watch(call: Awaitable[T], seconds_left: Callable[[], float]) -> T:
     finally:
         if running.cancel():
             running.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-            await asyncio.sleep(0)
+            await asyncio.wait([running], timeout=grace())
     return running.result()
 
 

@@ -117,12 +117,13 @@ def drop_waiting(draft: Draft) -> None:
         if followed
         else plan.keys.apply(run.at.values, [])
     )
+    replies = draft.replies_left_behind(values)
+    values = plan.keys.apply(values, replies, is_step=False) if replies else values
     at = replace(run.at, joins=consume(plan, run.at.joins, same_slots(run)))
     at.deferred = still_waiting(plan, at, at.next_names)
     run.number = max(run.number, -1)
-    run.move_to(
-        "update", advance(plan, at, followed, values, is_step=False), [task.record() for task in followed]
-    )
+    ran = [*(task.record() for task in followed), *replies]
+    run.move_to("update", advance(plan, at, followed, values, is_step=False), ran)
 
 
 def as_input(draft: Draft, values: Any) -> None:

@@ -13,7 +13,7 @@ from rotonda._base.likeness import Settled, likeness
 from rotonda._records import Marks, Saved, Step, Target, TaskRecord
 from rotonda.constants import START
 from rotonda.engine._recorder import Recorder
-from rotonda.engine.continuing import carry, taken_over
+from rotonda.engine.continuing import carry
 from rotonda.engine.drivers import Job
 from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
@@ -21,6 +21,7 @@ from rotonda.engine.run import Run
 from rotonda.engine.standing import edited, finished
 from rotonda.engine.state import Values
 from rotonda.engine.task import Task
+from rotonda.engine.topology import reached_from, successors
 from rotonda.engine.transition import (
     Due,
     Position,
@@ -38,6 +39,7 @@ class Draft:
         self.plan = run.plan
         self.recorder = recorder
         self.made: dict[str, Step] = {}  # the checkpoints of this call, which are not stored yet
+        self._left: dict[str, Mapping[str, TaskRecord]] = {}  # the records of those that it has moved on from
         self.is_head = is_head
         if not is_head:  # a fork is new work
             run.records, run.calls, run.at = {}, {}, replace(run.at, edited=None)
@@ -56,30 +58,41 @@ class Draft:
         return None
 
     def read(self, checkpoint: str | None) -> Job[Step | None]:
-        recorder = self.recorder
         if checkpoint is None or checkpoint in self.made:
             return self.made.get(checkpoint or "")
+        saved = yield from self._stored(checkpoint)
+        return saved.step if saved else None
+
+    def _stored(self, checkpoint: str) -> Job[Saved | None]:
+        recorder = self.recorder
         found = partial(
             recorder.ledger.read, recorder.thread_id, self.run.namespace, checkpoint_id=checkpoint
         )
-        saved: Saved | None = yield from recorder.call(lambda: next(found(lenient=True), None))
-        return saved.step if saved else None
+        return (yield from recorder.call(lambda: next(found(lenient=True), None)))
+
+    def _records_at(self, step: Step) -> Job[Mapping[str, TaskRecord]]:
+        """Unlike those in the next checkpoint's `ran`, they have the arguments of their Sends."""
+        if step.id in self._left:
+            return self._left[step.id]
+        saved = yield from self._stored(step.id)
+        return saved.tasks if saved else {}
 
     def finished_earlier(self, origin: Step) -> Job[list[Due]]:
         """The finished tasks that earlier edits of this step routed away from. Their writes are in the state."""
         run, found = self.run, list[Due]()
         known, step = {(record.node, record.started) for record in run.records.values()}, run.step
         while self.is_head and step and step.marks.get("amends") == origin.id:
-            dropped = {record.slot: record for record in step.ran if record.kind == "edit"}
+            dropped = {record.slot for record in step.ran if record.kind == "edit"}
             step = yield from self.read(step.parent_id)
-            for task in due(self.plan, step.next) if step else ():
-                record = dropped.get(task.slot)
+            if not (step and dropped):
+                continue
+            records = yield from self._records_at(step)
+            for task in due(self.plan, step.next):
+                record = records.get(task.slot) if task.slot in dropped else None
                 if record and (record.node, record.started) not in known:
                     known.add((record.node, record.started))
-                    spent = replace(record, slot=f":earlier{len(found)}", kind="node", writes=[])
-                    if record := taken_over(run, spent, is_closed=True):
-                        run.remember([record])
-                        found.append(task._replace(slot=record.slot))
+                    run.remember([replace(record, slot=(slot := f":earlier{len(found)}"), writes=[])])
+                    found.append(task._replace(slot=slot))
         return found
 
     def stand_in(self, node: NodePlan, slot: str, values: Any) -> Task:
@@ -141,6 +154,8 @@ class Draft:
     ) -> None:
         """Make the checkpoint. A task that is still scheduled keeps its work, unless its node is to run `anew`."""
         run, plan = self.run, self.plan
+        if run.step:
+            self._left[run.step.id] = run.records
         gone = {task.slot for task in followed}
         before = [
             task
@@ -159,7 +174,7 @@ class Draft:
         )
         if at.edited is not None and not is_pending:
             values = plan.keys.replaced(values, at.edited)
-        replies = [] if moves or followed else self._replies_left_behind(values)
+        replies = [] if moves else self.replies_left_behind(values, at.next_names)
         values = plan.keys.apply(values, replies, is_step=False) if replies else values
         at = replace(at, values=values, next=scheduled, edited=at.edited if is_pending else None)
         # -1 is for input, so a thread that starts with an update starts at 0.
@@ -175,13 +190,17 @@ class Draft:
         run.remember([TaskRecord(slot, START, writes, commanded, True, kind="command")])
         carry(run, "update", at, moves, ran, marks)
 
-    def _replies_left_behind(self, values: Values) -> list[TaskRecord]:
-        """An edit that drops a step in which tools had begun keeps what became of them."""
-        run, close = self.run, self.plan.close_abandoned
-        calls = (record for book in run.calls.values() for record in book)
-        if not (close and any(record.kind == "tool" for record in calls)):
+    def replies_left_behind(self, values: Values, coming: Collection[str] = ()) -> list[TaskRecord]:
+        """An edit that drops a step in which tools had begun keeps what became of them, unless it leads back there."""
+        run, plan = self.run, self.plan
+        begun = {slot for slot, book in run.calls.items() if any(record.kind == "tool" for record in book)}
+        runners = {task.node for task in due(plan, run.at.next) if task.slot in begun} & plan.nodes.keys()
+        if not (plan.close_abandoned and runners):
             return []
-        writes = close(run, values, ())
+        beyond = {name for runner in runners for name in successors(plan.nodes[runner])} - runners
+        if runners & reached_from(plan, plan.nodes.keys() & {*coming} - beyond):
+            return []
+        writes = plan.close_abandoned(run, values, ())
         return [TaskRecord(":replies", START, writes, done=True, kind="edit")] if writes else []
 
 
