@@ -46,7 +46,7 @@ def new(folder: Path) -> None:
         raise Refusal(f"{error.filename} cannot be written: {error.strerror}.") from None
     say(f"Made {folder}. The graph is in {package}/graph.py. Next:")
     say(f"  cd {shlex.quote(str(folder))}")
-    say("  pytest")
+    say("  pip install pytest && pytest")
     say(f"""  rotonda run {package}:graph '{{"topic": "roundabouts"}}'""")
 
 

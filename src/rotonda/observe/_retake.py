@@ -194,7 +194,9 @@ class Retake:
                 )
         if differences:
             names = listed(dict.fromkeys(change.path[0] for change in differences))
-            message = f"{'It now leaves' if ran else 'The same updates now leave'} {names} otherwise. {route}"
+            message = (
+                f"{'It now gives' if ran else 'The same updates now give'} {names} another value. {route}"
+            )
             return self._found("state", message, changes=differences, **told)
         return self._found("route", route, **told) if route else None
 
