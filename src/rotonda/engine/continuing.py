@@ -144,7 +144,7 @@ def fork(run: Run, saved: Saved, is_head: bool) -> None:
         carried = [TaskRecord(slot, nodes[slot], notes={"place": [saved.step.id, slot]}) for slot in kept]
     if run.settings.is_fork and (around := _around_named(run)):
         beside = [saved.tasks[slot] for slot in ids if slot in saved.tasks and slot not in around]
-        carried += filter(None, (taken_over(run, record, saved.closed) for record in beside))
+        carried += filter(None, (_taken_over(run, record, saved.closed) for record in beside))
         kept |= {record.slot: ids[record.slot] for record in carried}
     run.move_to("fork", replace(run.at, edited=None), marks={"task_ids": kept} if kept else {})
     run.note(carried)
@@ -162,7 +162,7 @@ def _around_named(run: Run) -> set[str]:
     }
 
 
-def taken_over(run: Run, record: TaskRecord, is_closed: bool) -> TaskRecord | None:
+def _taken_over(run: Run, record: TaskRecord, is_closed: bool) -> TaskRecord | None:
     """A committed step has no arguments in its Sends: routers make them again, and a Command's need their node."""
     if not (is_closed and any(isinstance(target, Send) for target in record.goto)):
         return record

@@ -118,7 +118,7 @@ def _identify(task: Task, around: Sequence[Task], question: Question) -> tuple[s
         if first not in known and ((shown := _shown(around, first)) or _holder(around, first)):
             # An imported thread, or one in format 1, has at most the question's text.
             then = _as_asked(task, shown.value, None, position, "") if shown and not shown.is_timer else now
-            if not shown and now["edits"] and not question.is_timer:  # the edit may have changed it
+            if not shown and not question.is_timer and _is_edited_since_pause(task, holder):
                 then = then | {"exact": "", "loose": ""}
             known[first] = then | {"edits": 0, "at": 0.0}
         own = {
@@ -142,6 +142,13 @@ def _identify(task: Task, around: Sequence[Task], question: Question) -> tuple[s
         holder.note({"asked": known | {pause_id: now}})
         calls.asked.add(pause_id)
     return pause_id, before
+
+
+def _is_edited_since_pause(task: Task, holder: Task) -> bool:
+    """Such an edit may have changed a question. An earlier one came with its answer, or before it."""
+    last_ran = record.started if (record := holder.run.records.get(holder.slot)) else 0
+    edits = (edit for run in task.run.chain() if run.continuing for edit in run.edits)
+    return any(edit.kind == "edit" or edit.started > last_ran for edit in edits)
 
 
 def _as_asked(task: Task, value: Any, key: Any, position: int, kind: str) -> Asked:
