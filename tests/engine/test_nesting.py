@@ -9,7 +9,7 @@ from support.graphs import AT_ONCE, THREAD, asks, chain, fails, logs, one_node, 
 from rotonda.errors import GraphDrained, GraphRecursionError, ThreadBusyError
 from rotonda.func import task
 from rotonda.runtime import RunControl, get_runtime
-from rotonda.types import Command, Send
+from rotonda.types import Command, Send, interrupt
 
 YES = Command(resume="yes")
 
@@ -191,3 +191,13 @@ def test_an_attempt_that_fails_before_its_paused_subgraph_does_not_start_it_agai
     errors.append(ConnectionError())
     assert call.invoke(graph, Command(resume="yes"), THREAD) == {"value": 20, "log": ["draft", "ok?=yes"]}
     assert ran == ["draft"]
+
+
+def test_a_retry_with_other_input_does_not_get_the_answer_for_the_first(saver, call):
+    prices, pay = [10, 10, 9000, 9000], fails(ConnectionError(), then=lambda result: result)
+    inner = chain(ask=lambda state: {"log": [interrupt(state["value"])]}).compile()
+    node = one_node(lambda _: pay(inner.invoke({"value": prices.pop(0)})), retry_policy=AT_ONCE)
+    call.invoke(graph := node.compile(saver), {}, THREAD)
+    call.invoke(graph, Command(resume="yes"), THREAD)
+    assert [*pending(graph)] == [9000]
+    assert call.invoke(graph, Command(resume="no"), THREAD) == {"value": 9000, "log": ["no"]}

@@ -14,7 +14,7 @@ from rotonda.errors import NodeCancelledError, RotondaWarning
 from rotonda.graph import END, MessagesState
 from rotonda.prebuilt import ToolNode, create_react_agent
 from rotonda.testing import scripted_model
-from rotonda.types import Command, interrupt
+from rotonda.types import Command, Send, interrupt
 
 
 def quick() -> str:
@@ -221,3 +221,47 @@ def test_a_call_that_an_edit_corrected_gets_its_own_reply_alone(version, as_node
     graph.invoke(None, THREAD)
     said = graph.invoke(Command(resume="paid"), THREAD)["messages"]
     assert sorted(each.content for each in said if each.type == "tool") == [*["done"] * len(beside), "paid 9"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_edits_may_answer_the_calls_one_by_one(version):
+    graph = agent(quick, careful, version=version, interrupt_before=["tools"])
+    graph.invoke({"messages": ["work"]}, THREAD)
+    graph.invoke(None, THREAD)
+    graph.update_state(THREAD, None, END)
+    graph.update_state(THREAD, {"messages": [ToolMessage("no", tool_call_id="careful")]}, "tools")
+    assert replies_after(graph, "well?") == {"quick": "done", "careful": "no"}
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_undoing_an_edit_that_ended_the_turn_brings_the_call_back(version):
+    graph = agent(careful, version=version)
+    graph.invoke({"messages": ["work"]}, THREAD)
+    graph.update_state(THREAD, {"messages": [AIMessage("Stopped.", id="stop")]})
+    graph.update_state(THREAD, {"messages": [RemoveMessage("stop")]})
+    graph.invoke(None, THREAD)
+    said = graph.invoke(Command(resume="yes"), THREAD)["messages"]
+    assert [message.content for message in said] == ["work", "", "yes", "hello"]
+
+
+def test_a_corrected_call_goes_through_the_hook_before_the_model_goes_on():
+    graph = agent(quick, careful, post_model_hook=lambda _: None)
+    asks = graph.invoke({"messages": ["work"]}, THREAD)["messages"][1]
+    graph.update_state(THREAD, {"messages": [asks]}, "agent")
+    assert graph.get_state(THREAD).next == ("post_model_hook",)
+    graph.invoke(None, THREAD)
+    said = graph.invoke(Command(resume="yes"), THREAD)["messages"]
+    assert [message.content for message in said] == ["work", "", "done", "yes", "hello"]
+
+
+@pytest.mark.parametrize("is_sent", [False, True])
+def test_a_call_that_an_edit_answered_does_not_run_where_a_command_leads(is_sent):
+    def review(state):
+        calls = state["messages"][-1].tool_calls
+        return Command(goto=[Send("tools", [call]) for call in calls] if is_sent else "tools")
+
+    builder = chain(MessagesState, review=review).add_node("tools", ToolNode([quick, broken]))
+    graph = builder.compile(InMemorySaver(), interrupt_before=["tools"])
+    graph.invoke({"messages": [asking("quick", "broken")]}, THREAD)
+    graph.update_state(THREAD, {"messages": [ToolMessage("rejected", tool_call_id="broken")]})
+    assert [message.content for message in graph.invoke(None, THREAD)["messages"]] == ["", "rejected", "done"]

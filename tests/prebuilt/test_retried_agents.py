@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.tools import StructuredTool
 from support.graphs import AT_ONCE, THREAD, fails, one_node
 
 from rotonda.checkpoint.memory import InMemorySaver
@@ -74,3 +75,18 @@ def test_an_agent_that_timed_out_keeps_its_finished_tools(
             asyncio.run(graph.ainvoke({"messages": ["go"]}, THREAD, durability=durability))
         said = asyncio.run(graph.ainvoke(None, THREAD, durability=durability))["messages"]
     assert ([message.content for message in said], paid) == (["go", "", "paid", "", "sent", "done"], [900])
+
+
+@pytest.mark.parametrize(("second", "expected"), [("pay", ["pay"]), ("mail", ["pay", "mail"])])
+def test_an_agent_built_for_the_retry_goes_on_only_if_it_has_the_same_tools(second, expected):
+    ran, names, flaky = [], ["pay", second], fails(ConnectionError(), then=lambda result: result)
+
+    def node(state):
+        name = names.pop(0)
+        tool = StructuredTool.from_function(lambda: ran.append(name), name=name, description="Act.")
+        model = scripted_model(AIMessage("", tool_calls=[{"name": name, "args": {}, "id": name}]), "done")
+        return flaky(create_react_agent(model, [tool]).invoke(state))
+
+    graph = one_node(node, MessagesState, retry_policy=AT_ONCE).compile(InMemorySaver())
+    graph.invoke({"messages": ["go"]}, THREAD)
+    assert ran == expected

@@ -127,7 +127,8 @@ def _begin_root(run: Run, recorder: Recorder, input: Any, command: Command[Any] 
                 "To finish a run that was cut off, pass None or the same input."
             )
         is_head = not thread or named in (None, thread.head)
-        _take_other_input(run, input, is_head and not (is_latest and thread and thread.status == "failed"))
+        is_retry = is_latest and thread and thread.status == "failed"
+        yield from _take_other_input(run, recorder, input, is_head and not is_retry)
         return
     if named:
         continuing.fork(run, saved, is_head=not thread or thread.head == named)
@@ -147,13 +148,29 @@ def _mark_requesters(run: Run, is_new: bool) -> None:
         run.mark({}, without=["requesters"])
 
 
-def _take_other_input(run: Run, input: Any, keeps_finished: bool) -> None:
+def _take_other_input(run: Run, recorder: Recorder, input: Any, keeps_finished: bool) -> Job[None]:
     """What the state showed of a step that did not end stays in it."""
+    close = run.plan.close_abandoned
+    if run.step and run.step.source == "update" and close and close(run, run.at.values, ()):
+        run.resumption.dropped_tools = yield from recorder.call(partial(_dropped_tools, run, recorder))
     if keeps_finished and run.records and (done := finished(run.plan, run.at, run.records)):
         done = _valid(run, done)
         take_input(run, input, shown(run.plan, run.at, done), done)
     else:
         take_input(run, input)
+
+
+def _dropped_tools(run: Run, recorder: Recorder) -> list[TaskRecord]:
+    """An edit leaves open calls as they are, since the next edit may answer them or bring them back."""
+    step, read = run.step, partial(recorder.ledger.read, recorder.thread_id, run.namespace, lenient=True)
+    while step and step.source == "update" and step.parent_id:
+        saved = next(read(checkpoint_id=step.parent_id), None)
+        if saved is None or saved.closed:
+            break
+        if tools := [record for record in saved.tasks.values() if record.kind == "tool"]:
+            return tools
+        step = saved.step
+    return []
 
 
 def _valid(run: Run, done: list[TaskRecord]) -> list[TaskRecord]:
@@ -292,9 +309,8 @@ def _begin_subgraph(
                 return
         if is_new_call and command is None and input is not None:
             stand_at(run, saved)
-            _take_other_input(
-                run, input, bool(saved and not saved.step.marks["caller"].startswith(caller.whole.id))
-            )
+            is_anothers = bool(saved and not saved.step.marks["caller"].startswith(caller.whole.id))
+            yield from _take_other_input(run, recorder, input, is_anothers)
             return
     else:
         saved = (yield from recorder.load(named)) if named or nesting.may_exist else None

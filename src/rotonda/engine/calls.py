@@ -51,6 +51,7 @@ class Calls:
         self.pushed: list[Write] = []
         self.asked: set[str] = set()  # the ids of its questions
         self.returned: list[Returned] = []
+        self.unlike: set[str] = set()  # the slots of the records that it took by their position alone
         self.counted: set[str] = set()  # the ids of the replies whose usage has been counted
         self.counted_tokens: list[tuple[float, float]] = []  # in and out, of those that have no such id
         self._task = task
@@ -237,6 +238,8 @@ class Calls:
         )
         if found:
             earlier.guessed.add(call_of(found).exact)
+            if call_of(found).loose != call.loose:
+                self.unlike.add(found.slot)
         return found
 
     def _new_id(self, loose: str, rank: int) -> str:

@@ -104,6 +104,7 @@ class Resumption:
     is_selective = False  # some question is closed, so a task whose questions are all open stays put
     unasked: tuple[str, Any] | None = None  # the slot and value of an answer that was given at a breakpoint
     replaced: Sequence[TaskRecord] = ()  # the records as they were before its Command
+    dropped_tools: Sequence[TaskRecord] = ()  # the tool calls of steps that edits have dropped since they ran
     upgraded: Step | None = None  # a stored checkpoint, as this version of the graph has migrated it
 
 

@@ -17,6 +17,7 @@ from rotonda.errors import GraphRecursionError, ParentCommand
 from rotonda.types import Command, Overwrite
 
 if TYPE_CHECKING:
+    from rotonda.engine.plan import Program
     from rotonda.engine.run import Run
     from rotonda.engine.task import Task
 
@@ -126,6 +127,11 @@ def _as_call(run: Run, nesting: Nesting, task: Task, input: Any, keeps_state: bo
     nesting.call = (
         owner + task.scope if is_by_position and keeps_state else f"{owner}#{digest(record.call.id)[:8]}"
     )
+    if task.whole.node.retry:
+        before = task.whole.swap_graph(nesting.call, run.graph)
+        is_other_work = record.slot in calls.unlike or not _is_alike(before, run.graph)
+        if is_other_work and task.whole.attempts > 1:
+            task.whole.set_restartable(nesting.call, True)
     nesting.may_exist = bool(labels or is_by_position) and not task.whole.restarts(nesting.call)
     if labels and (keeps_state or nesting.may_exist):
         return labels[-1].removeprefix(owner)
@@ -137,6 +143,18 @@ def _as_call(run: Run, nesting: Nesting, task: Task, input: Any, keeps_state: bo
             break
     nesting.to_store = replace(record, notes=notes | {"labels": [*labels, owner + label]})
     return label
+
+
+def _is_alike(one: Program, other: Program) -> bool:
+    """A node may build its agent anew for each attempt, and with another model."""
+
+    def outline(graph: Program) -> list[tuple[object, ...]]:
+        return [
+            (name, getattr(node.source, "__code__", None), {*getattr(node.source, "tools_by_name", ())})
+            for name, node in graph.plan.nodes.items()
+        ]
+
+    return one.plan is other.plan or outline(one) == outline(other)
 
 
 def latest_label(task_id: str, record: TaskRecord | None, calls: Collection[TaskRecord]) -> str:

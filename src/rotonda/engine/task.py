@@ -22,7 +22,7 @@ from rotonda.runtime import ExecutionInfo, Runtime, ServerInfo
 from rotonda.types import Command, Interrupt, Send, TimeoutPolicy
 
 if TYPE_CHECKING:
-    from rotonda.engine.plan import NodePlan
+    from rotonda.engine.plan import NodePlan, Program
     from rotonda.engine.run import Run
     from rotonda.engine.state import Values
     from rotonda.types._face import Question
@@ -65,6 +65,7 @@ class Task:
     announced = False
     last_progress = 0.0
     has_graphs = False  # it has called a subgraph in this run
+    called: Mapping[str, Program] = {}  # the graph that each of its subgraph calls last was, if it is retried
     restartable: frozenset[str] = frozenset()  # the subgraph calls that its next attempt begins anew
 
     _config: dict[str, Any] | None = None
@@ -336,6 +337,13 @@ class Task:
     def set_restartable(self, call: str, restarts: bool) -> None:
         with _SHARED:
             self.restartable = self.restartable | {call} if restarts else self.restartable - {call}
+
+    def swap_graph(self, call: str, graph: Program) -> Program:
+        """Note which graph that call is. Returns the one that it was in the attempt before."""
+        with _SHARED:
+            before = self.called
+            self.called = {**before, call: graph}
+        return before.get(call, graph)
 
     def restarts(self, call: str) -> bool:
         """Whether this attempt begins that subgraph call anew."""

@@ -86,6 +86,7 @@ def _records_of(run: Run, call: Mapping[str, Any]) -> Iterator[TaskRecord]:
         for record in run.calls.get(task.slot, ()):
             if record.kind == "tool" and record.node == call["name"]:
                 yield record
+    yield from (record for record in run.resumption.dropped_tools if record.node == call["name"])
 
 
 def _carries(argument: Any, call: Mapping[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -120,6 +121,8 @@ class ToolNode(JobRunnable):
     def _job(self, input: Any, config: RunnableConfig, *, runtime: Any = None, **_: Any) -> Job[Any]:
         task = _task_of(config)
         calls, state, key = self._read_input(input, task)
+        if task and task.edits:  # a Command or a Send may still lead here after a person has replied instead
+            calls = _unanswered(calls, task.values.get(key) if key else input)
         stand_in = runtime or config.get("configurable", {}).get(RUNTIME_KEY)
         start = partial(self._call, state, key, stand_in)
         shared = cast(RunnableConfig, {name: value for name, value in config.items() if name != "run_id"})
@@ -274,6 +277,13 @@ def _messages(state: Any, key: str, complaint: str) -> Sequence[Any]:
             f"{complaint}: {brief(state)}. If they are not under {key!r}, say where with messages_key=."
         )
     return messages
+
+
+def _unanswered(calls: list[ToolCall], messages: Any) -> list[ToolCall]:
+    said = messages if isinstance(messages, list) else []
+    latest = takewhile(lambda each: not isinstance(each, AIMessage), reversed(said))
+    answered = {each.tool_call_id for each in latest if isinstance(each, ToolMessage)}
+    return [call for call in calls if call["id"] not in answered]
 
 
 async def _awaited(function: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:

@@ -61,6 +61,8 @@ def as_nodes(draft: Draft, updates: list[StateUpdate]) -> Job[None]:
         at = replace(at, deferred=still_waiting(plan, at, names | passed))
     again = {*advance(plan, at, given, at.values, is_step=False).next_names}
     # A sibling that finished is not lost: it is either still scheduled, or what follows it is.
+    # Nothing follows a node of which the edit drops some Sends.
+    again |= {task.node for task in others} - names
     followed = [task for task in draft.finished() if task.name not in again]
     after = advance(plan, at, [*followed, *given], at.values, is_step=False)
     # Like a complete join, a deferred node whose turn has come keeps it.
@@ -117,12 +119,10 @@ def drop_waiting(draft: Draft) -> None:
         if followed
         else plan.keys.apply(run.at.values, [])
     )
-    replies = draft.replies_left_behind(values)
-    values = plan.keys.apply(values, replies, is_step=False) if replies else values
     at = replace(run.at, joins=consume(plan, run.at.joins, same_slots(run)))
     at.deferred = still_waiting(plan, at, at.next_names)
     run.number = max(run.number, -1)
-    ran = [*(task.record() for task in followed), *replies]
+    ran = [task.record() for task in followed]
     run.move_to("update", advance(plan, at, followed, values, is_step=False), ran)
 
 

@@ -19,9 +19,7 @@ from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
 from rotonda.engine.run import Run
 from rotonda.engine.standing import edited, finished
-from rotonda.engine.state import Values
 from rotonda.engine.task import Task
-from rotonda.engine.topology import reached_from, successors
 from rotonda.engine.transition import (
     Due,
     Position,
@@ -174,14 +172,12 @@ class Draft:
         )
         if at.edited is not None and not is_pending:
             values = plan.keys.replaced(values, at.edited)
-        replies = [] if moves else self.replies_left_behind(values, at.next_names)
-        values = plan.keys.apply(values, replies, is_step=False) if replies else values
         at = replace(at, values=values, next=scheduled, edited=at.edited if is_pending else None)
         # -1 is for input, so a thread that starts with an update starts at 0.
         run.number = max(run.number, -1)
         led = {task.slot for task in followed}
         ran = [record if record.slot in led else replace(record, kind="edit") for record in dropped]
-        ran += [*(task.record() for task in given), *replies]
+        ran += [task.record() for task in given]
         if not moves:
             run.move_to("update", at, ran, marks)
             return
@@ -189,19 +185,6 @@ class Draft:
         slot = f":command{len(run.records)}"
         run.remember([TaskRecord(slot, START, writes, commanded, True, kind="command")])
         carry(run, "update", at, moves, ran, marks)
-
-    def replies_left_behind(self, values: Values, coming: Collection[str] = ()) -> list[TaskRecord]:
-        """An edit that drops a step in which tools had begun keeps what became of them, unless it leads back there."""
-        run, plan = self.run, self.plan
-        begun = {slot for slot, book in run.calls.items() if any(record.kind == "tool" for record in book)}
-        runners = {task.node for task in due(plan, run.at.next) if task.slot in begun} & plan.nodes.keys()
-        if not (plan.close_abandoned and runners):
-            return []
-        beyond = {name for runner in runners for name in successors(plan.nodes[runner])} - runners
-        if runners & reached_from(plan, plan.nodes.keys() & {*coming} - beyond):
-            return []
-        writes = plan.close_abandoned(run, values, ())
-        return [TaskRecord(":replies", START, writes, done=True, kind="edit")] if writes else []
 
 
 def matched(
