@@ -193,11 +193,22 @@ def test_an_attempt_that_fails_before_its_paused_subgraph_does_not_start_it_agai
     assert ran == ["draft"]
 
 
-def test_a_retry_with_other_input_does_not_get_the_answer_for_the_first(saver, call):
+@pytest.mark.parametrize("checkpointer", [None, True])
+@pytest.mark.parametrize("differs", ["input", "input, two deep", "graph"])
+def test_a_retry_of_other_work_does_not_get_the_answer_for_the_first(saver, call, checkpointer, differs):
     prices, pay = [10, 10, 9000, 9000], fails(ConnectionError(), then=lambda result: result)
-    inner = chain(ask=lambda state: {"log": [interrupt(state["value"])]}).compile()
-    node = one_node(lambda _: pay(inner.invoke({"value": prices.pop(0)})), retry_policy=AT_ONCE)
-    call.invoke(graph := node.compile(saver), {}, THREAD)
+
+    def approval(price=None):
+        return chain(ask=lambda s: {"value": interrupt(price or s["value"])}).compile(checkpointer)
+
+    fixed = approval()
+
+    def node(state):
+        price = prices.pop(0)
+        return pay(approval(price).invoke({}) if differs == "graph" else fixed.invoke({"value": price}))
+
+    work = chain(middle=node).compile() if differs.endswith("deep") else node
+    call.invoke(graph := one_node(work, retry_policy=AT_ONCE).compile(saver), {}, THREAD)
     call.invoke(graph, Command(resume="yes"), THREAD)
     assert [*pending(graph)] == [9000]
-    assert call.invoke(graph, Command(resume="no"), THREAD) == {"value": 9000, "log": ["no"]}
+    assert call.invoke(graph, Command(resume="no"), THREAD)["value"] == "no"

@@ -255,13 +255,40 @@ def test_a_corrected_call_goes_through_the_hook_before_the_model_goes_on():
 
 
 @pytest.mark.parametrize("is_sent", [False, True])
-def test_a_call_that_an_edit_answered_does_not_run_where_a_command_leads(is_sent):
+@pytest.mark.parametrize("when", ["at the tools", "a step before", "in a fork", "in a Command"])
+def test_a_call_that_an_edit_answered_does_not_run_where_a_command_leads(is_sent, when):
     def review(state):
-        calls = state["messages"][-1].tool_calls
+        calls = state["messages"][0].tool_calls
         return Command(goto=[Send("tools", [call]) for call in calls] if is_sent else "tools")
 
-    builder = chain(MessagesState, review=review).add_node("tools", ToolNode([quick, broken]))
-    graph = builder.compile(InMemorySaver(), interrupt_before=["tools"])
+    tools = ToolNode([quick, broken], handle_tool_errors=True)
+    builder = chain(MessagesState, review=review).add_node("tools", tools)
+    gate = "review" if when == "a step before" else "tools"
+    graph = builder.compile(InMemorySaver(), interrupt_before=[gate])
     graph.invoke({"messages": [asking("quick", "broken")]}, THREAD)
-    graph.update_state(THREAD, {"messages": [ToolMessage("rejected", tool_call_id="broken")]})
-    assert [message.content for message in graph.invoke(None, THREAD)["messages"]] == ["", "rejected", "done"]
+    at, rejection = graph.get_state(THREAD).config, {"messages": [ToolMessage("no", tool_call_id="broken")]}
+    if when == "in a fork":
+        graph.invoke(None, THREAD)
+    if when == "in a Command":
+        result = graph.invoke(Command(update=rejection), THREAD)
+    else:
+        result = graph.invoke(None, graph.update_state(at, rejection))
+    assert [message.content for message in result["messages"]] == ["", "no", "done"]
+
+
+def test_an_edit_that_answers_nothing_leaves_a_call_that_is_tried_again():
+    builder = chain(MessagesState, tools=ToolNode([quick]))
+    graph = builder.compile(InMemorySaver(), interrupt_before=["tools"])
+    graph.invoke({"messages": [asking("quick"), ToolMessage("try again", tool_call_id="quick")]}, THREAD)
+    graph.update_state(THREAD, {"messages": ["a note"]})
+    assert graph.invoke(None, THREAD)["messages"][-1].content == "done"
+
+
+def test_the_reply_in_a_finished_tools_command_is_kept():
+    def commanding() -> Command:
+        """Succeed."""
+        return Command(update={"messages": [ToolMessage("done", tool_call_id="commanding")]})
+
+    graph = agent(commanding, careful, version="v1")
+    graph.invoke({"messages": ["work"]}, THREAD)
+    assert replies_after(graph, "never mind")["commanding"] == "done"

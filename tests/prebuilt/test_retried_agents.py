@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -90,3 +91,14 @@ def test_an_agent_built_for_the_retry_goes_on_only_if_it_has_the_same_tools(seco
     graph = one_node(node, MessagesState, retry_policy=AT_ONCE).compile(InMemorySaver())
     graph.invoke({"messages": ["go"]}, THREAD)
     assert ran == expected
+
+
+def test_a_subgraph_that_gave_the_agent_its_input_is_not_started_again():
+    paid, drafts, flaky = [], count(), fails(ConnectionError(), then=lambda result: result)
+    drafter = one_node(lambda _: {"messages": [f"draft {next(drafts)}"]}, MessagesState).compile()
+    tool = StructuredTool.from_function(lambda: paid.append(5), name="pay", description="Pay.")
+    asks = AIMessage("", tool_calls=[{"name": "pay", "args": {}, "id": "pay"}])
+    agent = create_react_agent(scripted_model(asks, "done"), [tool])
+    builder = one_node(lambda s: flaky(agent.invoke(drafter.invoke(s))), MessagesState, retry_policy=AT_ONCE)
+    said = builder.compile(InMemorySaver()).invoke({"messages": ["go"]}, THREAD)["messages"]
+    assert (said[1].content, paid) == ("draft 0", [5])

@@ -28,6 +28,7 @@ class Marks(TypedDict, total=False):
     within: str  # the outermost task around that call
     seen: Mapping[str, int]  # in a subgraph that can be retried: each node's runs, for its tasks' ids
     delivered: int  # in a subgraph: how many of its parent's edits it has taken
+    replied: Sequence[str]  # the ids of the tool calls that edits have answered since the input
     eager: bool  # the deferred nodes then also list those that were reached and run at a later depth
     breakpoint: bool  # the run stopped here at one
     escalated: bool  # a task of this run left its edges at a deadline

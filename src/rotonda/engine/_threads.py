@@ -406,7 +406,7 @@ def _take_turn(
         return saved, False
     marks, live = saved.step.marks, {task.id for task in root.tasks}
     if marks.get("caller") == nesting.call:
-        if saved.step.next or not caller.whole.restarts(nesting.call):
+        if not nesting.is_other_work and (saved.step.next or not caller.whole.restarts(nesting.call)):
             return saved, False
     elif marks.get("within") in live:
         if own := (yield from recorder.call(partial(_ended_earlier, run, recorder, nesting.call, live))):

@@ -14,7 +14,7 @@ from rotonda.constants import START
 from rotonda.engine import answers
 from rotonda.engine.drivers import Job
 from rotonda.engine.run import Run
-from rotonda.engine.standing import EDITED, commands_in, edited, finished, shown, taken_in
+from rotonda.engine.standing import EDITED, commands_in, edited, finished, mark_replies, shown, taken_in
 from rotonda.engine.transition import Position, due, with_more
 from rotonda.types import Command, Overwrite, Send
 
@@ -32,7 +32,8 @@ def go_on(
     settings, resumption = run.settings, run.resumption
     # Deadlines close where answers are kept: on the outermost run, unless a node itself resumes a subgraph.
     records = run.records.values() if given or not run.parent else ()
-    edits = len(run.edits)
+    if edits := len(run.edits):
+        mark_replies(run, (write for edit in run.edits for write in edit.writes or ()))
     if settled := answers.settle(
         records, given or {}, settings.answered_by, settings.answered_at, edits * covers_edits
     ):

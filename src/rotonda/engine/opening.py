@@ -77,9 +77,9 @@ def take_input(run: Run, input: Any, values: Values | None = None, kept: Sequenc
             "Pass the input, or {} to start with an empty state."
         )
     if run.parent and run.nesting and run.nesting.seed:
-        run.parent.whole.set_restartable(run.nesting.call, True)
+        run.parent.whole.allow_restart(run.nesting.call)
     if run.marks:
-        run.mark({}, without=("run_began", "span", "escalated"))  # a budget per run counts from here
+        run.mark({}, without=("run_began", "span", "escalated", "replied"))  # these are per run
     if run.graph.is_eager or run.is_eager:
         run.set_schedule(run.graph.is_eager)
     plan, payload, has_state = run.plan, input, run.step or values

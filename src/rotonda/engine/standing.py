@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -66,9 +66,20 @@ def stand_at(run: Run, saved: Saved | None) -> None:
                 writes, goto = parts_of(first.arg)
                 run.remember([replace(record, writes=writes, goto=goto)])
     kept: Any = step.marks
-    names = ("seen", *(() if run.parent else _CARRIED_MARKS))
+    names = ("seen", "replied", *(() if run.parent else _CARRIED_MARKS))
     if run.recorder and (carried := {name: kept[name] for name in names if name in kept}):
         run.mark(carried)  # type: ignore[arg-type]
+
+
+def mark_replies(run: Run, writes: Iterable[Write]) -> None:
+    """A Command or a Send may still lead to a tool call that an edit has answered in the tool's place."""
+    items = (item for _, value in writes for item in (value if isinstance(value, list) else [value]))
+    ids = (
+        item.get("tool_call_id") if isinstance(item, dict) else getattr(item, "tool_call_id", None)
+        for item in items
+    )
+    if replied := {each for each in ids if isinstance(each, str)}:
+        run.mark({"replied": sorted(replied.union(run.marks.get("replied", ())))})
 
 
 def _placed(plan: Plan, saved: Saved) -> Saved:

@@ -39,6 +39,7 @@ class Nesting:
     call: str = ""  # the same for each attempt of this call
     seed: str = ""  # set if a retry can start it again
     may_exist: bool = False  # an earlier run may have left checkpoints of this call
+    is_other_work: bool = False  # a retry makes this call with other input, or of another graph
     # Shared keys that a migration has changed around it since it began, as it was given them
     migrated: Values = field(default_factory=dict)
     to_store: TaskRecord | None = None  # what leads a later run to those, if it is not stored yet
@@ -102,7 +103,7 @@ def keep_through_retries(run: Run) -> None:
     """To start these subgraphs again would drop an edit, or have a model call its tools again under new keys."""
     for each in run.chain():
         if each.parent and each.nesting and each.nesting.seed and each.recorder:
-            each.parent.whole.set_restartable(each.nesting.call, False)
+            each.parent.whole.keep_graphs()
 
 
 def _as_node(nesting: Nesting, task: Task, keeps_state: bool) -> str:
@@ -127,12 +128,11 @@ def _as_call(run: Run, nesting: Nesting, task: Task, input: Any, keeps_state: bo
     nesting.call = (
         owner + task.scope if is_by_position and keeps_state else f"{owner}#{digest(record.call.id)[:8]}"
     )
-    if task.whole.node.retry:
-        before = task.whole.swap_graph(nesting.call, run.graph)
-        is_other_work = record.slot in calls.unlike or not _is_alike(before, run.graph)
-        if is_other_work and task.whole.attempts > 1:
-            task.whole.set_restartable(nesting.call, True)
-    nesting.may_exist = bool(labels or is_by_position) and not task.whole.restarts(nesting.call)
+    before = task.whole.swap_graph(nesting.call, run.graph) if task.whole.node.retry else run.graph
+    if record.slot in calls.unlike or not _is_alike(before, run.graph):
+        nesting.is_other_work = any(each.attempts > 1 for each in task.around())
+    restarts = nesting.is_other_work or task.whole.restarts(nesting.call)
+    nesting.may_exist = bool(labels or is_by_position) and not restarts
     if labels and (keeps_state or nesting.may_exist):
         return labels[-1].removeprefix(owner)
     if is_by_position and not keeps_state:
@@ -154,7 +154,10 @@ def _is_alike(one: Program, other: Program) -> bool:
             for name, node in graph.plan.nodes.items()
         ]
 
-    return one.plan is other.plan or outline(one) == outline(other)
+    if one.plan is other.plan:
+        return True
+    has_tools = any(tools for *_, tools in outline(one))
+    return outline(one) == outline(other) and (has_tools or one.stored_name == other.stored_name)
 
 
 def latest_label(task_id: str, record: TaskRecord | None, calls: Collection[TaskRecord]) -> str:

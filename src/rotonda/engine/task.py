@@ -334,9 +334,14 @@ class Task:
             for task in {self, self.whole}:
                 task.calls.pushed.append((key, value))
 
-    def set_restartable(self, call: str, restarts: bool) -> None:
+    def allow_restart(self, call: str) -> None:
         with _SHARED:
-            self.restartable = self.restartable | {call} if restarts else self.restartable - {call}
+            self.restartable |= {call}
+
+    def keep_graphs(self) -> None:
+        """All that it has called so far, since one's result may be another's input."""
+        with _SHARED:
+            self.restartable = frozenset()
 
     def swap_graph(self, call: str, graph: Program) -> Program:
         """Note which graph that call is. Returns the one that it was in the attempt before."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rotonda.channels.base import MISSING
 from rotonda.engine.transition import due
 from rotonda.graph._messages import langchain_messages, with_ids
+from rotonda.types import Command
 
 if TYPE_CHECKING:
     from rotonda._records import TaskRecord, Write
@@ -67,14 +68,24 @@ def _unanswered(messages: Sequence[Any]) -> set[str]:
 
 def _reply(run: Run, call: Mapping[str, Any]) -> Any:
     records = [*_records_of(run, call)]
-    for record in records:
-        for _, result in (record.writes or ()) if record.done else ():
-            for message in result if isinstance(result, list) else [result]:
-                if getattr(message, "tool_call_id", None) == call["id"]:
-                    return message
+    for record in sorted(records, key=lambda each: -each.started):  # a corrected call has run twice
+        for message in _items_in(record.writes if record.done else None):
+            if getattr(message, "tool_call_id", None) == call["id"]:
+                return message
     return langchain_messages.ToolMessage(
         _fate(run, records), name=call["name"], tool_call_id=call["id"], status="error"
     )
+
+
+def _items_in(result: Any) -> Iterator[Any]:
+    """A tool may return its reply alone, in a list, or in the update of a Command."""
+    if isinstance(result, Command):
+        yield from _items_in(result.update)
+    elif isinstance(result, (list, tuple, dict)):
+        for part in result.values() if isinstance(result, dict) else result:
+            yield from _items_in(part)
+    else:
+        yield result
 
 
 def _records_of(run: Run, call: Mapping[str, Any]) -> Iterator[TaskRecord]:

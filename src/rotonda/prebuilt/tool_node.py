@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
 from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -121,8 +120,9 @@ class ToolNode(JobRunnable):
     def _job(self, input: Any, config: RunnableConfig, *, runtime: Any = None, **_: Any) -> Job[Any]:
         task = _task_of(config)
         calls, state, key = self._read_input(input, task)
-        if task and task.edits:  # a Command or a Send may still lead here after a person has replied instead
-            calls = _unanswered(calls, task.values.get(key) if key else input)
+        if task and (replied := task.run.marks.get("replied")):
+            said = task.values.get(key) if key else input
+            calls = [call for call in calls if not (call["id"] in replied and _has_reply(call, said))]
         stand_in = runtime or config.get("configurable", {}).get(RUNTIME_KEY)
         start = partial(self._call, state, key, stand_in)
         shared = cast(RunnableConfig, {name: value for name, value in config.items() if name != "run_id"})
@@ -279,11 +279,14 @@ def _messages(state: Any, key: str, complaint: str) -> Sequence[Any]:
     return messages
 
 
-def _unanswered(calls: list[ToolCall], messages: Any) -> list[ToolCall]:
-    said = messages if isinstance(messages, list) else []
-    latest = takewhile(lambda each: not isinstance(each, AIMessage), reversed(said))
-    answered = {each.tool_call_id for each in latest if isinstance(each, ToolMessage)}
-    return [call for call in calls if call["id"] not in answered]
+def _has_reply(call: ToolCall, messages: Any) -> bool:
+    """Some models use an id again, so only what follows the latest call with it counts."""
+    for message in reversed(messages) if isinstance(messages, list) else ():
+        if isinstance(message, ToolMessage) and message.tool_call_id == call["id"]:
+            return True
+        if isinstance(message, AIMessage) and any(each["id"] == call["id"] for each in message.tool_calls):
+            break
+    return False
 
 
 async def _awaited(function: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:

@@ -18,7 +18,7 @@ from rotonda.engine.drivers import Job
 from rotonda.engine.perform import perform
 from rotonda.engine.plan import NodePlan
 from rotonda.engine.run import Run
-from rotonda.engine.standing import edited, finished
+from rotonda.engine.standing import edited, finished, mark_replies
 from rotonda.engine.task import Task
 from rotonda.engine.transition import (
     Due,
@@ -109,6 +109,7 @@ class Draft:
         )
         if self.plan.guard:
             self.plan.guard.inspect_edit(self.run, values, task.writes, "The update")
+        mark_replies(self.run, task.writes)
         return task
 
     def route(self, task: Task, at: Position) -> Job[None]:
