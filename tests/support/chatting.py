@@ -40,14 +40,14 @@ def converse(page, folder):
         expect(messages).to_contain_text(["Hi", "Hello there, how can I help?"])
 
         say(page, "Refund 120")
-        expect(page.locator(".call")).to_have_text("refund()amount120")
+        expect(page.locator(".call")).to_have_text(["refund()amount120"])
         button(page.locator(".waiting"), "Yes").click()
         expect(messages.last).to_contain_text("That is now refunded 120")
 
         button(page, "Edit this message").last.click()
         page.locator("form.message textarea").fill("Refund 12")
         page.keyboard.press("Enter")
-        expect(page.locator(".call")).to_have_text("refund()amount12")
+        expect(page.locator(".call")).to_have_text(["refund()amount12"])
         button(page.locator(".waiting"), "No").click()
         expect(messages.last).to_contain_text("That is now refused")
         expect(messages).to_have_count(6)
