@@ -106,9 +106,9 @@ def test_secrets_are_hidden_in_requests_and_replies():
     assert (call.request[-1], call.reply["content"]) == ("human\nPay ********", "Paid to ********")
     assert "ES9121" in calls_of(graph, replies=True, reveal=True)[0].reply.content
 
-    graph = graph_of(lambda state: {"iban": model.invoke("es 0042").content.upper()})
+    graph = graph_of(lambda state: {"iban": model.invoke("es zq42").content.upper()})
     graph.invoke({}, on("t"))
-    assert "0042" not in str(to_json(calls_of(graph, replies=True)))
+    assert "zq42" not in str(to_json(calls_of(graph, replies=True))).lower()
 
 
 @pytest.mark.parametrize("how", ["encrypt", "erase", "prune"])
