@@ -4,6 +4,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import rotonda
@@ -38,10 +39,13 @@ def imports(tree):
         yield from imports(node)
 
 
+@cache
 def every_import():
-    for file in SOURCE.rglob("*.py"):
-        package = file.relative_to(SOURCE).parts[0].removesuffix(".py")
-        yield from ((file, package, module) for module in imports(ast.parse(file.read_text("utf-8"))))
+    return [
+        (file, file.relative_to(SOURCE).parts[0].removesuffix(".py"), module)
+        for file in SOURCE.rglob("*.py")
+        for module in imports(ast.parse(file.read_text("utf-8")))
+    ]
 
 
 def test_imports_point_down():
@@ -61,6 +65,7 @@ def crossings():
             yield file, package, path[0], path[1:]
 
 
+@cache
 def face_of(package):
     """A private package declares its face in `__init__`, and a public one in `_face`."""
     tree = ast.parse((SOURCE / package / "__init__.py").read_text("utf-8"))

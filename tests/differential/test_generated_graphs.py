@@ -11,8 +11,9 @@ import pytest
 from differential.cases import cases
 from differential.lockstep import compare
 from hypothesis import HealthCheck, given, seed, settings
+from support.tiers import fewer_if_quick
 
-GRAPHS = int(os.environ.get("ROTONDA_GRAPHS", 180))
+GRAPHS = int(os.environ.get("ROTONDA_GRAPHS", fewer_if_quick(180)))
 
 
 @pytest.mark.timeout(120 + GRAPHS)

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from support.tiers import fewer_if_quick
 
 from simulator import shapes
 from simulator.search import explain, search
@@ -10,7 +11,7 @@ from simulator.search import explain, search
 
 @pytest.mark.parametrize("first", range(0, 4000, 1000))
 def test_nothing_is_lost_doubled_or_done_unapproved(first):
-    for trial in search(range(first, first + 1000, 5)):  # a few histories for each of many programs
+    for trial in search(range(first, first + fewer_if_quick(1000), 5)):  # a few histories of each program
         if trial.verdict.violations:
             pytest.fail(explain(trial, trial.verdict.violations[0].kind), pytrace=False)
 

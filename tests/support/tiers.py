@@ -16,6 +16,11 @@ def leave_out_if_quick():
         pytest.skip(LEFT_OUT)
 
 
+def fewer_if_quick(cases):
+    """How many generated cases a search tries."""
+    return cases // 4 if _is_quick else cases
+
+
 def _notice_another_python(event, arguments):
     if event == "subprocess.Popen":
         program = Path(os.fsdecode(arguments[0]))
@@ -25,7 +30,9 @@ def _notice_another_python(event, arguments):
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="skip what starts a server, a browser or another Python"
+        "--quick",
+        action="store_true",
+        help="skip what starts a server, a browser or another Python, and generate fewer cases",
     )
 
 
