@@ -3,12 +3,15 @@
 import asyncio
 import threading
 import time
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import Any, TypedDict
 
+import psycopg
 import pytest
 from support.clocks import in_an_instant
 from support.in_process import edit, run, serving, state
+from support.servers import postgres_server
 from support.serving import until
 
 from rotonda.checkpoint import open_saver
@@ -232,3 +235,28 @@ def test_an_end_time_with_no_offset_is_in_the_crons_zone(zone, hour):
         cron = {"assistant_id": "graph", "schedule": "0 0 1 1 *", "end_time": "2099-01-01T09:00:00"}
         made = http.post("/runs/crons", json={**cron, "timezone": zone}).json()
         assert made["end_time"].startswith(f"2099-01-01T{hour}:00")
+
+
+@pytest.mark.parametrize("when", ["the run has begun", "the run has ended"])
+def test_a_crash_of_postgres_alone_undoes_nothing_in_a_runs_record(when):
+    def crash_if(moment):
+        if when == moment:
+            postgres.restart(crash=True)
+
+    @contextmanager
+    def factory(config):  # it is called before the run's first synced write
+        if "run_id" in config["configurable"] and not crashed:
+            crashed.append(crash_if("the run has begun"))
+        yield line(ask).compile()
+
+    crashed = []
+    with (
+        postgres_server("-c", "fsync=off", "-c", "wal_writer_delay=10s") as postgres,
+        serving({"graph": factory}, postgres.url) as http,
+    ):
+        assert "__interrupt__" in run(http, input={}).json()
+        crash_if("the run has ended")
+        with psycopg.connect(postgres.url) as reader:
+            stored = reader.execute("SELECT status, attempt FROM rotonda_server_runs").fetchall()
+        assert (stored, len(crashed)) == ([("success", 1)], 1)
+        assert run(http, command={"resume": "yes"}, multitask_strategy="reject").json() == {"seen": "yes"}

@@ -270,9 +270,8 @@ async def _store_end(services: Services, run: Run, outcome: Outcome | None, atte
             outbox.insert(sql, delivery)
         return True
 
-    # The checkpoints are on disk. Should a power cut undo this, they give the same result again,
-    # but only to a server that restarts with its database.
-    synced = status != "success" or delivery is not None or attempt is not None
+    # The checkpoints are on disk. Should a power cut undo this, they give the same result after the restart.
+    synced = status != "success" or delivery is not None or services.db_crashes_alone
     if stored := await services.write(store, synced=synced):
         services.metrics.runs.labels(run.graph_id, status).inc()
         services.metrics.run_seconds.labels(run.graph_id).observe(max(now - run.start_at, 0))

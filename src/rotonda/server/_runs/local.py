@@ -181,7 +181,8 @@ class LocalDispatcher:
 
     async def _attempt(self, job: _Job) -> executing.Outcome | None:
         begin = partial(executing.mark_running, run_id=job.run.run_id)
-        run = None if job.cancelled else await self._services.write(begin, synced=False)
+        synced = self._services.db_crashes_alone
+        run = None if job.cancelled else await self._services.write(begin, synced=synced)
         if run is None or job.cancelled:
             return None
         job.run = run

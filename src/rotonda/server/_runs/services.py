@@ -60,6 +60,8 @@ class Services:
         self.ledger = ledger_of(self.saver)
         self.db = database_of(self.saver)
         self.read_only = self.db.read_only
+        # Its crash can then undo an unsynced write, with no restart here to make up for that.
+        self.db_crashes_alone = not isinstance(self.db, SqliteDatabase)
         self.policy = Policy(settings, self.db.dialect)
         self._closers = [] if self.saver is db else [self.saver.close]
         if store is None and not self.read_only:
