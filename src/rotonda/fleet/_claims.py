@@ -61,7 +61,7 @@ class Claims:
         self._held.add(name)
         try:
             fresh = Claim(name, run_id, self.worker)
-            claim = await self._write(lambda sql: _take(sql, fresh, position), synced=False)
+            claim = await self._write(lambda sql: _take(sql, fresh, position))
             return await self._use(claim, work) if claim else ASK_AGAIN_SECONDS
         finally:
             self._held.remove(name)
@@ -85,9 +85,9 @@ class Claims:
                 claim.worker, claim.is_alone = None, False
                 await self.save(claim)
 
-    async def _write(self, work: Callable[[_sql.Run], T], *, synced: bool = True) -> T:
+    async def _write(self, work: Callable[[_sql.Run], T]) -> T:
         """Whatever the database does, since nobody could take a claim that was left in this worker's name."""
-        return await self._services.persist(lambda: self._services.write(work, synced=synced))
+        return await self._services.persist(lambda: self._services.write(work))
 
 
 def _take(sql: _sql.Run, fresh: Claim, position: Position) -> Claim | None:
