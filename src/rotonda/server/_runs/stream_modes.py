@@ -13,9 +13,8 @@ from rotonda.server._runs.views import checkpoint_of
 
 Emit = Callable[[str, Any], None]
 
-EAGER_TASKS = (
-    "eager_tasks"  # the starts and ends of tasks, for those who follow a run that does not stream them
-)
+# The starts and ends of tasks, for those who follow a run that does not stream them.
+EAGER_TASKS = "eager_tasks"
 
 
 class Listener(Protocol):

@@ -262,6 +262,7 @@ async def answer_approval(
     if wait:
         await call.services.dispatcher.wait(run)
         run = await call.run(thread_id, run.run_id)
-    waiting = questions.answerable(call.services, thread) if run.status == "error" else ()
-    still_waits = await call.services.call(any, (each.pause.id == interrupt_id for each in waiting))
+    still_waits = run.status == "error" and await call.services.call(
+        lambda: any(each.pause.id == interrupt_id for each in questions.answerable(call.services, thread))
+    )
     return call.reply(_answer_run(call.services, run, still_waits), following.headers(run))
