@@ -257,6 +257,11 @@ class Recorder:
         self._as_loaded = saved.step if saved and not saved.tasks else None
         return saved
 
+    def peek(self, namespace: str, checkpoint: str) -> Job[Saved | None]:
+        """A stored checkpoint, read leniently. Unlike `load`, the run does not go on from it."""
+        found = partial(self.ledger.read, self.thread_id, namespace, checkpoint_id=checkpoint, lenient=True)
+        return (yield from self.call(lambda: next(found(), None)))
+
     def checkpoint(
         self,
         parent: Step | None,

@@ -152,7 +152,7 @@ def _take_other_input(run: Run, recorder: Recorder, input: Any, keeps_finished: 
     """What the state showed of a step that did not end stays in it."""
     close = run.plan.close_abandoned
     if run.step and run.step.source == "update" and close and close(run, run.at.values, ()):
-        run.resumption.dropped_tools = yield from recorder.call(partial(_dropped_tools, run, recorder))
+        run.resumption.dropped_tools = yield from _dropped_tools(run, recorder)
     if keeps_finished and run.records and (done := finished(run.plan, run.at, run.records)):
         done = _valid(run, done)
         take_input(run, input, shown(run.plan, run.at, done), done)
@@ -160,11 +160,11 @@ def _take_other_input(run: Run, recorder: Recorder, input: Any, keeps_finished: 
         take_input(run, input)
 
 
-def _dropped_tools(run: Run, recorder: Recorder) -> list[TaskRecord]:
+def _dropped_tools(run: Run, recorder: Recorder) -> Job[list[TaskRecord]]:
     """An edit leaves open calls as they are, since the next edit may answer them or bring them back."""
-    step, read = run.step, partial(recorder.ledger.read, recorder.thread_id, run.namespace, lenient=True)
+    step = run.step
     while step and step.source == "update" and step.parent_id:
-        saved = next(read(checkpoint_id=step.parent_id), None)
+        saved = yield from recorder.peek(run.namespace, step.parent_id)
         if saved is None or saved.closed:
             break
         if tools := [record for record in saved.tasks.values() if record.kind == "tool"]:

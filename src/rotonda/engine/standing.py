@@ -74,12 +74,13 @@ def stand_at(run: Run, saved: Saved | None) -> None:
 def mark_replies(run: Run, writes: Iterable[Write]) -> None:
     """A Command or a Send may still lead to a tool call that an edit has answered in the tool's place."""
     items = (item for _, value in writes for item in (value if isinstance(value, list) else [value]))
-    ids = (
-        item.get("tool_call_id") if isinstance(item, dict) else getattr(item, "tool_call_id", None)
-        for item in items
-    )
-    if replied := {each for each in ids if isinstance(each, str)}:
+    if replied := {each for each in map(answered_call, items) if isinstance(each, str)}:
         run.mark({"replied": sorted(replied.union(run.marks.get("replied", ())))})
+
+
+def answered_call(item: Any) -> Any:
+    """The id of the tool call that a message or its dict replies to, or None."""
+    return item.get("tool_call_id") if isinstance(item, dict) else getattr(item, "tool_call_id", None)
 
 
 def _placed(plan: Plan, saved: Saved) -> Saved:

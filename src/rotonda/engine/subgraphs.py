@@ -156,8 +156,9 @@ def _is_alike(one: Program, other: Program) -> bool:
 
     if one.plan is other.plan:
         return True
-    has_tools = any(tools for *_, tools in outline(one))
-    return outline(one) == outline(other) and (has_tools or one.stored_name == other.stored_name)
+    nodes = outline(one)
+    has_tools = any(tools for *_, tools in nodes)
+    return nodes == outline(other) and (has_tools or one.stored_name == other.stored_name)
 
 
 def latest_label(task_id: str, record: TaskRecord | None, calls: Collection[TaskRecord]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rotonda.channels.base import MISSING
+from rotonda.engine.standing import answered_call
 from rotonda.engine.transition import due
 from rotonda.graph._messages import langchain_messages, with_ids
 from rotonda.types import Command
@@ -60,10 +61,7 @@ def _open_calls(messages: Any) -> list[Any]:
 
 def _unanswered(messages: Sequence[Any]) -> set[str]:
     asked = {call["id"] for message in messages for call in getattr(message, "tool_calls", None) or ()}
-    return asked - {
-        message.get("tool_call_id") if isinstance(message, dict) else getattr(message, "tool_call_id", None)
-        for message in messages
-    }
+    return asked.difference(map(answered_call, messages))
 
 
 def _reply(run: Run, call: Mapping[str, Any]) -> Any:

@@ -6,11 +6,10 @@ import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from rotonda._base.likeness import Settled, likeness
-from rotonda._records import Marks, Saved, Step, Target, TaskRecord
+from rotonda._records import Marks, Step, Target, TaskRecord
 from rotonda.constants import START
 from rotonda.engine._recorder import Recorder
 from rotonda.engine.continuing import carry
@@ -58,21 +57,14 @@ class Draft:
     def read(self, checkpoint: str | None) -> Job[Step | None]:
         if checkpoint is None or checkpoint in self.made:
             return self.made.get(checkpoint or "")
-        saved = yield from self._stored(checkpoint)
+        saved = yield from self.recorder.peek(self.run.namespace, checkpoint)
         return saved.step if saved else None
-
-    def _stored(self, checkpoint: str) -> Job[Saved | None]:
-        recorder = self.recorder
-        found = partial(
-            recorder.ledger.read, recorder.thread_id, self.run.namespace, checkpoint_id=checkpoint
-        )
-        return (yield from recorder.call(lambda: next(found(lenient=True), None)))
 
     def _records_at(self, step: Step) -> Job[Mapping[str, TaskRecord]]:
         """Unlike those in the next checkpoint's `ran`, they have the arguments of their Sends."""
         if step.id in self._left:
             return self._left[step.id]
-        saved = yield from self._stored(step.id)
+        saved = yield from self.recorder.peek(self.run.namespace, step.id)
         return saved.tasks if saved else {}
 
     def finished_earlier(self, origin: Step) -> Job[list[Due]]:
