@@ -197,6 +197,13 @@ def test_a_deferred_node_waits_for_sends_and_for_deferred_nodes_that_lead_to_it(
     assert call.invoke(builder.add_edge("sum", "report").compile(), {})["log"] == ["sent", "sum", "report"]
 
 
+def route_away_and_back(graph):
+    graph.invoke({"value": 900}, THREAD)
+    for value in (9, 8, 900, 9, 900):
+        graph.update_state(THREAD, {"value": value})
+    graph.invoke(None, THREAD)
+
+
 @pytest.mark.parametrize("schedule", ["steps", "eager"])
 @pytest.mark.parametrize("fee", ["fee", Send("fee", 1)])
 def test_edits_that_route_away_and_back_repeat_no_finished_task(saver, schedule, fee):
@@ -210,10 +217,7 @@ def test_edits_that_route_away_and_back_repeat_no_finished_task(saver, schedule,
         START, lambda s: ["ask", fee] if s["value"] > 100 else END, ["ask", "fee", END]
     )
     graph = builder.compile(saver, schedule=schedule)
-    graph.invoke({"value": 900}, THREAD)
-    for value in (9, 8, 900, 9, 900):
-        graph.update_state(THREAD, {"value": value})
-    graph.invoke(None, THREAD)
+    route_away_and_back(graph)
     assert (sorted(graph.invoke(YES, THREAD)["log"]), ran) == (["fee", "mail", "ok?=yes"], ["fee"])
 
 
@@ -230,8 +234,5 @@ def test_a_finished_tasks_sends_outlast_edits_that_route_away_and_back(saver, sc
         START, lambda s: ["ask", "fee"] if s["value"] > 100 else END, ["ask", "fee", END]
     )
     graph = builder.compile(saver, schedule=schedule)
-    graph.invoke({"value": 900}, THREAD)
-    for value in (9, 8, 900, 9, 900):
-        graph.update_state(THREAD, {"value": value})
-    graph.invoke(None, THREAD)
+    route_away_and_back(graph)
     assert (sorted(graph.invoke(YES, THREAD)["log"]), ran) == (["ann", "fee", "ok?=yes"], ["fee"])

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing
 
-from support.servers import postgres_server
+from support.servers import forgetful_postgres
 
 from rotonda.fleet._claims import Claims
 from rotonda.fleet._tables import TABLES
@@ -19,7 +19,7 @@ def test_a_claim_outlives_a_crash_of_postgres():
         holders.extend(services.query("SELECT worker FROM @fleet_claims", ()))
 
     with (
-        postgres_server("-c", "fsync=off", "-c", "wal_writer_delay=10s") as postgres,
+        forgetful_postgres() as postgres,
         closing(Services({}, postgres.url, Settings())) as services,
     ):
         services.db.ensure(TABLES)

@@ -9,7 +9,7 @@ from psycopg_pool import ConnectionPool
 from redis import Redis
 from support.journals import Run, save, states
 from support.relay import Relay
-from support.servers import free_port, postgres_server, redis_server
+from support.servers import forgetful_postgres, free_port, postgres_server, redis_server
 
 from rotonda._sql import Tables, postgres_pool
 from rotonda._sql import postgres as postgres_module
@@ -49,7 +49,7 @@ def numbers(unique):
 
 
 def test_a_transaction_is_not_taken_for_another_that_got_its_id_after_a_crash(numbers):
-    with postgres_server("-c", "fsync=off", "-c", "wal_writer_delay=10s") as server:
+    with forgetful_postgres() as server:
         database, ids = numbers(server.url), []
 
         def work(run):

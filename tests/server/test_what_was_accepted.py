@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from support.clocks import in_an_instant
 from support.in_process import edit, run, serving, state
-from support.servers import postgres_server
+from support.servers import forgetful_postgres
 from support.serving import until
 
 from rotonda.checkpoint import open_saver
@@ -251,7 +251,7 @@ def test_a_crash_of_postgres_alone_undoes_nothing_in_a_runs_record(when):
 
     crashed = []
     with (
-        postgres_server("-c", "fsync=off", "-c", "wal_writer_delay=10s") as postgres,
+        forgetful_postgres() as postgres,
         serving({"graph": factory}, postgres.url) as http,
     ):
         assert "__interrupt__" in run(http, input={}).json()

@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from pydantic import BaseModel, field_validator
 from support.debugger_graphs import log, step
+from support.form_graphs import not_unlucky
 
 from rotonda.config import get_config
 from rotonda.graph import START, StateGraph
@@ -23,12 +24,7 @@ class Order(TypedDict, total=False):
 class Price(BaseModel):
     amount: int
 
-    @field_validator("amount")
-    @classmethod
-    def _not_unlucky(cls, amount):
-        if amount == 13:
-            raise ValueError("13 is unlucky")
-        return amount
+    _not_unlucky = field_validator("amount")(not_unlucky)
 
 
 def ask(state):

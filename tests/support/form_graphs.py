@@ -73,6 +73,13 @@ class Transfer(BaseModel):
     iban: str
 
 
+def not_unlucky(amount):
+    """A rule that no schema shows, so only the graph can refuse the value."""
+    if amount == 13:
+        raise ValueError("13 is unlucky")
+    return amount
+
+
 class Payment(BaseModel):
     amount: float = Field(le=20_000)
     already_paid: bool
@@ -84,12 +91,7 @@ class Payment(BaseModel):
     due: date | None = None
     reference: int | str | None = None
 
-    @field_validator("amount")
-    @classmethod
-    def _not_unlucky(cls, amount):
-        if amount == 13:
-            raise ValueError("13 is unlucky")
-        return amount
+    _not_unlucky = field_validator("amount")(not_unlucky)
 
 
 class Verdict(BaseModel):

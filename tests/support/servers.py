@@ -155,6 +155,11 @@ def postgres_server(*settings):
     return running(Postgres, *settings)
 
 
+def forgetful_postgres():
+    """Its crash loses what was just written unsynced."""
+    return postgres_server("-c", "fsync=off", "-c", "wal_writer_delay=10s")
+
+
 def pgbouncer_server(postgres):
     """A pooler in transaction mode, in front of `postgres`."""
     return running(PgBouncer, postgres)
